@@ -1,0 +1,52 @@
+"""What this process may use: cores and memory, with a container's limits respected."""
+
+import functools
+import math
+import os
+from pathlib import Path
+
+CGROUP_ROOT = Path("/sys/fs/cgroup")
+OWN_CGROUPS = Path("/proc/self/cgroup")
+
+
+def _words(path: Path) -> list[str]:
+    try:
+        return path.read_text().split()
+    except OSError:
+        return []
+
+
+def _cgroup_folders(controller: str) -> set[Path]:
+    """Every folder whose limits bind this process, under cgroup v1 or v2."""
+    folders = {CGROUP_ROOT, CGROUP_ROOT / controller}
+    for line in _words(OWN_CGROUPS):
+        controllers, _, group = line.partition(":")[2].partition(":")
+        if controllers == "" or controller in controllers.split(","):
+            root = CGROUP_ROOT / controller if controllers else CGROUP_ROOT
+            own = Path(group.lstrip("/"))
+            folders.update(root / part for part in (own, *own.parents))
+    return folders
+
+
+def usable_cores() -> int:
+    """The cores that this process may run on, cut to its CPU quota."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    limits = [cores or 1]
+    for folder in _cgroup_folders("cpu"):
+        quota = _words(folder / "cpu.max") or (
+            _words(folder / "cpu.cfs_quota_us") + _words(folder / "cpu.cfs_period_us")
+        )
+        if len(quota) == 2 and quota[0].isdigit():
+            limits.append(math.ceil(int(quota[0]) / int(quota[1])))
+    return min(limits)
+
+
+@functools.cache
+def memory_limit() -> int:
+    """Bytes of physical memory, cut to the container's limit."""
+    known = hasattr(os, "sysconf")
+    limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if known else 2**40]
+    for folder in _cgroup_folders("memory"):
+        words = _words(folder / "memory.max") + _words(folder / "memory.limit_in_bytes")
+        limits += [int(word) for word in words if word.isdigit()]
+    return min(limits)
