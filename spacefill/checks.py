@@ -43,6 +43,15 @@ def choice(name: str, value: T, options: Collection[T]) -> T:
     return value
 
 
+def widths(layers: Any) -> tuple[int, ...]:
+    if isinstance(layers, str | bytes) or not np.iterable(layers):
+        raise ValueError(f"layers must be a sequence of widths, such as (1, 10, 2); got {layers!r}")
+    result = tuple(whole("each width in layers", width, 1, 2**31) for width in layers)
+    if len(result) < 2:
+        raise ValueError(f"layers needs an input and an output width at least, got {result}")
+    return result
+
+
 def real_array(name: str, value: ArrayLike) -> NDArray[Any]:
     """`value` as a non-empty array of real numbers, in its own dtype and not copied."""
     if isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):
@@ -58,6 +67,17 @@ def real_array(name: str, value: ArrayLike) -> NDArray[Any]:
     if array.size == 0:
         raise ValueError(f"{name} is empty (shape {array.shape})")
     return array
+
+
+def as_float32(name: str, array: NDArray[Any]) -> NDArray[np.float32]:
+    """`array` in C order, copied only if it must be. NaN passes, but overflow is refused."""
+    if array.dtype == np.float32 and array.flags.c_contiguous and array.flags.aligned:
+        return array
+    try:
+        with np.errstate(over="raise"):
+            return array.astype(np.float32, order="C")
+    except FloatingPointError:
+        raise ValueError(f"{name} has values too large for float32 (over 3.4e38)") from None
 
 
 def finite_array(name: str, value: ArrayLike, dtype: DTypeLike = np.float32) -> NDArray[Any]:

@@ -1,5 +1,6 @@
 """The definition of SF: how many outputs, which distance, and where targets come from."""
 
+import functools
 import math
 from dataclasses import dataclass, field
 from typing import Any
@@ -46,6 +47,23 @@ class Problem:
         """Everything but the data, in a form that JSON can hold and `Problem` takes back."""
         n = "inf" if self.n == math.inf else self.n
         return {"n": n, "power": self.power, "scale": self.scale, "clip": self.clip}
+
+    def centre_and_spread(self) -> tuple[Any, float]:
+        """The targets' mean, and roughly their standard deviation in one coordinate."""
+        if self.data is None:
+            return 0.0, min(self.scale, self.clip or math.inf)
+        return self._data_moments
+
+    @functools.cached_property
+    def _data_moments(self) -> tuple[np.ndarray, float]:
+        spread = math.sqrt(self.data.var(axis=0, dtype=np.float64).mean())
+        return self.data.mean(axis=0, dtype=np.float64), spread or 1.0
+
+    def check_outputs(self, outputs: int) -> None:
+        if self.data is not None and self.data.shape[1] != outputs:
+            raise ValueError(
+                f"data has {self.data.shape[1]} columns, but the network has {outputs} outputs"
+            )
 
     def __eq__(self, other: object) -> bool:
         return (

@@ -1,0 +1,57 @@
+"""The compiled kernels, for scripts and for your own `@njit` functions.
+
+Conventions:
+
+- Arrays are C-ordered. Parameters, inputs and targets are float32, indices are int64, and losses
+  and fitness are float64 unless a kernel says otherwise. Another dtype or order is a TypeError.
+- Results go into arrays that you pass last. They must not overlap the inputs.
+- Shapes are checked against one another (ValueError). Values are not: NaN in gives NaN out.
+  `net` is a table from `topology(...)` or `Network.topology`, and is trusted.
+- Random draws depend on `seed` and `stream` alone, and no result depends on the thread count.
+
+| job | kernels |
+|---|---|
+| random draws | `fill_normal`, `fill_uniform`, `draw_sets` |
+| networks | `topology`, `forward`, `backward` |
+| distances | `nearest`, `nearest_other` |
+| terms of the SF estimators | `fresh_terms`, `shared_terms` |
+| losses of a population | `sf_losses`, `pair_losses` |
+| genetic operators | `mutate`, `rank`, `select`, `new_lineage`, `find_mates`, `breed` |
+"""
+
+from .backprop import backward
+from .distances import nearest, nearest_other
+from .estimators import fresh_terms, shared_terms
+from .feedforward import forward
+from .fitness import pair_losses, sf_losses
+from .layout import topology
+from .mating import Mating, breed, find_mates, new_lineage
+from .mutation import Mutation, mutate
+from .rng import fill_normal, fill_uniform
+from .sampling import TargetLaw, draw_sets, target_law
+from .selection import rank, select
+
+__all__ = [
+    "Mating",
+    "Mutation",
+    "TargetLaw",
+    "backward",
+    "breed",
+    "draw_sets",
+    "fill_normal",
+    "fill_uniform",
+    "find_mates",
+    "forward",
+    "fresh_terms",
+    "mutate",
+    "nearest",
+    "nearest_other",
+    "new_lineage",
+    "pair_losses",
+    "rank",
+    "select",
+    "sf_losses",
+    "shared_terms",
+    "target_law",
+    "topology",
+]

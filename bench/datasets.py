@@ -1,0 +1,52 @@
+"""Tables to Gaussianize. Each function draws `count` rows."""
+
+import numpy as np
+
+
+def banana(count, rng):
+    a, b = rng.standard_normal((2, count))
+    return np.column_stack([a, a * a - 1 + b / 2])
+
+
+def moons(count, rng):
+    angle, lower = rng.uniform(0, np.pi, count), rng.integers(2, size=(count, 1))
+    arc = np.column_stack([np.cos(angle), np.sin(angle)])
+    return np.where(lower, (1, 0.5) - arc, arc) + 0.08 * rng.standard_normal((count, 2))
+
+
+def ring(count, rng):
+    angle = rng.integers(8, size=count) * np.pi / 4
+    centres = 2 * np.column_stack([np.cos(angle), np.sin(angle)])
+    return centres + 0.15 * rng.standard_normal((count, 2))
+
+
+def skewed(count, rng):
+    """Five mixed sources: log-normal, Student's t with 3 degrees, exponential, uniform, bent."""
+    sources = [
+        rng.lognormal(0, 0.8, count),
+        rng.standard_t(3, count),
+        rng.exponential(1, count),
+        rng.uniform(-1, 1, count),
+    ]
+    sources.append(sources[3] ** 2 + 0.3 * rng.standard_normal(count))
+    return np.column_stack(sources) @ (np.eye(5) + 0.4 * np.random.default_rng(5).normal(size=(5, 5)))
+
+
+def scores(outputs, rng):
+    """SW and NN, written apart from spacefill's own report."""
+    from scipy.spatial import cKDTree
+    from scipy.special import ndtri
+
+    count, width = outputs.shape
+    directions = np.random.default_rng(0).standard_normal((width, 256))
+    directions /= np.linalg.norm(directions, axis=0)
+    quantiles = ndtri((np.arange(count) + 0.5) / count)[:, None]
+
+    def gap(rows):
+        return np.sqrt(np.mean((np.sort(rows @ directions, axis=0) - quantiles) ** 2))
+
+    usual = np.mean([gap(rng.standard_normal(outputs.shape)) for _ in range(20)])
+    both = np.vstack([outputs, rng.standard_normal(outputs.shape)])
+    neighbour = cKDTree(both).query(both, 2)[1][:, 1]
+    own_kind = (neighbour < count) == (np.arange(2 * count) < count)
+    return gap(outputs) / usual, own_kind.mean()

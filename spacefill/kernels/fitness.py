@@ -1,0 +1,108 @@
+"""The loss of every specimen in a population, all on the same draws."""
+
+import math
+
+import numpy as np
+from numba import prange
+
+from .distances import fill, poison, scan_tiles, squared_distance, to_power
+from .estimators import sum_of_powers
+from .feedforward import forward_tile
+from .jit import OutDoubles, Rows, Sets, Topology, kernel
+from .layout import (
+    copy_vectors,
+    ends,
+    first_lanes,
+    floats_for,
+    parameter_count,
+    rows_to_tiles,
+    tiles_for,
+    workspace,
+)
+from .simd import LANES, Ptr, scalars, splat, total
+from .workers import worker
+
+
+@worker
+def _pair_loss(
+    params: Ptr, net: Topology, tiled: np.ndarray, count: int, power: int, scratch: np.ndarray
+) -> float:
+    inputs, outputs, units = ends(net)
+    x, trace = workspace(tiled), workspace(scratch)
+    y = x + tiles_for(count) * inputs
+    loss = 0.0
+    for t in range(tiles_for(count)):
+        copy_vectors(x + t * inputs, inputs, trace)
+        forward_tile(params, net, trace, trace)
+        squared = squared_distance(trace + (units - outputs), y + t * outputs, outputs)
+        loss += total(first_lanes(to_power(squared, power), count - t * LANES))
+    return loss / count
+
+
+@kernel
+def pair_losses(
+    population: Rows, net: Topology, x: Rows, y: Rows, power: int, losses: OutDoubles
+) -> None:
+    """losses[s] = mean over i of |network_s(x[i]) - y[i]|^power."""
+    inputs, outputs, units = ends(net)
+    if population.shape[1] != parameter_count(net) or len(losses) != len(population):
+        raise ValueError("pair_losses: population must have shape (len(losses), parameters)")
+    if len(x) != len(y) or x.shape[1] != inputs or y.shape[1] != outputs:
+        raise ValueError("pair_losses: x and y must be paired rows that match the topology")
+    tiles = tiles_for(len(x))
+    tiled = np.empty(floats_for(tiles * (inputs + outputs)), np.float32)
+    rows_to_tiles(scalars(x), len(x), inputs, workspace(tiled))
+    rows_to_tiles(scalars(y), len(y), outputs, workspace(tiled) + tiles * inputs)
+    for s in prange(len(population)):
+        scratch = np.empty(floats_for(units), np.float32)
+        params = scalars(population) + np.int64(s) * population.shape[1]
+        losses[s] = _pair_loss(params, net, tiled, len(x), power, scratch)
+
+
+@worker
+def _sf_loss(
+    params: Ptr, net: Topology, tiled: np.ndarray, sets: int, n: int, m: int, power: int,
+    scratch: np.ndarray,
+) -> float:  # fmt: skip
+    """The inputs of all sets lie end to end, so that only the last tile has spare lanes."""
+    inputs, outputs, units = ends(net)
+    tiles = tiles_for(m)
+    x, trace = workspace(tiled), workspace(scratch)
+    y, points, best = x + tiles_for(sets * n) * inputs, trace + (units - outputs), trace + units
+    loss, faults, done = 0.0, splat(0.0, 1), 0
+    for s in range(sets):
+        fill(best, tiles, math.inf)
+        while done < (s + 1) * n:
+            lane = done % LANES
+            if lane == 0:
+                copy_vectors(x + done // LANES * inputs, inputs, trace)
+                forward_tile(params, net, trace, trace)
+                faults += poison(points, outputs)
+            taken = min(LANES - lane, (s + 1) * n - done)
+            scan_tiles(scalars(points) + lane, taken, y + s * tiles * outputs, tiles, outputs, best)
+            done += taken
+        loss += sum_of_powers(best, m, power)
+    return loss / (sets * m) + total(faults)
+
+
+@kernel
+def sf_losses(
+    population: Rows, net: Topology, x: Sets, y: Sets, power: int, losses: OutDoubles
+) -> None:
+    """losses[s] = mean over sets k and targets j of min over i |network_s(x[k, i]) - y[k, j]|^power."""
+    inputs, outputs, units = ends(net)
+    if population.shape[1] != parameter_count(net) or len(losses) != len(population):
+        raise ValueError("sf_losses: population must have shape (len(losses), parameters)")
+    if len(x) != len(y) or x.shape[2] != inputs or y.shape[2] != outputs:
+        raise ValueError("sf_losses: x and y must be paired sets that match the topology")
+    sets, n, m = len(x), x.shape[1], y.shape[1]
+    x_size, y_size = tiles_for(sets * n) * inputs, tiles_for(m) * outputs
+    tiled = np.empty(floats_for(x_size + sets * y_size), np.float32)
+    rows_to_tiles(scalars(x), sets * n, inputs, workspace(tiled))
+    for k in range(sets):
+        tile = workspace(tiled) + (x_size + k * y_size)
+        rows_to_tiles(scalars(y) + k * m * outputs, m, outputs, tile)
+    for s in prange(len(population)):
+        scratch = np.empty(floats_for(units + tiles_for(m)), np.float32)
+        params = scalars(population) + np.int64(s) * population.shape[1]
+        losses[s] = _sf_loss(params, net, tiled, sets, n, m, power, scratch)

@@ -1,0 +1,122 @@
+"""How kernels are compiled: the decorators, and the argument types that signatures use.
+
+`@kernel` is `@njit(parallel=True)` with the one signature that its annotations spell, compiled
+on first use and cached on disk.
+"""
+
+import functools
+import inspect
+import types as python_types
+from collections.abc import Callable
+from typing import Annotated, Any, TypeVar, cast
+
+import numpy as np
+from numba import types
+from numba.core.cpu_options import ParallelOptions
+from numba.core.registry import CPUDispatcher
+
+from .cache import KernelCache
+from .threads import POOL
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def _array(dtype: Any, dimensions: int, *, written: bool = False) -> Any:
+    # Inputs are typed read-only, so read-only and writable arrays share one compilation.
+    return types.Array(dtype, dimensions, "C", readonly=not written)
+
+
+Floats = Annotated[np.ndarray, _array(types.float32, 1)]
+Rows = Annotated[np.ndarray, _array(types.float32, 2)]
+Sets = Annotated[np.ndarray, _array(types.float32, 3)]
+Doubles = Annotated[np.ndarray, _array(types.float64, 1)]
+Ints = Annotated[np.ndarray, _array(types.int64, 1)]
+Topology = Annotated[np.ndarray, _array(types.int64, 2)]
+Lineage = Annotated[np.ndarray, _array(types.int64, 3)]
+Bits = Annotated[np.ndarray, _array(types.uint32, 3)]
+OutFloats = Annotated[np.ndarray, _array(types.float32, 1, written=True)]
+OutRows = Annotated[np.ndarray, _array(types.float32, 2, written=True)]
+OutSets = Annotated[np.ndarray, _array(types.float32, 3, written=True)]
+OutDoubles = Annotated[np.ndarray, _array(types.float64, 1, written=True)]
+OutDoubleRows = Annotated[np.ndarray, _array(types.float64, 2, written=True)]
+OutInts = Annotated[np.ndarray, _array(types.int64, 1, written=True)]
+OutLineage = Annotated[np.ndarray, _array(types.int64, 3, written=True)]
+
+_SCALARS = {int: types.int64, float: types.float64, bool: types.boolean}
+# No fastmath: NaN must survive, and results must not depend on what LLVM chooses to fuse.
+_OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True, "nogil": True}
+# Only explicit prange loops run in parallel.
+_LOOPS = dict.fromkeys(
+    ("comprehension", "reduction", "inplace_binop", "setitem", "numpy", "stencil", "fusion"), False
+)
+
+
+def read_only(array: np.ndarray) -> np.ndarray:
+    """A read-only view. Arrays inside named tuples need one, or each flag would compile anew."""
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
+def _numba_type(annotation: Any) -> Any:
+    """The type that an annotation fixes. Named tuples are left to the caller's value."""
+    return _SCALARS.get(annotation) or getattr(annotation, "__metadata__", [None])[0]
+
+
+class Kernel(CPUDispatcher):
+    """A numba dispatcher that compiles one signature, and is safe across threads and forks."""
+
+    def __init__(self, function: Callable[..., Any], *, parallel: bool) -> None:
+        loops = ParallelOptions({**_LOOPS, "prange": True} if parallel else False)
+        options = {"nopython": True, "parallel": loops, **_OPTIONS}
+        super().__init__(function, locals={}, targetoptions=options)
+        self._cache = KernelCache(function)
+        self._parallel = parallel
+        parameters = inspect.signature(function).parameters.values()
+        self._declared = {p.name: _numba_type(p.annotation) for p in parameters}
+
+    def _declared_signature(self, given: Any) -> tuple[Any, ...]:
+        signature = []
+        for (name, declared), actual in zip(self._declared.items(), given, strict=True):
+            if declared and self.typingctx.can_convert(actual, declared) is None:
+                raise TypeError(f"{self.__name__}: {name} must be {declared}, got {actual}")
+            signature.append(declared or actual)
+        return tuple(signature)
+
+    def _compile_for_args(self, *args: Any) -> Any:
+        signature = self._declared_signature([self.typeof_pyval(arg) for arg in args])
+        return self.compile(signature)
+
+    def get_call_template(self, args: Any, kwargs: Any) -> Any:
+        """Typing for a call from other compiled code."""
+        _, args = self._compiler.fold_argument_types(args, kwargs)
+        return super().get_call_template(self._declared_signature(args), {})
+
+    def compile(self, signature: Any) -> Any:
+        if self._parallel:
+            POOL.prepare()
+        return super().compile(signature)
+
+    @functools.cached_property
+    def _serial_twin(self) -> "Kernel":
+        source = self.py_func
+        twin = python_types.FunctionType(source.__code__, source.__globals__)
+        twin.__annotations__ = source.__annotations__
+        twin.__qualname__ = f"{source.__qualname__}_serial"
+        return Kernel(twin, parallel=False)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if not self._parallel:
+            return super().__call__(*args, **kwargs)
+        if POOL.lost_in_fork:  # GNU OpenMP would kill this process.
+            return self._serial_twin(*args, **kwargs)
+        with POOL.prepare():
+            return super().__call__(*args, **kwargs)
+
+
+def kernel(function: F) -> F:
+    return cast(F, Kernel(function, parallel=True))
+
+
+def serial_kernel(function: F) -> F:
+    return cast(F, Kernel(function, parallel=False))

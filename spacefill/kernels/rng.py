@@ -1,0 +1,111 @@
+"""Random numbers that depend on (seed, stream, item) alone, never on the thread that draws them.
+
+Each lane runs its own xoshiro128++ (Blackman and Vigna), seeded by SplitMix64. A generator's
+state is STATE vectors of scratch memory.
+"""
+
+import numpy as np
+from numba import prange
+
+from .elementary import normal_from_bits
+from .jit import OutFloats, kernel
+from .layout import floats_for, tile_to_rows, workspace
+from .simd import LANES, Ptr, Vec, bit_vectors, scalars, signed_to_floats, vectors, words
+from .workers import inline, worker
+
+STATE = 4
+GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+FILL_BLOCK = 128 * LANES
+
+
+@inline
+def splitmix(seed: int, index: int) -> int:
+    """Output number `index`, from 0, of SplitMix64. It also derives one seed from another."""
+    z = np.uint64(seed) + np.uint64(index + 1) * GOLDEN
+    z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return np.int64(z ^ (z >> np.uint64(31)))  # type: ignore[return-value]
+
+
+@inline
+def item_seed(seed: int, stream: int, item: int) -> int:
+    return splitmix(splitmix(splitmix(seed, 0), stream), item)
+
+
+@inline
+def unit_interval(seed: int, index: int) -> float:
+    """One scalar draw from [0, 1)."""
+    return (splitmix(seed, index) & (2**53 - 1)) * 2.0**-53
+
+
+@worker
+def seed_lanes(state: Ptr, seed: int) -> None:
+    halves = words(state)
+    for index in range(STATE * LANES // 2):
+        halves[index] = splitmix(seed, index)
+
+
+@inline
+def next_bits(state: Ptr) -> Vec:
+    s = bit_vectors(state)
+    s0, s1, s2, s3 = s[0], s[1], s[2], s[3]
+    both = s0 + s3
+    s2, s3 = s2 ^ s0, s3 ^ s1
+    s[0] = s0 ^ s3
+    s[1] = s1 ^ s2
+    s[2] = s2 ^ (s1 << 9)
+    s[3] = (s3 << 11) | (s3 >> 21)
+    return ((both << 7) | (both >> 25)) + s0
+
+
+@inline
+def next_uniform(state: Ptr) -> Vec:
+    return signed_to_floats(next_bits(state) >> 8) * 2.0**-24
+
+
+@inline
+def below(bits: int, count: int) -> int:
+    """Map 32 random bits to 0 .. count - 1."""
+    return (np.int64(bits) * count) >> 32  # type: ignore[return-value]
+
+
+@worker
+def draw_normals(state: Ptr, count: int, out: Ptr) -> None:
+    for i in range(count):
+        out[i] = normal_from_bits(next_bits(state))
+
+
+@worker
+def _fill_block(out: Ptr, count: int, normal: bool, seed: int, scratch: np.ndarray) -> None:
+    state = workspace(scratch)
+    spare = state + STATE
+    seed_lanes(state, seed)
+    for start in range(0, count, LANES):
+        whole = count - start >= LANES
+        target = vectors(out + start) if whole else spare
+        if normal:
+            draw_normals(state, 1, target)
+        else:
+            target[0] = next_uniform(state)
+        if not whole:
+            tile_to_rows(spare, count - start, 1, out + start)
+
+
+@kernel
+def fill_normal(seed: int, stream: int, out: OutFloats) -> None:
+    """Fill `out` with standard normal draws. A longer `out` starts with the same ones."""
+    for block in prange((len(out) + FILL_BLOCK - 1) // FILL_BLOCK):
+        start = np.int64(block) * FILL_BLOCK
+        count, key = min(FILL_BLOCK, len(out) - start), item_seed(seed, stream, np.int64(block))
+        scratch = np.empty(floats_for(STATE + 1), np.float32)
+        _fill_block(scalars(out) + start, count, True, key, scratch)
+
+
+@kernel
+def fill_uniform(seed: int, stream: int, out: OutFloats) -> None:
+    """Fill `out` with uniform draws from [0, 1). A longer `out` starts with the same ones."""
+    for block in prange((len(out) + FILL_BLOCK - 1) // FILL_BLOCK):
+        start = np.int64(block) * FILL_BLOCK
+        count, key = min(FILL_BLOCK, len(out) - start), item_seed(seed, stream, np.int64(block))
+        scratch = np.empty(floats_for(STATE + 1), np.float32)
+        _fill_block(scalars(out) + start, count, False, key, scratch)

@@ -1,0 +1,366 @@
+"""Explicit SIMD: a vector type with arithmetic operators, and pointers that load and store it.
+
+A `Vector` holds one number for each of LANES samples. LLVM splits it over the registers that the
+processor has, so AVX2, AVX-512 and NEON share one code path. A vector may stack several `rows`,
+which stay in registers and on which every operation acts row by row. Scalars broadcast.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import binding, ir
+from numba import config, types
+from numba.core import cgutils
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+LANES = 32
+
+_FEATURES = config.CPU_FEATURES
+if _FEATURES is None:
+    _FEATURES = "" if config.CPU_NAME else binding.get_host_cpu_features().flatten()
+REGISTER_LANES = 16 if "+avx512f" in _FEATURES else 8 if "+avx" in _FEATURES else 4
+# Rows of a register block: eight accumulators hide the latency of two multiply-add units.
+BLOCK = 4 if REGISTER_LANES == 16 else 2
+
+Vec = Any  # A Vector, inside compiled code.
+Ptr = Any  # A Pointer, inside compiled code.
+
+_I32 = ir.IntType(32)
+_BYTES = ir.IntType(8).as_pointer()
+_ELEMENTS = {types.float32: ir.FloatType(), types.uint32: _I32, types.boolean: ir.IntType(1)}
+
+
+class Vector(types.Type):
+    def __init__(self, dtype: Any, lanes: int = LANES, rows: int = 1) -> None:
+        self.dtype, self.lanes, self.rows = dtype, lanes, rows
+        super().__init__(f"Vector({dtype}, {lanes}, {rows})")
+
+    def like(self, dtype: Any) -> "Vector":
+        return Vector(dtype, self.lanes, self.rows)
+
+
+class Pointer(types.Type):
+    """An unchecked address. `p[i]` and `p + i` count in items, which are scalars or vectors."""
+
+    def __init__(self, item: Any) -> None:
+        self.item = item
+        super().__init__(f"Pointer({item})")
+
+
+def _row_type(vector: Vector) -> Any:
+    return ir.VectorType(_ELEMENTS[vector.dtype], vector.lanes)
+
+
+@register_model(Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: Vector) -> None:
+        super().__init__(manager, vector, ir.ArrayType(_row_type(vector), vector.rows))
+
+
+@register_model(Pointer)
+class _PointerModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, pointer: Pointer) -> None:
+        super().__init__(manager, pointer, _BYTES)
+
+
+def _shuffle(builder: Any, first: Any, second: Any, lanes: Any) -> Any:
+    lanes = list(lanes)
+    return builder.shuffle_vector(first, second, ir.VectorType(_I32, len(lanes))(lanes))
+
+
+def _broadcast(builder: Any, scalar: Any, lanes: int) -> Any:
+    one = builder.insert_element(ir.VectorType(scalar.type, 1)(ir.Undefined), scalar, _I32(0))
+    return _shuffle(builder, one, one, [0] * lanes)
+
+
+def _call_llvm(builder: Any, name: str, *args: Any) -> Any:
+    kind = args[0].type
+    declared = ir.FunctionType(kind, [kind] * len(args))
+    full_name = f"llvm.{name}.v{kind.count}f32"
+    return builder.call(cgutils.get_or_insert_function(builder.module, declared, full_name), args)
+
+
+# Lane-by-lane operations
+
+
+def _common_type(operands: Any) -> Vector | None:
+    vectors = [t for t in operands if isinstance(t, Vector) and t.dtype != types.boolean]
+    return max(vectors, key=lambda vector: vector.rows, default=None)
+
+
+def _lanewise(emit: Callable[..., Any]) -> Callable[..., Any]:
+    """Code generation that broadcasts the operands and calls `emit` on each row."""
+
+    def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        common = _common_type(signature.args) or signature.return_type
+
+        def row_of(value: Any, kind: Any, row: int) -> Any:
+            if isinstance(kind, Vector):
+                return builder.extract_value(value, row % kind.rows)
+            scalar = context.cast(builder, value, kind, common.dtype)
+            return _broadcast(builder, scalar, common.lanes)
+
+        operands = list(zip(args, signature.args, strict=True))
+        rows = [emit(builder, *(row_of(*o, row) for o in operands)) for row in range(common.rows)]
+        return cgutils.pack_array(builder, rows)
+
+    return codegen
+
+
+def _define_operator(function: Any, on_floats: str, on_bits: str) -> None:
+    compares = on_floats in ("<", ">")
+
+    def emit(builder: Any, a: Any, b: Any) -> Any:
+        if compares:
+            compare = builder.icmp_unsigned if a.type.element == _I32 else builder.fcmp_ordered
+            return compare(on_floats, a, b)
+        return getattr(builder, on_bits if a.type.element == _I32 else on_floats)(a, b)
+
+    def result_type(a: Any, b: Any) -> Vector | None:
+        common = _common_type((a, b))
+        return common.like(types.boolean) if common and compares else common
+
+    type_callable(function)(lambda context: result_type)
+    for operands in ((Vector, Vector), (Vector, types.Number), (types.Number, Vector)):
+        lower_builtin(function, *operands)(_lanewise(emit))
+
+
+for _functions, _on_floats, _on_bits in (
+    ((operator.add, operator.iadd), "fadd", "add"),
+    ((operator.sub, operator.isub), "fsub", "sub"),
+    ((operator.mul,), "fmul", "mul"),
+    ((operator.truediv,), "fdiv", ""),
+    ((operator.and_,), "", "and_"),
+    ((operator.or_,), "", "or_"),
+    ((operator.xor,), "", "xor"),
+    ((operator.lshift,), "", "shl"),
+    ((operator.rshift,), "", "lshr"),
+    ((operator.lt,), "<", ""),
+    ((operator.gt,), ">", ""),
+):
+    for _function in _functions:
+        _define_operator(_function, _on_floats, _on_bits)
+
+
+def _unary(dtype: Any, emit: Callable[[Any, Any, Any], Any]) -> Any:
+    def typer(typing: Any, x: Any) -> Any:
+        result = x.like(dtype)
+        return result(x), _lanewise(lambda builder, v: emit(builder, v, _row_type(result)))
+
+    return intrinsic(typer)
+
+
+sqrt = _unary(types.float32, lambda builder, x, _: _call_llvm(builder, "sqrt", x))
+magnitude = _unary(types.float32, lambda builder, x, _: _call_llvm(builder, "fabs", x))
+as_bits = _unary(types.uint32, lambda builder, x, kind: builder.bitcast(x, kind))
+as_floats = _unary(types.float32, lambda builder, x, kind: builder.bitcast(x, kind))
+signed_to_floats = _unary(types.float32, lambda builder, x, kind: builder.sitofp(x, kind))
+
+
+@intrinsic
+def fma(typing: Any, a: Any, b: Any, c: Any) -> Any:
+    """a * b + c, fused where the processor can."""
+    result: Any = _common_type((a, b, c))
+    return result(a, b, c), _lanewise(lambda builder, *xs: _call_llvm(builder, "fmuladd", *xs))
+
+
+@intrinsic
+def where(typing: Any, mask: Any, a: Any, b: Any) -> Any:
+    result = _common_type((a, b)) or mask.like(types.float32)
+    return result(mask, a, b), _lanewise(lambda builder, *xs: builder.select(*xs))
+
+
+def _limit(comparison: str) -> Any:
+    def emit(builder: Any, x: Any, limit: Any) -> Any:
+        return builder.select(builder.fcmp_ordered(comparison, limit, x), limit, x)
+
+    def typer(typing: Any, x: Any, limit: Any) -> Any:
+        return x(x, limit), _lanewise(emit)
+
+    return intrinsic(typer)
+
+
+# Both keep a NaN in their first argument, and ignore one in the second.
+at_most = _limit("<")
+at_least = _limit(">")
+
+
+@intrinsic
+def polynomial(typing: Any, x: Any, coefficients: Any) -> Any:
+    """Horner's rule over a tuple of coefficients, highest power first."""
+
+    def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        def emit(builder: Any, x: Any, total: Any, *lower: Any) -> Any:
+            for coefficient in lower:
+                total = _call_llvm(builder, "fmuladd", total, x, coefficient)
+            return total
+
+        operands = [args[0], *cgutils.unpack_tuple(builder, args[1])]
+        return _lanewise(emit)(context, builder, x(x, *coefficients), operands)
+
+    return x(x, coefficients), codegen
+
+
+# Making vectors, and reducing them
+
+
+@intrinsic(prefer_literal=True)
+def splat(typing: Any, value: Any, rows: Any) -> Any:
+    """`value` in every lane of `rows` rows."""
+    result = Vector(types.float32, LANES, rows.literal_value)
+    return result(value, rows), _lanewise(lambda builder, x, _: x)
+
+
+@intrinsic
+def lane_numbers(typing: Any) -> Any:
+    """0, 1, 2, ... as bits."""
+    result = Vector(types.uint32)
+    return result(), _lanewise(lambda builder: _row_type(result)(list(range(LANES))))
+
+
+@intrinsic
+def row(typing: Any, vector: Any, index: Any) -> Any:
+    """One row of a stacked vector. The index should be known once loops are unrolled."""
+
+    def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        picked = builder.extract_value(args[0], 0)
+        for other in range(1, vector.rows):
+            wanted = builder.icmp_signed("==", args[1], args[1].type(other))
+            picked = builder.select(wanted, builder.extract_value(args[0], other), picked)
+        return cgutils.pack_array(builder, [picked])
+
+    return Vector(vector.dtype, vector.lanes)(vector, types.intp), codegen
+
+
+@intrinsic
+def total(typing: Any, vector: Any) -> Any:
+    """The sum of each row's lanes, in a fixed order: a scalar, or a vector with a lane a row."""
+    result = types.float32 if vector.rows == 1 else Vector(types.float32, vector.rows)
+
+    def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        # Each round halves the lanes that a row's sum is spread over, and packs rows in pairs.
+        parts, span = cgutils.unpack_tuple(builder, args[0], vector.rows), vector.lanes
+        while span > 1:
+            span //= 2
+            size = parts[0].type.count * min(2, len(parts))
+            low = [lane for lane in range(size) if lane // span % 2 == 0]
+            high = [lane + span for lane in low]
+            pairs = zip(parts[::2], parts[1::2] or parts, strict=True)
+            parts = [
+                builder.fadd(_shuffle(builder, a, b, low), _shuffle(builder, a, b, high))
+                for a, b in pairs
+            ]
+        if vector.rows == 1:
+            return builder.extract_element(parts[0], _I32(0))
+        return cgutils.pack_array(builder, parts)
+
+    return result(vector), codegen
+
+
+# Pointers
+
+
+def _view(item: Callable[[Any], Any]) -> Any:
+    """An intrinsic that points at an array's data, or retypes a pointer."""
+
+    def typer(typing: Any, source: Any) -> Any:
+        def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            if isinstance(source, Pointer):
+                return args[0]
+            data = context.make_array(source)(context, builder, args[0]).data
+            return builder.bitcast(data, _BYTES)
+
+        held = source.item if isinstance(source, Pointer) else source
+        return Pointer(item(getattr(held, "dtype", held)))(source), codegen
+
+    return intrinsic(typer)
+
+
+# A pointer does not keep its array alive: take one only of an array that the caller holds.
+scalars = _view(lambda dtype: dtype)
+vectors = _view(lambda dtype: Vector(types.float32))
+bit_vectors = _view(lambda dtype: Vector(types.uint32))
+registers = _view(lambda dtype: Vector(types.float32, REGISTER_LANES))
+quads = _view(lambda dtype: Vector(types.float32, 4))
+words = _view(lambda dtype: types.uint64)
+doubles = _view(lambda dtype: types.float64)
+
+
+@intrinsic
+def aligned(typing: Any, pointer: Any) -> Any:
+    """The next address on a 64-byte boundary, where no load straddles two cache lines."""
+
+    def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        address = builder.ptrtoint(args[0], cgutils.intp_t)
+        return builder.gep(args[0], [builder.and_(builder.neg(address), cgutils.intp_t(63))])
+
+    return pointer(pointer), codegen
+
+
+def _address(context: Any, builder: Any, pointer: Pointer, base: Any, index: Any) -> Any:
+    item = pointer.item
+    stored = _row_type(item) if isinstance(item, Vector) else context.get_data_type(item)
+    return builder.gep(builder.bitcast(base, stored.as_pointer()), [index])
+
+
+def _indexed(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    index = context.cast(builder, args[1], signature.args[1], types.intp)
+    return _address(context, builder, signature.args[0], args[0], index)
+
+
+@type_callable(operator.add)
+def _type_offset(typing: Any) -> Any:
+    return lambda pointer, index: pointer if isinstance(pointer, Pointer) else None
+
+
+@lower_builtin(operator.add, Pointer, types.Integer)
+def _offset(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    return builder.bitcast(_indexed(context, builder, signature, args), _BYTES)
+
+
+@type_callable(operator.getitem)
+def _type_load(typing: Any) -> Any:
+    return lambda pointer, index: pointer.item if isinstance(pointer, Pointer) else None
+
+
+@lower_builtin(operator.getitem, Pointer, types.Integer)
+def _load(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    value = builder.load(_indexed(context, builder, signature, args), align=4)
+    is_vector = isinstance(signature.return_type, Vector)
+    return cgutils.pack_array(builder, [value]) if is_vector else value
+
+
+@type_callable(operator.setitem)
+def _type_store(typing: Any) -> Any:
+    return lambda pointer, index, value: types.none if isinstance(pointer, Pointer) else None
+
+
+@lower_builtin(operator.setitem, Pointer, types.Integer, types.Any)
+def _store(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    """Store a scalar, or a vector's rows one after another."""
+    pointer, _, kind = signature.args
+    address = _indexed(context, builder, signature, args)
+    if isinstance(kind, Vector):
+        for index, value in enumerate(cgutils.unpack_tuple(builder, args[2], kind.rows)):
+            builder.store(value, builder.gep(address, [_I32(index)]), align=4)
+    else:
+        builder.store(context.cast(builder, args[2], kind, pointer.item), address, align=4)
+    return context.get_dummy_value()
+
+
+@intrinsic(prefer_literal=True)
+def stack(typing: Any, pointer: Any, step: Any, rows: Any) -> Any:
+    """pointer[0], pointer[step], ... as the rows of one vector. Scalars fill their row."""
+    item, count = pointer.item, rows.literal_value
+    result = Vector(types.float32, getattr(item, "lanes", LANES), count)
+
+    def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        offsets = [builder.mul(args[1], args[1].type(index)) for index in range(count)]
+        addresses = [_address(context, builder, pointer, args[0], offset) for offset in offsets]
+        loaded = [builder.load(address, align=4) for address in addresses]
+        if not isinstance(item, Vector):
+            loaded = [_broadcast(builder, value, LANES) for value in loaded]
+        return cgutils.pack_array(builder, loaded)
+
+    return result(pointer, types.intp, rows), codegen

@@ -1,0 +1,28 @@
+"""One recorded seed for each run, and independent keys derived from it."""
+
+import numbers
+import secrets
+import zlib
+from typing import Any
+
+import numpy as np
+
+from . import checks
+
+
+def seed_from(rng: Any) -> int:
+    """A whole number that repeats the run, from anything that `default_rng` takes."""
+    if rng is None:
+        return secrets.randbelow(2**32)
+    if isinstance(rng, numbers.Integral):
+        return checks.whole("the seed", rng, 0, 2**1024)
+    try:
+        return int(np.random.default_rng(rng).integers(2**53))
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"rng must be a seed or a NumPy generator, got {rng!r}") from error
+
+
+def key(seed: int, purpose: str) -> int:
+    """A kernel seed for one use, so that, say, training and the final estimate share no draws."""
+    sequence = np.random.SeedSequence(seed, spawn_key=[zlib.crc32(purpose.encode())])
+    return int(sequence.generate_state(1, np.uint64)[0]) >> 1

@@ -1,0 +1,137 @@
+"""Gradient descent on SF, on pairs, or by stretching, as a trainer."""
+
+import math
+from concurrent.futures import Executor
+from typing import Any
+
+import numpy as np
+
+from .. import checks
+from ..network import Network
+from ..problem import Problem
+from ..settings import GDSettings
+from ..terms import set_work
+from .batches import pair_batch, sf_batch, stretch_batch
+from .gradient import Stepper
+from .optimizers import cosine, fresh_state, layer_scales, usual_sf_rate
+from .setup import USUAL_SPREAD, proxy_pairs, starting_network, targets_per_set, validation_sf
+from .trainer import Advance, Arrays, Job, Trainer, joined
+
+# The default number of steps spends about this many multiply-adds, within these limits.
+WORK, FEWEST_STEPS, MOST_STEPS = 2.5e10, 2000, 64_000
+# Small networks have poor local optima, and can afford a start for each so many steps.
+STEPS_PER_START, MOST_STARTS = 8000, 8
+# The winning start goes on at this share of the rate, so that it stays in its basin.
+WINNER_RATE = 0.5
+RATES = {"sgd": 0.1, "adam": 0.01, "adadelta": 1.0, "lipschitz": 1.0}
+
+
+class Descent(Trainer):
+    method, settings_type = "gd", GDSettings
+
+    def __init__(self, job: Job, executor: Executor | None = None) -> None:
+        super().__init__(job, executor)
+        s: GDSettings = job.settings
+        self.settings, net = s, job.network
+        # With the user's own pairs there is no SF, and their targets stand in for the problem's.
+        self.problem = job.problem or Problem(data=job.arrays["y"], power=int(job.arrays["power"]))
+        self.updates_per_step = 2 if s.objective == "stretch" else 1
+        batch, work, same_draws = self._batch()
+        self.stepper = Stepper(net, batch, s, self.problem.power, same_draws, work)
+        self.evaluations_per_step = self.updates_per_step * self.stepper.gradients_per_update
+        usual = 2000 if same_draws else int(min(max(WORK / work, FEWEST_STEPS), MOST_STEPS))
+        self.steps = s.steps or usual
+        checks.fits_in_memory(f"the history of {self.steps:,} steps", 64 * self.steps)
+        restartable = s.objective == "sf" and s.init is not None
+        if (s.starts or 1) > 1 and not (restartable and 2 * (s.starts or 1) <= self.steps):
+            raise ValueError("starts needs the sf objective, layer widths, and two steps a start")
+        starts = s.starts or (min(self.steps // STEPS_PER_START, MOST_STARTS) if restartable else 1)
+        # Stages end at these steps: a trial for each start if there are several, then the last.
+        trial = self.steps // (2 * max(starts, 1))
+        self.ends = [trial * (i + 1) for i in range(starts if starts > 1 else 0)] + [self.steps]
+        adam_on_sf = s.optimizer == "adam" and s.objective != "proxy"
+        usual_rate = usual_sf_rate(net) if adam_on_sf else RATES[s.optimizer]
+        self.rate = usual_rate if s.rate is None else s.rate
+        steady = same_draws and self.stepper.is_lipschitz
+        self.schedule = s.schedule or ("constant" if steady else "cosine")
+
+    def _batch(self) -> tuple[Any, float, bool]:
+        """The batch, about the multiply-adds in an update, and whether it never changes."""
+        s, job, net, problem = self.settings, self.job, self.job.network, self.problem
+        if s.objective == "sf":
+            targets = s.targets or targets_per_set(problem.n)
+            work = set_work(net, problem.n, targets) + 2 * set_work(net, min(problem.n, targets), 0)
+            return sf_batch(net, problem, s.sets, targets, job.key("draws")), s.sets * work, False
+        if s.objective == "stretch":
+            return stretch_batch(net, problem, s, job.key("draws")), set_work(net, 128, 1), False
+        x, y = (job.arrays["x"], job.arrays["y"]) if job.arrays else proxy_pairs(job, problem)
+        size = min(s.batch or len(x), len(x))
+        if size < len(x):  # Users' rows often come sorted.
+            order = np.random.default_rng(job.key("shuffle")).permutation(len(x))
+            x, y = x[order], y[order]
+        return pair_batch(net, x, y, size), 3 * set_work(net, max(size, 32), 1), size == len(x)
+
+    def _fresh(self, start: Network) -> Arrays:
+        s, spread = self.settings, self.problem.centre_and_spread()[1]
+        how = "equal" if s.layer_rates == "auto" and s.objective == "proxy" else s.layer_rates
+        scales = layer_scales(start, how, spread)
+        if s.layer_rates == "auto" and s.objective == "proxy" and s.optimizer == "adam":
+            scales = layer_scales(start, "auto", max(spread, USUAL_SPREAD))
+        elif how == "auto" and s.optimizer in ("sgd", "lipschitz"):
+            # These steps are proportional to the gradient, which shrinks as a layer's size grows.
+            scales = scales**2 * np.float32(USUAL_SPREAD / spread) ** self.problem.power
+        return fresh_state(start, scales, s)
+
+    def start(self) -> Arrays:
+        first = starting_network(self.job, 0, self.problem)
+        return {**self._fresh(first), "winner": first.params, "winner_sf": np.array(math.inf)}
+
+    def advance(self, state: Arrays, step: int, count: int) -> Advance:
+        stop, chunks, per_step = step + count, [], self.updates_per_step
+        for stage, (begin, end) in enumerate(zip([0, *self.ends], self.ends, strict=False)):
+            steps = np.arange(max(step, begin), min(stop, end))
+            if len(steps) == 0:
+                continue
+            peak = self.rate * (WINNER_RATE if 0 < stage == len(self.ends) - 1 else 1.0)
+            shape = cosine(steps - begin, end - begin) if self.schedule == "cosine" else 1.0
+            rates = np.broadcast_to(peak * shape, len(steps)).repeat(per_step)
+            done = self.stepper.run(state, int(steps[0]) * per_step, rates, per_step)
+            state = done.state
+            chunks.append(done.history)
+            if done.failure:
+                return Advance(state, joined(chunks), done.failure)
+            if stop >= end and end < self.steps:
+                state = self._after_trial(state, stage)
+        return Advance(state, joined(chunks))
+
+    def _after_trial(self, state: Arrays, stage: int) -> Arrays:
+        tried = self.stepper.network(state)
+        score = validation_sf(tried, self.problem, self.job.key("validation"), 512)
+        if score < state["winner_sf"]:
+            state = {**state, "winner": tried.params, "winner_sf": np.array(score)}
+        if stage + 2 < len(self.ends):
+            return {**state, **self._fresh(starting_network(self.job, stage + 1))}
+        winner = self._fresh(tried.with_params(state["winner"]))
+        return {**state, **winner, "winner_sf": np.array(math.inf)}
+
+    def current(self, state: Arrays) -> Network:
+        """While starts are on trial, the best one so far."""
+        if math.isfinite(state["winner_sf"]):
+            return self.job.network.with_params(state["winner"])
+        return self.stepper.network(state)
+
+    def review(self, network: Network, history: Arrays) -> tuple[str | None, Any]:
+        """Bounded activations saturate where others overflow, so the loss stays finite."""
+        first = starting_network(self.job, 0, self.problem)
+        before, after = (self._score(net) for net in (first, network))
+        if after <= 1.5 * before or self.settings.objective == "stretch":
+            return None, None
+        return f"diverged: the loss rose from {before:.4g} to {after:.4g}; lower the rate", None
+
+    def _score(self, net: Network) -> float:
+        if self.settings.objective != "proxy":
+            return validation_sf(net, self.problem, self.job.key("validation"), 64)
+        arrays = self.job.arrays
+        x, y = (arrays["x"], arrays["y"]) if arrays else proxy_pairs(self.job, self.problem)
+        distances = np.linalg.norm(net(x) - y.astype(np.float64), axis=1)
+        return float(np.mean(distances**self.problem.power))

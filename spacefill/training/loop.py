@@ -1,0 +1,207 @@
+"""The one training loop: chunks of steps, progress, checkpoints and the final estimate."""
+
+import dataclasses
+import math
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from .. import checks, storage
+from ..estimate import estimate_sf
+from ..files import PathLike, check_writable, unused_name
+from ..network import Network
+from .result import Result
+from .setup import validation_sf
+from .trainer import Arrays, Trainer, joined
+
+CHUNK_SECONDS = 0.1  # Short enough for Ctrl-C and a progress bar.
+WATCHES, FEWEST_STEPS_BETWEEN_WATCHES = 40, 25
+
+
+@dataclass(frozen=True)
+class Progress:
+    """What a callback gets. `sf` is the latest rough estimate, and `loss` the training score."""
+
+    step: int
+    steps: int
+    unit: str
+    loss: float
+    sf: float | None
+    seconds: float
+    _network: Callable[[], Network] = dataclasses.field(repr=False)
+
+    @property
+    def network(self) -> Network:
+        return self._network()
+
+
+@dataclass(frozen=True)
+class Controls:
+    """How a run is watched and saved. None of this changes its result.
+
+    `callback(progress)` runs every `callback_every` steps, or about ten times a second if that is
+    None, and stops the run by returning True. With `out`, the run checkpoints there every
+    `checkpoint_seconds` and on Ctrl-C, and ends by saving its result there.
+    """
+
+    callback: Callable[[Progress], Any] | None = None
+    callback_every: int | None = 1
+    out: PathLike | None = None
+    overwrite: bool = False
+    checkpoint_seconds: float = 10.0
+
+    def __post_init__(self) -> None:
+        if self.callback is not None and not callable(self.callback):
+            raise TypeError(f"callback must be callable, got {self.callback!r}")
+        if self.callback_every is not None:
+            checks.whole("callback_every", self.callback_every)
+        checks.real("checkpoint_seconds", self.checkpoint_seconds, 0)
+        if self.out is not None:
+            check_writable(self.out, self.overwrite)
+
+    @classmethod
+    def taken_from(cls, options: dict[str, Any]) -> "Controls":
+        """Remove the controls from a trainer's keyword arguments."""
+        names = [field.name for field in dataclasses.fields(cls)]
+        return cls(**{name: options.pop(name) for name in names if name in options})
+
+
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C during a run whose checkpoint is now at `path`."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        self.path = path
+
+
+@dataclass(frozen=True)
+class Position:
+    """How far a run has come. It is replaced whole, so Ctrl-C never finds it half updated."""
+
+    state: Arrays
+    step: int = 0
+    seconds: float = 0.0
+    chunks: int = 0  # How many of the run's chunks of history belong to it.
+    watch: tuple[tuple[float, float, float], ...] = ()
+
+
+class Run:
+    def __init__(self, trainer: Trainer, controls: Controls, saved: Result | None = None) -> None:
+        self.trainer, self.controls = trainer, controls
+        self.path = None if controls.out is None else Path(controls.out)
+        self._owns_path = controls.overwrite
+        self._history = [saved.history] if saved else []
+        self._began = time.perf_counter() - (saved.seconds if saved else 0.0)
+        interval = max(-(-trainer.steps // WATCHES), FEWEST_STEPS_BETWEEN_WATCHES)
+        self._watch_interval = -(-interval // trainer.least_chunk) * trainer.least_chunk
+        self._watch_key = trainer.job.key("watch")
+
+    def go(self, position: Position | None = None) -> Result:
+        """Run to the end, from the start or from a checkpoint's position."""
+        self.position = position or self._watched(Position(self.trainer.start()))
+        try:
+            return self._finish(*self._train())
+        except KeyboardInterrupt:
+            if self.path is None:
+                raise
+            self._checkpoint()
+            raise Interrupted(self.path) from None
+
+    def _train(self) -> tuple[str | None, bool]:
+        """Returns the reason for a failure, and whether the callback asked to stop."""
+        trainer, controls = self.trainer, self.controls
+        every = controls.callback_every if controls.callback else None
+        chunk, saved_at = trainer.least_chunk, time.perf_counter()
+        while (step := self.position.step) < trainer.steps:
+            marks = [(step // gap + 1) * gap for gap in (self._watch_interval, every) if gap]
+            count = min(step + chunk, trainer.steps, *marks) - step
+            began = time.perf_counter()
+            done = trainer.advance(self.position.state, step, count)
+            pace = count / (time.perf_counter() - began + 1e-9)
+            chunk = max(trainer.least_chunk, int(min(pace * CHUNK_SECONDS, 16 * chunk)))
+            losses = done.history["loss"]
+            self._history.append(done.history)
+            reached = Position(
+                done.state, step + len(losses), time.perf_counter() - self._began,
+                len(self._history), self.position.watch,
+            )  # fmt: skip
+            due = reached.step % self._watch_interval == 0 or reached.step == trainer.steps
+            self.position = self._watched(reached) if due and not done.failure else reached
+            if done.failure:
+                return done.failure, False
+            if self.path and time.perf_counter() - saved_at >= controls.checkpoint_seconds:
+                self._checkpoint()
+                saved_at = time.perf_counter()
+            asked = every is None or reached.step % every == 0 or reached.step == trainer.steps
+            if controls.callback and asked and self._stops(controls.callback, float(losses[-1])):
+                return None, reached.step < trainer.steps
+        return None, False
+
+    def _stops(self, callback: Callable[[Progress], Any], loss: float) -> bool:
+        at, trainer = self.position, self.trainer
+        sf = at.watch[-1][2] if at.watch else None
+        progress = Progress(
+            at.step, trainer.steps, trainer.unit, loss, sf, at.seconds, lambda: trainer.current(at.state)
+        )  # fmt: skip
+        answer = callback(progress)
+        return isinstance(answer, bool | np.bool_) and bool(answer)
+
+    def _watched(self, at: Position) -> Position:
+        problem = self.trainer.job.problem
+        if problem is None:
+            return at
+        sf = validation_sf(self.trainer.current(at.state), problem, self._watch_key, 32)
+        return dataclasses.replace(at, watch=(*at.watch, (at.step, at.seconds, sf)))
+
+    def _unfinished(self, network: Network) -> Result:
+        at, job = self.position, self.trainer.job
+        history = joined(self._history[: at.chunks])
+        watch = dict(zip(("step", "seconds", "sf"), np.array(at.watch).T, strict=False))
+        return Result(
+            network=network, sf=None, seed=job.seed,
+            nit=at.step, nfev=at.step * self.trainer.evaluations_per_step, success=False,
+            message=f"stopped at {self.trainer.unit} {at.step} of {self.trainer.steps}",
+            method=self.trainer.method, seconds=time.perf_counter() - self._began,
+            problem=job.problem, settings=dataclasses.asdict(job.settings),
+            history=history, watch=watch,
+        )  # fmt: skip
+
+    def _finish(self, failure: str | None, stopped: bool) -> Result:
+        trainer, job = self.trainer, self.trainer.job
+        result = self._unfinished(trainer.best(self.position.state))
+        sf = job.problem and estimate_sf(result.network, job.problem, rng=job.key("final"))
+        fault, report = trainer.review(result.network, result.history)
+        if sf and not math.isfinite(sf.value):
+            fault = "the network's outputs overflow; use smaller weights or a lower rate"
+        failure = failure or fault
+        finished = f"finished {result.nit} {trainer.unit}s"
+        message = failure or (f"{result.message} by the callback" if stopped else finished)
+        result = dataclasses.replace(
+            result, sf=sf, report=report, success=not (failure or stopped), message=message,
+            seconds=time.perf_counter() - self._began,
+        )  # fmt: skip
+        if self.path:
+            self._save(result, resumable=stopped)
+        return dataclasses.replace(result, path=self.path)
+
+    def _checkpoint(self) -> None:
+        self._save(self._unfinished(self.trainer.current(self.position.state)), resumable=True)
+
+    def _save(self, result: Result, resumable: bool) -> None:
+        assert self.path is not None
+        meta, arrays = result.contents()
+        meta["resumable"], job = resumable, self.trainer.job
+        if resumable:
+            arrays |= storage.grouped("state", self.position.state)
+            arrays |= storage.grouped("job", job.arrays) | {"start": job.network.params}
+        while True:
+            try:
+                storage.save(self.path, result.network, meta, arrays, overwrite=self._owns_path)
+                break
+            except FileExistsError:  # Someone took the name during the run: keep both files.
+                self.path = unused_name(self.path)
+        self._owns_path = True

@@ -1,0 +1,168 @@
+"""The trainers' public functions, and resuming any of them."""
+
+import dataclasses
+from collections.abc import Sequence
+from concurrent.futures import Executor
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .. import checks, storage
+from ..files import PathLike
+from ..problem import Problem
+from ..seeds import seed_from
+from ..settings import GASettings, GaussianizeSettings, GDSettings
+from .descent import Descent
+from .gaussianizer import Gaussianizer, gaussianize_job
+from .genetic import Evolution
+from .islands import Archipelago
+from .loop import Controls, Position, Run
+from .result import Result, result_from
+from .setup import Start, new_job, problem_for
+from .trainer import Job, Trainer
+
+TRAINERS: dict[str, type[Trainer]] = {
+    trainer.method: trainer for trainer in (Evolution, Descent, Gaussianizer)
+}
+
+
+def _trainer(method: str, job: Job, executor: Executor | None) -> Trainer:
+    several = getattr(job.settings, "islands", 1) > 1
+    if executor is not None and not several:
+        raise ValueError("an executor or scheduler runs islands, so it needs two or more of them")
+    return (Archipelago if several else TRAINERS[method])(job, executor)
+
+
+def ga_job(
+    layers: Start, problem: Problem | None, preset: str | None, rng: Any, given: dict[str, Any]
+) -> Job:
+    settings = GASettings.resolve(preset, given)
+    return new_job(layers, problem_for(problem, preset), settings, given, rng)
+
+
+def evolve(
+    layers: Start,
+    problem: Problem | None = None,
+    *,
+    pop: int | None = None,
+    generations: int | None = None,
+    objective: str | None = None,
+    preset: str | None = None,
+    rng: Any = None,
+    executor: Executor | None = None,
+    **options: Any,
+) -> Result:
+    """Lower SF with the genetic algorithm, from layer widths or from a `Network`.
+
+    `options` are the fields of `GASettings` and of `Controls`. `executor` runs the islands.
+    """
+    controls = Controls.taken_from(options)
+    given = {"pop": pop, "generations": generations, "objective": objective, **options}
+    job = ga_job(layers, problem, preset, rng, given)
+    return Run(_trainer("ga", job, executor), controls).go()
+
+
+def descend(
+    layers: Start,
+    problem: Problem | None = None,
+    *,
+    steps: int | None = None,
+    objective: str | None = None,
+    optimizer: str | None = None,
+    pairs: tuple[ArrayLike, ArrayLike] | None = None,
+    preset: str | None = None,
+    rng: Any = None,
+    **options: Any,
+) -> Result:
+    """Lower SF by gradient descent, from layer widths or from a `Network`.
+
+    `pairs=(x, y)` fits those pairs instead, by least squares unless `problem` has power 1.
+    `options` are the fields of `GDSettings` and of `Controls`.
+    """
+    controls = Controls.taken_from(options)
+    given = {"steps": steps, "objective": objective, "optimizer": optimizer, **options}
+    if pairs is None:
+        settings = GDSettings.resolve(preset, given)
+        job = new_job(layers, problem_for(problem, preset), settings, given, rng)
+    else:
+        job = _pairs_job(layers, pairs, problem or Problem(power=2), preset, rng, given)
+    return Run(Descent(job), controls).go()
+
+
+def _pairs_job(
+    layers: Start, pairs: Any, problem: Problem, preset: str | None, rng: Any, given: dict[str, Any]
+) -> Job:
+    if given["objective"] not in (None, "proxy"):
+        raise ValueError(f"pairs go with the proxy objective, not with {given['objective']!r}")
+    if not isinstance(pairs, tuple | list) or len(pairs) != 2:
+        raise ValueError("pairs must be two arrays, (x, y)")
+    widths = checks.widths(getattr(layers, "layers", layers))
+    x, y = checks.finite_rows("x", pairs[0], widths[0]), checks.finite_rows("y", pairs[1], widths[-1])
+    if len(x) != len(y):
+        raise ValueError(f"x and y must be equally long, got {len(x)} and {len(y)} rows")
+    settings = GDSettings.resolve(preset, {**given, "objective": "proxy", "n_pairs": len(x)})
+    job = new_job(layers, problem_for(problem, None), settings, given, rng, y)
+    arrays = {"x": x, "y": y, "power": np.array(problem.power)}
+    return dataclasses.replace(job, problem=None, arrays=arrays)
+
+
+def gaussianize(
+    rows: Any,
+    layers: Sequence[int] | None = None,
+    *,
+    columns: Sequence[str] | None = None,
+    rng: Any = None,
+    **options: Any,
+) -> Result:
+    """Train a network that maps raw rows to N(0, I). `result.report` says how well it does.
+
+    `rows` is an array, a data frame, or a function `draw(count)` that returns one; it is passed
+    a generator if it has a parameter called `rng`. `columns` names the columns in the saved file.
+    `options` are the fields of `GaussianizeSettings` and of `Controls`.
+    """
+    controls = Controls.taken_from(options)
+    settings = GaussianizeSettings.resolve(None, options)
+    labels = list(getattr(rows, "columns", ()))
+    if columns is None and labels and all(isinstance(label, str) for label in labels):
+        columns = labels
+    job = gaussianize_job(rows, layers, settings, columns, seed_from(rng))
+    return Run(Gaussianizer(job), controls).go()
+
+
+def resume(path: PathLike, *, executor: Executor | None = None, **controls: Any) -> Result:
+    """Finish the run in a checkpoint, with the result that it would have had unbroken.
+
+    The result replaces the checkpoint, unless `out` names another file. A run that has already
+    ended is returned as it is. `controls` are the fields of `Controls`.
+    """
+    saved = storage.read(path)
+    result = result_from(saved, path)
+    if controls.get("out") is None:
+        controls |= {"out": path, "overwrite": True}
+    if not saved.meta.get("resumable"):
+        if controls["out"] is path:
+            return result
+        result.save(controls["out"], overwrite=controls.get("overwrite", False))
+        return dataclasses.replace(result, path=controls["out"])
+    with storage.blaming(path):
+        settings = TRAINERS[result.method].settings_type(**result.settings)
+        start = saved.network.with_params(saved.arrays["start"])
+        start.input_offset = None  # Training works on whitened rows.
+        job = Job(start, result.problem, settings, result.seed, storage.group("job", saved.arrays))
+    trainer = _trainer(result.method, job, executor)
+    with storage.blaming(path):
+        position = _position(trainer, result, storage.group("state", saved.arrays))
+    return Run(trainer, Controls(**controls), result).go(position)
+
+
+def _position(trainer: Trainer, result: Result, state: dict[str, np.ndarray]) -> Position:
+    """Kernels trust the state, so it must be laid out exactly like a new run's."""
+    for name, model in trainer.start().items():
+        if (state[name].shape, state[name].dtype) != (model.shape, model.dtype):
+            raise ValueError(f"its {name} does not match its settings")
+        state[name] = np.asarray(state[name], order="C")
+    trainer.check(state)
+    step = checks.whole("its step", result.nit, 0, trainer.steps)
+    watch = tuple(zip(*(column.tolist() for column in result.watch.values()), strict=True))
+    return Position(state, step, result.seconds, 1, watch)

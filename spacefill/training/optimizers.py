@@ -1,0 +1,88 @@
+"""From optimiser settings to what the descent kernels take."""
+
+import math
+
+import numpy as np
+
+from ..kernels import lipschitz, updates
+from ..kernels.simd import LANES
+from ..network import Network
+from ..settings import OptimizerSettings
+from .setup import USUAL_SPREAD, by_layer, steepness
+from .trainer import Arrays
+
+WARM_UP = 0.02  # Share of a cosine schedule over which the rate rises.
+# Each optimiser's momentum, smoothing and epsilon.
+CONSTANTS = {
+    "sgd": (0.9, 0.0, 0.0),
+    "adam": (0.9, 0.99, 1e-12),
+    "adadelta": (0.0, 0.9, 1e-6),
+    "lipschitz": (1.0, 0.0, 0.0),
+}
+# On changing draws, momentum that grows without limit would pile up noise.
+NOISY_LIPSCHITZ_MOMENTUM = 0.9
+
+
+def rule_for(settings: OptimizerSettings, power: int, same_draws: bool) -> updates.Rule:
+    name = settings.optimizer
+    momentum, smoothing, epsilon = CONSTANTS[name]
+    if name == "lipschitz" and settings.rate is not None:
+        raise ValueError("the lipschitz optimizer sets its own rate; leave rate out")
+    if name == "lipschitz" and not same_draws:
+        momentum = NOISY_LIPSCHITZ_MOMENTUM
+    if name != "lipschitz" and (settings.backtrack or settings.momentum == 1):
+        raise ValueError(f"backtrack and a momentum of 1 need the lipschitz optimizer, not {name}")
+    if settings.fold_rate and name not in ("sgd", "lipschitz"):
+        raise ValueError(f"fold_rate needs sgd or lipschitz: {name} rescales the gradient")
+    return updates.Rule(
+        kind=updates.OPTIMIZERS.index(name),
+        power=power,
+        momentum=momentum if settings.momentum is None else settings.momentum,
+        smoothing=smoothing if settings.smoothing is None else settings.smoothing,
+        epsilon=epsilon,
+        fold_rate=settings.fold_rate,
+        forbid_flips=settings.forbid_flips,
+        backtrack=settings.backtrack,
+        smooth_secant=settings.smooth_secant,
+        same_draws=same_draws,
+    )
+
+
+def usual_sf_rate(net: Network) -> float:
+    """Adam moves every weight at once, so wide and deep networks need shorter steps."""
+    hidden = net.layers[1:-1]
+    width = math.exp(np.mean(np.log(hidden))) if hidden else net.inputs
+    return 0.08 * min(10 / width, 1.0) ** 1.6 / max(len(hidden), 1)
+
+
+def layer_scales(start: Network, how: str, spread: float = USUAL_SPREAD) -> np.ndarray:
+    """What multiplies each parameter's step. `spread` is the deviation of the targets."""
+    sizes = [1.0] * (len(start.layers) - 1)
+    if how == "fan_out":
+        sizes[:-1] = [1 / fed for fed in start.layers[2:]]
+    elif how == "auto":
+        sizes[0] = max(0.3 * steepness(start), 1.0) if len(sizes) > 1 else 1.0
+        sizes[-1] *= spread / USUAL_SPREAD
+    return by_layer(start, sizes, sizes if start.bias else [0.0] * len(sizes))
+
+
+def fresh_state(start: Network, scales: np.ndarray, settings: OptimizerSettings) -> Arrays:
+    """An optimiser's slots and memory before its first step."""
+    count, layers = len(start.params), len(start.layers) - 1
+    slots = np.zeros((updates.SLOT_COUNT, -(-count // LANES) * LANES), np.float32)
+    slots[[updates.PARAMS, updates.PREVIOUS, updates.BEST], :count] = start.params
+    slots[updates.SCALES, :count] = scales
+    decays = by_layer(start, [settings.weight_decay] * layers, [settings.bias_decay] * layers)
+    slots[updates.KEEP, :count] = 1 - decays
+    memory = np.zeros(updates.MEMORY_SIZE)
+    if settings.optimizer == "lipschitz":
+        slots[lipschitz.ANCHOR] = slots[updates.PARAMS]
+        memory[updates.RATE] = lipschitz.FIRST_RATE
+        memory[[updates.GROWTH, updates.LEAST_LOSS]] = math.inf
+    return {"slots": slots, "memory": memory}
+
+
+def cosine(steps: np.ndarray, length: int) -> np.ndarray:
+    """A short rise to 1, then half a cosine down to 0 at step `length`."""
+    rise = np.minimum((steps + 1) / (WARM_UP * length + 1), 1.0)
+    return rise * (1 + np.cos(np.pi * steps / length)) / 2

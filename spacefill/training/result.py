@@ -1,0 +1,87 @@
+"""What every trainer returns."""
+
+import dataclasses
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from .. import storage
+from ..estimate import Estimate
+from ..files import PathLike
+from ..network import Network
+from ..normality import Report
+from ..problem import Problem
+from .trainer import Arrays
+
+_PLAIN_FIELDS = ("seed", "nit", "nfev", "success", "message", "method", "settings", "seconds")
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    """A trained network, and how the run went.
+
+    `sf` is measured on draws that training never used, and is None where SF does not apply.
+    `history` maps names such as "loss" to an array with an entry for each step. `watch` holds
+    rough estimates made along the way, as arrays "step", "seconds" and "sf". `report` judges a
+    Gaussianization. `path` is where the run saved itself.
+    """
+
+    network: Network
+    sf: Estimate | None
+    seed: int
+    nit: int
+    nfev: int
+    success: bool
+    message: str
+    method: str
+    seconds: float
+    problem: Problem | None
+    settings: dict[str, Any] = field(repr=False)
+    history: Arrays = field(repr=False)
+    watch: Arrays = field(repr=False)
+    report: Report | None = None
+    path: Path | None = None
+
+    def save(self, path: PathLike, *, overwrite: bool = True) -> None:
+        storage.save(path, self.network, *self.contents(), overwrite=overwrite)
+
+    def contents(self) -> tuple[dict[str, Any], Arrays]:
+        """The metadata and arrays that a file holds beside the network."""
+        meta = {name: getattr(self, name) for name in _PLAIN_FIELDS}
+        meta["problem"] = self.problem and self.problem.settings()
+        for name in ("sf", "report"):
+            meta[name] = getattr(self, name) and dataclasses.asdict(getattr(self, name))
+        arrays = storage.grouped("history", self.history) | storage.grouped("watch", self.watch)
+        if self.problem and self.problem.data is not None:
+            meta["has_data"], arrays["data"] = True, self.problem.data
+        return meta, arrays
+
+
+def saved_problem(saved: storage.Saved) -> Problem | None:
+    """The problem that a file's network was trained on, if any."""
+    data: np.ndarray | None = saved.arrays["data"] if saved.meta.get("has_data") else None
+    return Problem(**saved.meta["problem"], data=data) if saved.meta.get("problem") else None
+
+
+def result_from(saved: storage.Saved, path: PathLike) -> Result:
+    if "method" not in saved.meta:
+        raise ValueError(f"{path} holds a network but no training run")
+    meta = saved.meta
+    with storage.blaming(path):
+        return Result(
+            network=saved.network,
+            sf=meta["sf"] and Estimate(**meta["sf"]),
+            problem=saved_problem(saved),
+            history=storage.group("history", saved.arrays),
+            watch=storage.group("watch", saved.arrays),
+            report=meta["report"] and Report.from_dict(meta["report"]),
+            path=Path(path),
+            **{name: meta[name] for name in _PLAIN_FIELDS},
+        )
+
+
+def load_result(path: PathLike) -> Result:
+    """The run in a saved file, finished or not."""
+    return result_from(storage.read(path), path)

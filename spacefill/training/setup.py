@@ -1,0 +1,120 @@
+"""What the trainers on SF share: the starting network, the draws, and each layer's step size."""
+
+import dataclasses
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from .. import checks, kernels
+from ..initializers import INITIALIZERS, initialize
+from ..kernels.activations import ACTIVATIONS, default_output
+from ..network import Network
+from ..problem import Problem, as_problem
+from ..seeds import seed_from
+from ..settings import NetworkSettings
+from ..terms import Mean, network_terms, set_work
+from .trainer import Job
+
+Start = Sequence[int] | Network
+USUAL_SPREAD = 0.3  # Step sizes are stated for targets of this deviation.
+
+
+def problem_for(problem: Problem | None, preset: str | None) -> Problem:
+    """The original program computes power 2, so that is its preset's default."""
+    problem = Problem(power=2) if problem is None and preset else as_problem(problem)
+    if problem.n == math.inf:
+        raise ValueError("training needs a finite n; n = inf can only be measured")
+    return problem
+
+
+def _reaches(activation: str, targets: np.ndarray) -> bool:
+    least, most = ACTIVATIONS[activation]
+    return bool(least <= targets.min() and targets.max() <= most)
+
+
+def new_job(
+    start: Start, problem: Problem, settings: NetworkSettings, given: dict[str, Any], rng: Any,
+    targets: np.ndarray | None = None,
+) -> Job:  # fmt: skip
+    """`targets` are the user's own, and default to the problem's data."""
+    targets = problem.data if targets is None else targets
+    if isinstance(start, Network):
+        network, init = _given_network(start, given), None
+    else:
+        activation = settings.activation or "tanh"
+        checks.choice("activation", activation, ACTIVATIONS)
+        output = settings.output_activation or default_output(activation)
+        # A Gaussian target's far tail is not worth a change of architecture.
+        reach = min(2.5 * problem.scale, problem.clip or math.inf)
+        spanned = np.array([-reach, reach]) if targets is None else targets
+        if not settings.output_activation and not _reaches(output, spanned):
+            output = "identity"
+        network = Network(start, None, activation, output, bias=settings.bias != "none")
+        init = checks.choice("init", settings.init or "spread", INITIALIZERS)
+    if targets is not None and not _reaches(network.output_activation, targets):
+        raise ValueError(
+            f"the data runs from {targets.min():.4g} to {targets.max():.4g}, which a "
+            f"{network.output_activation} output cannot reach; rescale it, or use "
+            "output_activation='identity'"
+        )
+    problem.check_outputs(network.outputs)
+    settings = dataclasses.replace(
+        settings, activation=network.activation, output_activation=network.output_activation, init=init
+    )
+    return Job(network, problem, settings, seed_from(rng))
+
+
+def _given_network(start: Network, given: dict[str, Any]) -> Network:
+    own = {"activation": start.activation, "output_activation": start.output_activation}
+    for field in dataclasses.fields(NetworkSettings):
+        if given.get(field.name) not in (None, own.get(field.name)):
+            raise ValueError(f"{field.name} applies to layer widths, not to a Network to start from")
+    if start.input_offset is not None:
+        raise ValueError("this network takes raw data rows; only gaussianize can train it")
+    return start.copy()
+
+
+def starting_network(job: Job, index: int = 0, problem: Problem | None = None) -> Network:
+    """One of the job's independent starts, or the network that it was given."""
+    if job.settings.init is None:
+        return job.network
+    rng = np.random.default_rng([job.key("start"), index])
+    return initialize(job.network, job.settings.init, job.settings.bias, problem or job.problem, rng)
+
+
+def targets_per_set(n: int) -> int:
+    """About one target for each output, as a power of two, which Sobol points need."""
+    return min(max(1 << (n - 1).bit_length(), 128), 1024)
+
+
+def proxy_pairs(job: Job, problem: Problem) -> tuple[np.ndarray, np.ndarray]:
+    """The original's fixed, independent inputs and targets."""
+    net, count = job.network, job.settings.n_pairs
+    checks.fits_in_memory(f"{count:,} pairs", 16 * count * (net.inputs + net.outputs))
+    x = np.empty((1, count, net.inputs), np.float32)
+    y = np.empty((1, count, net.outputs), np.float32)
+    kernels.draw_sets(kernels.target_law(problem, net.outputs), job.key("pairs"), 0, x, y)
+    return x[0], y[0]
+
+
+def validation_sf(net: Network, problem: Problem, seed: int, sets: int) -> float:
+    """SF on draws fixed by `seed`, for comparing networks. Large problems get fewer sets."""
+    sets = int(min(sets, max(4, sets * 2e7 / set_work(net, problem.n, 64))))
+    terms = network_terms(net, problem, np.array([problem.n]), 64, False)
+    return float(np.nan_to_num(Mean(terms, seed).extend_to(sets).value[0], nan=math.inf))
+
+
+def by_layer(net: Network, weights: Sequence[float], biases: Sequence[float]) -> np.ndarray:
+    """An array like `params` with one value for each weight matrix and bias vector."""
+    flat = np.empty_like(net.params)
+    for (matrix, vector), weight, bias in zip(net.split(flat), weights, biases, strict=True):
+        matrix[:], vector[:] = weight, bias
+    return flat
+
+
+def steepness(net: Network) -> float:
+    """The typical deviation of what enters a first-layer unit."""
+    weights = net.weights[0].astype(np.float64)
+    return math.sqrt(np.mean(weights**2) * net.inputs)
