@@ -29,7 +29,9 @@ def skewed(count, rng):
         rng.uniform(-1, 1, count),
     ]
     sources.append(sources[3] ** 2 + 0.3 * rng.standard_normal(count))
-    return np.column_stack(sources) @ (np.eye(5) + 0.4 * np.random.default_rng(5).normal(size=(5, 5)))
+    return np.column_stack(sources) @ (
+        np.eye(5) + 0.4 * np.random.default_rng(5).normal(size=(5, 5))
+    )
 
 
 def scores(outputs, rng):

@@ -9,6 +9,7 @@ __version__ = "0.1.0"
 _EXPORTS = {
     "bounds": ("Certificate", "bound_certificate", "collapsed_sf", "lower_bound"),
     "estimate": ("Curve", "Estimate", "estimate_sf", "sf_curve"),
+    "executors": ("open_executor",),
     "kernels.threads": ("get_threads", "set_threads"),
     "network": ("Network",),
     "normality": ("Report", "normality_report"),
@@ -19,10 +20,10 @@ _EXPORTS = {
     "training.ask_tell": ("GeneticAlgorithm", "batch_objective"),
     "training.loop": ("Controls", "Interrupted", "Progress"),
     "training.methods": ("descend", "evolve", "gaussianize", "resume"),
-    "training.result": ("Result", "load_result"),
+    "training.result": ("Result", "load_result", "load_with_problem"),
 }
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names}
-_SUBMODULES = ("kernels",)
+_SUBMODULES = ("kernels", "plots")
 __all__ = sorted(_HOMES)
 
 

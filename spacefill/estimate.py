@@ -43,7 +43,9 @@ class Estimate:
         from scipy.special import stdtrit
 
         quantile = stdtrit(self.replicates - 1, (1 + checks.real("level", level, 0, 1)) / 2)
-        return self.value - float(quantile) * self.stderr, self.value + float(quantile) * self.stderr
+        return self.value - float(quantile) * self.stderr, self.value + float(
+            quantile
+        ) * self.stderr
 
     def __float__(self) -> float:
         return self.value

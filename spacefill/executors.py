@@ -1,10 +1,12 @@
 """Running tasks here, or on any `concurrent.futures.Executor`."""
 
 import contextlib
+import multiprocessing
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Executor, as_completed
+from concurrent.futures import Executor, ProcessPoolExecutor, as_completed
 from typing import Any, TypeVar
 
+from . import checks
 from .kernels.threads import get_threads, set_threads
 
 T = TypeVar("T")
@@ -43,3 +45,21 @@ def map_tasks(
     """function(*task) for each task, in order."""
     results = dict(finished_tasks(function, tasks, executor))
     return [results[index] for index in range(len(tasks))]
+
+
+@contextlib.contextmanager
+def open_executor(
+    scheduler: str | None = None, workers: int | None = None
+) -> Iterator[Executor | None]:
+    """The dask cluster at `scheduler`, `workers` local processes, or None to run in this one."""
+    if scheduler and workers:
+        raise ValueError("give a scheduler or a number of workers, not both")
+    if scheduler:
+        with checks.extra("distributed", "dask").Client(scheduler) as client:
+            yield client.get_executor(pure=False)
+    elif workers:
+        spawn = multiprocessing.get_context("spawn")
+        with ProcessPoolExecutor(checks.whole("workers", workers), spawn) as pool:
+            yield pool
+    else:
+        yield None

@@ -23,7 +23,9 @@ class Network:
     """Layers of act(W x + b). `params` holds W0 as (out, in), b0, W1, b1 and so on.
 
     The last layer applies `output_activation`, which defaults to `activation`, or to identity
-    after a rectifier. Without `params`, all are zero. With `bias=False`, training leaves the biases at zero.
+    after a rectifier. Without `params`, all are zero. With `bias=False`, training leaves the
+    biases at zero.
+
     `columns` names the inputs. `input_offset` is subtracted from inputs in float64, which keeps
     columns such as timestamps accurate; only Gaussianization sets it, and only where needed.
     """
@@ -76,7 +78,9 @@ class Network:
         """
         from .initializers import initialize
 
-        return initialize(cls(layers, None, activation, output_activation), init, bias, problem, rng)
+        return initialize(
+            cls(layers, None, activation, output_activation), init, bias, problem, rng
+        )
 
     @classmethod
     def from_arrays(
@@ -101,7 +105,9 @@ class Network:
                     f"weights[{i}] must have shape (out, {layers[-1]}), got {matrix.shape}"
                 )
             width = len(matrix)
-            vector = np.zeros(width) if given is None else checks.finite_array(f"biases[{i}]", given)
+            vector = (
+                np.zeros(width) if given is None else checks.finite_array(f"biases[{i}]", given)
+            )
             if vector.shape != (width,):
                 raise ValueError(f"biases[{i}] must have shape ({width},), got {vector.shape}")
             layers.append(width)
@@ -199,7 +205,7 @@ class Network:
         return out
 
     def _redo_overflowed(self, rows: np.ndarray, results: np.ndarray) -> None:
-        """Huge rows overflow the first layer, but a bounded activation only needs their direction."""
+        """Huge rows overflow the first layer, but a bounded activation needs only their sign."""
         if not is_bounded(self.activation if len(self._layers) > 2 else self.output_activation):
             return
         huge = np.isfinite(rows).all(axis=1) & ~np.isfinite(results).all(axis=1)

@@ -57,11 +57,18 @@ class Report:
         return cls(saved["rows"], scores[0], scores[1], scores[2], scores[3], tuple(saved["notes"]))
 
     def __str__(self) -> str:
-        scores = {"mean": self.mean, "covariance error": self.covariance, "SW": self.sw, "NN": self.nn}
+        scores = {
+            "mean": self.mean,
+            "covariance error": self.covariance,
+            "SW": self.sw,
+            "NN": self.nn,
+        }
         lines = [f"{f'on {self.rows:,} held-out rows':<26}{'result':>8}   true Gaussian"]
         for name, (value, gaussian, deviation) in scores.items():
             lines.append(f"{name:<26}{value:>8.3f}   {gaussian:.3f} +- {deviation:.3f}")
-        verdict = "The result is close to N(0, I)." if self.gaussian else "The result is NOT Gaussian."
+        verdict = (
+            "The result is close to N(0, I)." if self.gaussian else "The result is NOT Gaussian."
+        )
         return "\n".join([*lines, verdict, *self.notes])
 
 

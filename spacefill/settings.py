@@ -20,7 +20,7 @@ def setting(
 
 def kind_of(field: dataclasses.Field[Any]) -> type:
     """A setting's type, leaving out None, which means "chosen to suit the job"."""
-    return (typing.get_args(field.type) or (field.type,))[0]  # type: ignore[return-value]
+    return (typing.get_args(field.type) or (field.type,))[0]
 
 
 @dataclass(frozen=True)
@@ -202,10 +202,10 @@ class GaussianizeSettings(OptimizerSettings):
         "Sliced Wasserstein with a nearest-neighbour KL, or moments: the KL + covariance term.",
         options=("sliced", "moments"),
     )
-    batch: int | None = setting(None, "Rows in each part of a step.", 64, 4096)
+    batch: int = setting(1024, "Rows in each batch, if the table has as many.", 64, 4096)
     parts: int = setting(2, "Batches in a step. Threads work on different ones.", 1, 1024)
     neighbour_weight: float = setting(0.05, "Weight of the nearest-neighbour term.")
-    noise: float | None = setting(None, "Noise on the whitened rows, against overfitting.")
+    noise: float = setting(0.0, "Deviation of noise added to the whitened rows in training.")
     validation: float = setting(0.1, "Share of rows that pick the best step.", 0.01, 0.4)
     holdout: float = setting(0.1, "Share of rows kept for the report alone.", 0.01, 0.4)
     samples: int = setting(200_000, "Rows to draw, if the data is a function.", 1)

@@ -102,7 +102,9 @@ class Mean:
             mean = np.add.reduce(batch) / added
             batch -= mean
             shift, self.count = mean - self.value, self.count + added
-            self._squares += np.add.reduce(batch * batch) + shift**2 * (added - added**2 / self.count)
+            self._squares += np.add.reduce(batch * batch) + shift**2 * (
+                added - added**2 / self.count
+            )
             self.value += shift * (added / self.count)
         return self
 

@@ -1,4 +1,4 @@
-"""The linear map that gives a table zero mean and unit covariance, and the tables that defeat it."""
+"""The linear map to zero mean and unit covariance, and the tables that defeat it."""
 
 from collections.abc import Sequence
 
@@ -13,7 +13,7 @@ LARGEST_FOLDED_OFFSET = 2000
 SMALLEST_SPREAD, LARGEST_SPREAD = 1e-30, 1e30
 
 
-def column_label(names: Sequence[str] | None, index: int) -> str:
+def column_label(names: Sequence[str] | None, index: int | np.integer) -> str:
     return f"column {names[index]!r}" if names else f"column {index + 1}"
 
 
@@ -38,7 +38,9 @@ def fit_whitening(
     centred = rows - mean
     spread = np.sqrt(np.mean(centred**2, axis=0))
     for index in np.flatnonzero(spread == 0):
-        raise ValueError(f"{column_label(names, index)} is constant but for a few rows; leave it out")
+        raise ValueError(
+            f"{column_label(names, index)} is constant but for a few rows; leave it out"
+        )
     centred /= spread
     variances, axes = np.linalg.eigh(centred.T @ centred / len(rows))
     kept = variances > FLAT

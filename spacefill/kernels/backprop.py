@@ -11,7 +11,7 @@ from numba import prange
 from .activations import through_slope
 from .distances import fill, squared_distance, to_power
 from .feedforward import forward_tile, multiply
-from .jit import Floats, OutFloats, OutRows, Rows, Topology, kernel
+from .jit import Floats, OutFloats, OutRows, Rows, Topology, kernel, signed
 from .layout import (
     ACTIVATION,
     FAN_IN,
@@ -165,7 +165,9 @@ def pair_gradient(
         record, targets, start = records + held * 2 * units, y + t * outputs, t * LANES
         copy_vectors(x + t * inputs, inputs, record)
         loss += total(
-            pair_tile(params, net, record, targets, first - start, stop - start, power, weight, False)
+            pair_tile(
+                params, net, record, targets, first - start, stop - start, power, weight, False
+            )
         )
         held += 1
         if held == GROUP or t == last:
@@ -222,9 +224,9 @@ def backward(
     partials = np.empty(floats_for(parts * size), np.float32)
     for p in prange(parts):
         scratch = np.empty(floats_for(outputs + (2 * GROUP + 1) * units), np.float32)
-        first = np.int64(p) * groups // parts * GROUP * LANES
-        stop = min((np.int64(p) + 1) * groups // parts * GROUP * LANES, len(x))
-        own = workspace(partials) + np.int64(p) * size
+        first = signed(p) * groups // parts * GROUP * LANES
+        stop = min((signed(p) + 1) * groups // parts * GROUP * LANES, len(x))
+        own = workspace(partials) + signed(p) * size
         fill(own, size, 0.0)
         _backward_rows(
             params, net, x, y, power, first, stop,

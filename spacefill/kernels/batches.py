@@ -14,7 +14,7 @@ from .distances import fill, poison, scan, squared_distance, to_power
 from .estimators import sum_of_powers
 from .feedforward import forward_tile
 from .jit import Bits, Floats, OutDoubles, OutFloats, Rows, Topology
-from .layout import copy_vectors, ends, tiles_for, workspace
+from .layout import copy_vectors, ends, tiles_for
 from .rng import STATE, draw_normals, item_seed, seed_lanes
 from .sampling import TargetLaw, draw_targets
 from .simd import LANES, Ptr, bit_vectors, fma, lane_numbers, scalars, splat, total, vectors, where
@@ -82,7 +82,9 @@ def _sf_gradient(
     stride = 2 * units if n <= 2 * m else 0
 
     seed_lanes(scratch, item_seed(batch.seed, step, part))
-    draw_targets(TargetLaw(batch.scale, batch.clip, batch.data, batch.sobol), scratch, other, outputs, y)
+    draw_targets(
+        TargetLaw(batch.scale, batch.clip, batch.data, batch.sobol), scratch, other, outputs, y
+    )
     draw_normals(scratch, own * inputs, x)
     fill(best, other, math.inf)
     fill(best + other, other, 0.0)
@@ -124,7 +126,7 @@ class PairBatch(NamedTuple):
 
     parts: int
     scratch: int
-    count: int
+    pairs: int
     size: int
     tiles: Floats
 
@@ -139,9 +141,9 @@ def _pair_gradient(
     power: int, weight: float, gradient: Ptr, scratch: Ptr,
 ) -> float:  # fmt: skip
     x = vectors(batch.tiles)
-    y = x + tiles_for(batch.count) * ends(net)[0]
-    start = step % ((batch.count + batch.size - 1) // batch.size) * batch.size
-    end = min(start + batch.size, batch.count)
+    y = x + tiles_for(batch.pairs) * ends(net)[0]
+    start = step % ((batch.pairs + batch.size - 1) // batch.size) * batch.size
+    end = min(start + batch.size, batch.pairs)
     head = start // LANES
     tiles, share = tiles_for(end) - head, 1 / (end - start)
     first = max(start, (head + tiles * part // batch.parts) * LANES)
@@ -183,7 +185,9 @@ def _choose_stretch(
     x, trace = vectors(batch.notes), scratch + (STATE + 1)
     y, z, result = x + inputs, trace + (units - outputs), scratch + STATE
     seed_lanes(scratch, item_seed(batch.seed, step, 0))
-    draw_targets(TargetLaw(batch.scale, batch.clip, batch.data, batch.sobol), scratch, 1, outputs, y)
+    draw_targets(
+        TargetLaw(batch.scale, batch.clip, batch.data, batch.sobol), scratch, 1, outputs, y
+    )
     for k in range(outputs):
         y[k] = splat(scalars(y + k)[0], 1)
     draw_normals(scratch, inputs, trace)
@@ -232,5 +236,7 @@ def _stretch_rate_factor(batch: StretchBatch, step: int) -> float:
 
 define(
     rate_factor,
-    lambda batch, step: _stretch_rate_factor if batch.instance_class is StretchBatch else rate_factor,
+    lambda batch, step: (
+        _stretch_rate_factor if batch.instance_class is StretchBatch else rate_factor
+    ),
 )

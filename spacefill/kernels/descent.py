@@ -9,7 +9,7 @@ from numba import prange
 from .backprop import add_parts
 from .batches import batch_gradient, rate_factor
 from .distances import fill
-from .jit import Doubles, OutDoubles, OutRows, Rows, Topology, kernel
+from .jit import Doubles, OutDoubles, OutRows, Rows, Topology, kernel, signed
 from .layout import copy_vectors, floats_for, workspace
 from .lipschitz import lipschitz_update, wanted_power
 from .simd import LANES, Ptr, doubles, scalars, vectors
@@ -78,7 +78,9 @@ def descend_steps(
             folded = rates[done]
         if threaded:
             for p in prange(parts):
-                losses[p] = _work(batch, net, slots, step, np.int64(p), power, folded, gradients, scratch)
+                losses[p] = _work(
+                    batch, net, slots, step, signed(p), power, folded, gradients, scratch
+                )
         else:
             for q in range(parts):
                 losses[q] = _work(batch, net, slots, step, q, power, folded, gradients, scratch)
@@ -86,9 +88,10 @@ def descend_steps(
         for q in range(parts):
             loss += losses[q]
         add_parts(workspace(gradients), parts, size)
+        rate = rates[done] * rate_factor(batch, step)
         outcome = _update(
             rule, vectors(slots), size, scalars(memory), workspace(gradients), loss,
-            rates[done] * rate_factor(batch, step), folded, scalars(history) + done * history.shape[1],
+            rate, folded, scalars(history) + done * history.shape[1],
         )  # fmt: skip
         if outcome == DIVERGED:
             break
@@ -103,7 +106,9 @@ def _work(
 ) -> float:  # fmt: skip
     size = slots.shape[1] // LANES
     gradient, own = workspace(gradients) + part * size, workspace(scratch) + part * batch.scratch
-    return _part_gradient(batch, net, vectors(slots), size, step, part, power, weight, gradient, own)
+    return _part_gradient(
+        batch, net, vectors(slots), size, step, part, power, weight, gradient, own
+    )
 
 
 @worker
@@ -141,5 +146,5 @@ def polish(
     count, size = population.shape[1], template.shape[1] // LANES
     for s in prange(len(population)):
         scratch = np.empty(floats_for((len(template) + 1) * size + 1 + batch.scratch), np.float32)
-        params = scalars(population) + np.int64(s) * count
+        params = scalars(population) + signed(s) * count
         _polish_one(batch, rule, net, first, rates, template, params, count, scratch)

@@ -9,7 +9,7 @@ import math
 import numpy as np
 from numba import prange
 
-from .jit import OutFloats, OutInts, Rows, kernel
+from .jit import OutFloats, OutInts, Rows, kernel, signed
 from .layout import floats_for, rows_to_tiles, tiles_for, workspace
 from .simd import (
     BLOCK,
@@ -138,7 +138,7 @@ def nearest(points: Rows, targets: Rows, squared: OutFloats, index: OutInts) -> 
         raise ValueError("nearest: squared and index must have an entry for each target")
     for tile in prange(tiles_for(len(targets))):
         scratch = np.empty(floats_for(points.shape[1] + 2), np.float32)
-        _nearest_tile(points, targets, np.int64(tile) * LANES, squared, index, scratch)
+        _nearest_tile(points, targets, signed(tile) * LANES, squared, index, scratch)
     if _any_not_finite(scalars(points), points.size):
         for i in range(len(squared)):
             squared[i] = math.nan
@@ -175,4 +175,4 @@ def nearest_other(rows: Rows, squared: OutFloats, index: OutInts) -> None:
         raise ValueError("nearest_other: squared and index must have an entry for each row")
     for tile in prange(tiles_for(len(rows))):
         scratch = np.empty(floats_for(rows.shape[1] + 2), np.float32)
-        _nearest_other_tile(rows, np.int64(tile) * LANES, squared, index, scratch)
+        _nearest_other_tile(rows, signed(tile) * LANES, squared, index, scratch)

@@ -11,7 +11,7 @@ from numba import prange
 
 from .distances import fill, poison, scan_tiles, squared_distance, to_power
 from .feedforward import forward_tile
-from .jit import Floats, Ints, OutDoubleRows, Topology, kernel
+from .jit import Floats, Ints, OutDoubleRows, Topology, kernel, signed
 from .layout import ends, first_lanes, floats_for, parameter_count, tiles_for, workspace
 from .rng import STATE, draw_normals, item_seed, seed_lanes
 from .sampling import TargetLaw, draw_targets, fits
@@ -94,7 +94,7 @@ def fresh_terms(
         raise ValueError("fresh_terms: terms must have a column for each size")
     for tile in prange(tiles_for(len(terms))):
         scratch = np.empty(floats_for(STATE + 1 + outputs + units), np.float32)
-        start, key = np.int64(tile) * LANES, item_seed(seed, stream, np.int64(tile))
+        start, key = signed(tile) * LANES, item_seed(seed, stream, signed(tile))
         rows = scalars(terms) + start * len(sizes)
         _fresh_tile(params, net, law, sizes, power, key, rows, len(terms) - start, scratch)
 
@@ -113,6 +113,6 @@ def shared_terms(
     size = STATE + units + tiles_for(targets) * (outputs + 1)
     for replicate in prange(len(terms)):
         scratch = np.empty(floats_for(size), np.float32)
-        key = item_seed(seed, stream, np.int64(replicate))
-        row = scalars(terms) + np.int64(replicate) * len(sizes)
+        key = item_seed(seed, stream, signed(replicate))
+        row = scalars(terms) + signed(replicate) * len(sizes)
         _shared_replicate(params, net, law, sizes, power, key, row, targets, scratch)

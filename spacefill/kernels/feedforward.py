@@ -5,9 +5,7 @@ from numba import prange
 
 from .activations import activate
 from .distances import poison
-from .layout import first_lanes
-from .simd import splat, total
-from .jit import Floats, OutRows, Rows, Topology, kernel
+from .jit import Floats, OutRows, Rows, Topology, kernel, signed
 from .layout import (
     ACTIVATION,
     FAN_IN,
@@ -15,13 +13,14 @@ from .layout import (
     UNITS,
     WEIGHTS,
     ends,
+    first_lanes,
     floats_for,
     parameter_count,
     rows_to_tiles,
     tile_to_rows,
     workspace,
 )
-from .simd import BLOCK, LANES, Ptr, fma, scalars, stack
+from .simd import BLOCK, LANES, Ptr, fma, scalars, splat, stack, total
 from .workers import inline, worker
 
 ROWS_PER_TASK = 4 * LANES
@@ -90,6 +89,6 @@ def forward(params: Floats, net: Topology, x: Rows, out: OutRows) -> bool:
     finite[0] = 1
     for task in prange((len(x) + ROWS_PER_TASK - 1) // ROWS_PER_TASK):
         scratch = np.empty(floats_for(units), np.float32)
-        if not _forward_rows(params, net, x, np.int64(task) * ROWS_PER_TASK, out, scratch):
+        if not _forward_rows(params, net, x, signed(task) * ROWS_PER_TASK, out, scratch):
             scalars(finite)[0] = 0
     return finite[0] == 1

@@ -8,7 +8,7 @@ from numba import prange
 from .distances import fill, poison, scan_tiles, squared_distance, to_power
 from .estimators import sum_of_powers
 from .feedforward import forward_tile
-from .jit import OutDoubles, Rows, Sets, Topology, kernel
+from .jit import OutDoubles, Rows, Sets, Topology, kernel, signed
 from .layout import (
     copy_vectors,
     ends,
@@ -55,7 +55,7 @@ def pair_losses(
     rows_to_tiles(scalars(y), len(y), outputs, workspace(tiled) + tiles * inputs)
     for s in prange(len(population)):
         scratch = np.empty(floats_for(units), np.float32)
-        params = scalars(population) + np.int64(s) * population.shape[1]
+        params = scalars(population) + signed(s) * population.shape[1]
         losses[s] = _pair_loss(params, net, tiled, len(x), power, scratch)
 
 
@@ -89,7 +89,7 @@ def _sf_loss(
 def sf_losses(
     population: Rows, net: Topology, x: Sets, y: Sets, power: int, losses: OutDoubles
 ) -> None:
-    """losses[s] = mean over sets k and targets j of min over i |network_s(x[k, i]) - y[k, j]|^power."""
+    """losses[s] = mean over k and j of min over i of |network_s(x[k, i]) - y[k, j]|^power."""
     inputs, outputs, units = ends(net)
     if population.shape[1] != parameter_count(net) or len(losses) != len(population):
         raise ValueError("sf_losses: population must have shape (len(losses), parameters)")
@@ -104,5 +104,5 @@ def sf_losses(
         rows_to_tiles(scalars(y) + k * m * outputs, m, outputs, tile)
     for s in prange(len(population)):
         scratch = np.empty(floats_for(units + tiles_for(m)), np.float32)
-        params = scalars(population) + np.int64(s) * population.shape[1]
+        params = scalars(population) + signed(s) * population.shape[1]
         losses[s] = _sf_loss(params, net, tiled, sets, n, m, power, scratch)

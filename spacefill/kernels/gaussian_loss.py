@@ -15,8 +15,20 @@ from .feedforward import forward_tile, multiply
 from .jit import Floats, Ints, Rows, Topology
 from .layout import copy_vectors, ends
 from .rng import STATE, draw_normals, item_seed, seed_lanes, unit_interval
-from .simd import LANES, Ptr, as_bits, as_floats, at_least, at_most, bit_vectors, fma, scalars
-from .simd import splat, sqrt, total
+from .simd import (
+    LANES,
+    Ptr,
+    as_bits,
+    as_floats,
+    at_least,
+    at_most,
+    bit_vectors,
+    fma,
+    scalars,
+    splat,
+    sqrt,
+    total,
+)
 from .workers import worker
 
 # Added to squared distances, so that repeated rows do not pull infinitely hard.
@@ -48,7 +60,9 @@ def gaussian_scratch(tiles: int, outputs: int, units: int) -> int:
 
 
 @worker
-def _sliced(batch: GaussianBatch, z: Ptr, width: int, feedback: Ptr, state: Ptr, spare: Ptr) -> float:
+def _sliced(
+    batch: GaussianBatch, z: Ptr, width: int, feedback: Ptr, state: Ptr, spare: Ptr
+) -> float:
     """Mean (sorted projection - quantile)^2, with a random direction in each lane."""
     count = batch.tiles * LANES
     keys, gaps, directions = spare, spare + count, spare + 2 * count
@@ -81,7 +95,9 @@ def _sliced(batch: GaussianBatch, z: Ptr, width: int, feedback: Ptr, state: Ptr,
             owner = min(scalars(bit_vectors(keys + place))[lane] & mask, count - 1)
             lane_of(gaps, LANES, owner)[lane * LANES] = scalars(slopes)[lane]
     for t in range(batch.tiles):
-        multiply(scalars(directions), LANES, 1, scalars(zero), 0, gaps + t * LANES, LANES, slopes, width)
+        multiply(
+            scalars(directions), LANES, 1, scalars(zero), 0, gaps + t * LANES, LANES, slopes, width
+        )
         for k in range(width):
             feedback[t * width + k] += slopes[k] * (2 / (count * LANES))
     return total(loss) / (count * LANES)

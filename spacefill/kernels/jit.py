@@ -42,6 +42,9 @@ OutDoubleRows = Annotated[np.ndarray, _array(types.float64, 2, written=True)]
 OutInts = Annotated[np.ndarray, _array(types.int64, 1, written=True)]
 OutLineage = Annotated[np.ndarray, _array(types.int64, 3, written=True)]
 
+# prange counts in unsigned integers, which numba turns into floats when they meet signed ones.
+signed: Callable[[Any], Any] = np.int64
+
 _SCALARS = {int: types.int64, float: types.float64, bool: types.boolean}
 # No fastmath: NaN must survive, and results must not depend on what LLVM chooses to fuse.
 _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True, "nogil": True}

@@ -10,7 +10,18 @@ from typing import NamedTuple
 import numpy as np
 from numba import prange
 
-from .jit import Doubles, Ints, Lineage, OutInts, OutLineage, OutRows, Rows, kernel, serial_kernel
+from .jit import (
+    Doubles,
+    Ints,
+    Lineage,
+    OutInts,
+    OutLineage,
+    OutRows,
+    Rows,
+    kernel,
+    serial_kernel,
+    signed,
+)
 from .layout import floats_for, workspace
 from .rng import STATE, below, item_seed, next_bits, seed_lanes, splitmix, unit_interval
 from .simd import LANES, Ptr, bit_vectors, fma, scalars, vectors
@@ -172,7 +183,7 @@ def breed(
     for child in prange(size):
         mates = np.empty(2 * most + 1, np.int64)
         scratch = np.empty(floats_for(STATE + 1) + most, np.float32)
-        c, primary = np.int64(child), primaries[child]
+        c, primary = signed(child), primaries[child]
         genes = scalars(children) + c * children.shape[1]
         key = item_seed(seed, stream, c)
         _make_child(population, fitness, lineage, primary, mating, key, genes, mates, scratch)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numba import prange
 
-from .jit import Doubles, Floats, OutRows, Topology, kernel
+from .jit import Floats, OutRows, Topology, kernel, signed
 from .layout import FAN_IN, FAN_OUT, WEIGHTS, first_lanes, floats_for, parameter_count, workspace
 from .rng import STATE, below, draw_normals, item_seed, next_bits, next_uniform, seed_lanes
 from .simd import LANES, Ptr, bit_vectors, fma, scalars, splat, total, vectors, where
@@ -96,5 +96,5 @@ def mutate(
         raise ValueError("mutate: population and scales must match the topology")
     for s in prange(len(population)):
         scratch = np.empty(floats_for(STATE + 4), np.float32)
-        genes, key = scalars(population) + np.int64(s) * count, item_seed(seed, stream, np.int64(s))
+        genes, key = scalars(population) + signed(s) * count, item_seed(seed, stream, signed(s))
         _mutate_one(genes, net, scalars(scales), mutation, size, key, scratch)

@@ -8,7 +8,7 @@ import numpy as np
 from numba import prange
 
 from .elementary import normal_from_bits
-from .jit import OutFloats, kernel
+from .jit import OutFloats, kernel, signed
 from .layout import floats_for, tile_to_rows, workspace
 from .simd import LANES, Ptr, Vec, bit_vectors, scalars, signed_to_floats, vectors, words
 from .workers import inline, worker
@@ -95,8 +95,8 @@ def _fill_block(out: Ptr, count: int, normal: bool, seed: int, scratch: np.ndarr
 def fill_normal(seed: int, stream: int, out: OutFloats) -> None:
     """Fill `out` with standard normal draws. A longer `out` starts with the same ones."""
     for block in prange((len(out) + FILL_BLOCK - 1) // FILL_BLOCK):
-        start = np.int64(block) * FILL_BLOCK
-        count, key = min(FILL_BLOCK, len(out) - start), item_seed(seed, stream, np.int64(block))
+        start = signed(block) * FILL_BLOCK
+        count, key = min(FILL_BLOCK, len(out) - start), item_seed(seed, stream, signed(block))
         scratch = np.empty(floats_for(STATE + 1), np.float32)
         _fill_block(scalars(out) + start, count, True, key, scratch)
 
@@ -105,7 +105,7 @@ def fill_normal(seed: int, stream: int, out: OutFloats) -> None:
 def fill_uniform(seed: int, stream: int, out: OutFloats) -> None:
     """Fill `out` with uniform draws from [0, 1). A longer `out` starts with the same ones."""
     for block in prange((len(out) + FILL_BLOCK - 1) // FILL_BLOCK):
-        start = np.int64(block) * FILL_BLOCK
-        count, key = min(FILL_BLOCK, len(out) - start), item_seed(seed, stream, np.int64(block))
+        start = signed(block) * FILL_BLOCK
+        count, key = min(FILL_BLOCK, len(out) - start), item_seed(seed, stream, signed(block))
         scratch = np.empty(floats_for(STATE + 1), np.float32)
         _fill_block(scalars(out) + start, count, False, key, scratch)

@@ -10,7 +10,7 @@ from numba import prange
 
 from ..problem import Problem
 from .elementary import clamp, normal_from_bits
-from .jit import Bits, OutSets, Rows, kernel, read_only
+from .jit import Bits, OutSets, Rows, kernel, read_only, signed
 from .layout import floats_for, tile_to_rows, tiles_for, workspace
 from .rng import STATE, below, draw_normals, item_seed, next_bits, seed_lanes
 from .simd import LANES, Ptr, bit_vectors, scalars
@@ -114,5 +114,5 @@ def draw_sets(law: TargetLaw, seed: int, stream: int, inputs: OutSets, targets: 
     size = STATE + tiles_for(targets.shape[1]) * targets.shape[2] + inputs.shape[2]
     for index in prange(len(inputs)):
         scratch = np.empty(floats_for(size), np.float32)
-        key = item_seed(seed, stream, np.int64(index))
-        _draw_set(law, key, np.int64(index), inputs, targets, scratch)
+        key = item_seed(seed, stream, signed(index))
+        _draw_set(law, key, signed(index), inputs, targets, scratch)

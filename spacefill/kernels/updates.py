@@ -86,7 +86,9 @@ def first_order_update(
                 direction = first[i] / (sqrt(second[i]) + epsilon)
             else:
                 direction = g * sqrt((first[i] + epsilon) / (second[i] + epsilon))
-                first[i] = _flushed(fma(first[i], smoothing, direction * direction * (1 - smoothing)))
+                first[i] = _flushed(
+                    fma(first[i], smoothing, direction * direction * (1 - smoothing))
+                )
         old = previous[i] = params[i]
         new = params[i] = guard_sign(rule, old, fma(direction * scales[i], -rate, old * keep[i]))
         flips += fma(new, 0.0, flipped(old, new))

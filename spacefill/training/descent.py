@@ -13,7 +13,7 @@ from ..settings import GDSettings
 from ..terms import set_work
 from .batches import pair_batch, sf_batch, stretch_batch
 from .gradient import Stepper
-from .optimizers import cosine, fresh_state, layer_scales, usual_sf_rate
+from .optimizers import RATES, cosine, fresh_state, layer_scales, usual_sf_rate
 from .setup import USUAL_SPREAD, proxy_pairs, starting_network, targets_per_set, validation_sf
 from .trainer import Advance, Arrays, Job, Trainer, joined
 
@@ -23,7 +23,6 @@ WORK, FEWEST_STEPS, MOST_STEPS = 2.5e10, 2000, 64_000
 STEPS_PER_START, MOST_STARTS = 8000, 8
 # The winning start goes on at this share of the rate, so that it stays in its basin.
 WINNER_RATE = 0.5
-RATES = {"sgd": 0.1, "adam": 0.01, "adadelta": 1.0, "lipschitz": 1.0}
 
 
 class Descent(Trainer):

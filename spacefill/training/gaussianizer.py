@@ -20,15 +20,16 @@ from ..settings import GaussianizeSettings
 from ..terms import set_work
 from ..whitening import check_columns, column_label, fit_whitening, fold_whitening
 from .gradient import Stepper
-from .optimizers import cosine, fresh_state, layer_scales
+from .optimizers import RATES, cosine, fresh_state, layer_scales
 from .trainer import Advance, Arrays, Job, Trainer, joined
 
 FEWEST_ROWS, FEWEST_SET_ASIDE = 50, 10
 VALIDATIONS = 25
 # Validation scores are noisy, so a later step wins unless it is this much worse than the best.
-TOLERANCE = 1.1
-RATES = {"sgd": 0.1, "adam": 0.01, "adadelta": 1.0, "lipschitz": 1.0}
-TUNE = dict(gain=1.5, bias=1.0, ident=0)
+TOLERANCE = 1.25
+# Small tables get fewer steps, because more would only fit their noise.
+STEPS_PER_ROW, FEWEST_STEPS, MOST_STEPS = 5, 1000, 4000
+FIRST_LAYER_GAIN = 1.5
 
 
 def gaussianize_job(
@@ -55,7 +56,9 @@ def gaussianize_job(
     shape = Network(widths, None, settings.activation or "tanh", "identity", columns=names)
     needed = max(FEWEST_ROWS, 3 * widths[-1])
     if count < needed:
-        raise ValueError(f"too few rows: got {count}, and {widths[-1]} outputs need at least {needed}")
+        raise ValueError(
+            f"too few rows: got {count}, and {widths[-1]} outputs need at least {needed}"
+        )
     check_columns(rows, names)
     shares = settings.holdout, settings.validation
     sizes = [min(max(round(share * count), FEWEST_SET_ASIDE), MOST_ROWS) for share in shares]
@@ -101,18 +104,18 @@ class Gaussianizer(Trainer):
         s: GaussianizeSettings = job.settings
         net = job.network
         rows = checks.finite_rows("the training rows", job.arrays["training"], net.inputs)
-        tiles = max(min(s.batch or 512, len(rows)) // LANES, 2)
+        tiles = max(min(s.batch, len(rows)) // LANES, 2)
         count = tiles * LANES
-        noise = 0.0 if s.noise is None else s.noise
         batch = GaussianBatch(
             s.parts, gaussian_scratch(tiles, net.outputs, sum(net.layers)), job.key("draws"), tiles,
-            s.loss == "moments", s.neighbour_weight, noise,
+            s.loss == "moments", s.neighbour_weight, s.noise,
             read_only(rows), read_only(normal_quantiles(count)), sorting_network(count),
         )  # fmt: skip
         self.stepper = Stepper(net, batch, s, 2, False, 3 * s.parts * set_work(net, count, count))
         self.evaluations_per_step = self.stepper.gradients_per_update
-        self.steps = s.steps or 4000
-        self.rate = RATES[s.optimizer] if s.rate is None else s.rate
+        self.steps = s.steps or min(max(STEPS_PER_ROW * len(rows), FEWEST_STEPS), MOST_STEPS)
+        usual_rate = RATES[s.optimizer] * min(50 / max(net.layers), 1.0)
+        self.rate = usual_rate if s.rate is None else s.rate
         self.interval = -(-self.steps // VALIDATIONS)
 
     def start(self) -> Arrays:
@@ -120,8 +123,8 @@ class Gaussianizer(Trainer):
         for layer, (weights, biases) in enumerate(net.split(net.params)):
             weights[:] = rng.standard_normal(weights.shape) / math.sqrt(weights.shape[1])
             if layer == 0:
-                weights *= TUNE["gain"]
-                biases[:] = rng.standard_normal(len(biases)) * TUNE["bias"]
+                weights *= FIRST_LAYER_GAIN
+                biases[:] = rng.standard_normal(len(biases))
         s = self.job.settings
         how = "equal" if s.layer_rates == "auto" else s.layer_rates
         state = fresh_state(net, layer_scales(net, how), s)

@@ -24,7 +24,7 @@ HISTORY = ("loss", "median_loss", "mutation_size")
 
 
 def _usual_gap(problem: Problem, outputs: int) -> float:
-    """Distances concentrate as dimensions are added, and differences between specimens with them."""
+    """Distances concentrate as dimensions are added, so specimens differ less."""
     dimensions = float(outputs)
     if problem.data is not None:
         rows = problem.data[:: -(-len(problem.data) // 2000)].astype(np.float64)
@@ -37,7 +37,9 @@ def _usual_gap(problem: Problem, outputs: int) -> float:
 def _gene_scales(start: Network, problem: Problem) -> np.ndarray:
     """Noise for each gene, in proportion to the size of its layer's weights."""
     gains = [2.0] * (len(start.layers) - 2) + [0.8 * problem.centre_and_spread()[1]]
-    sizes = [10 * gain / math.sqrt(fan_in) for gain, fan_in in zip(gains, start.layers, strict=False)]
+    sizes = [
+        10 * gain / math.sqrt(fan_in) for gain, fan_in in zip(gains, start.layers, strict=False)
+    ]
     if len(sizes) > 1:
         sizes[0] = 0.7 * max(steepness(start), 1.0)
     return by_layer(start, sizes, sizes if start.bias else [0.0] * len(sizes))
@@ -54,7 +56,9 @@ class Evolution(Trainer):
         self.settings, self.problem, net = s, as_problem(job.problem), job.network
         self.steps, self.evaluations_per_step = s.generations, s.pop * (1 + s.polish)
         per_specimen = 16 * len(net.params) + 32 * s.tree_depth + 64
-        checks.fits_in_memory(f"a population of {s.islands * s.pop:,}", s.islands * s.pop * per_specimen)
+        checks.fits_in_memory(
+            f"a population of {s.islands * s.pop:,}", s.islands * s.pop * per_specimen
+        )
         checks.fits_in_memory(f"the history of {s.generations:,} generations", 64 * s.generations)
         self.objective = Objective(job)
         self.first = starting_network(job)
@@ -64,11 +68,19 @@ class Evolution(Trainer):
             self.scales = _gene_scales(self.first, self.problem)
         self.gap = _usual_gap(self.problem, net.outputs) if s.loss_gap is None else s.loss_gap
         self.mutation = kernels.Mutation(
-            s.mutation == "dense", s.mutation_rate, s.mutation_shrink, s.mutation_jitter, s.mutation_noise
-        )  # fmt: skip
+            s.mutation == "dense",
+            s.mutation_rate,
+            s.mutation_shrink,
+            s.mutation_jitter,
+            s.mutation_noise,
+        )
         self.mating = kernels.Mating(
-            s.consanguinity + 1, s.parents - 1, s.crossover == "dense", s.crossover_decay, s.crossover_reach
-        )  # fmt: skip
+            s.consanguinity + 1,
+            s.parents - 1,
+            s.crossover == "dense",
+            s.crossover_decay,
+            s.crossover_reach,
+        )
         self.polisher = Polisher(job, self.first) if s.polish else None
         self.keys = {name: job.key(name) for name in ("select", "breed", "mutate", "validation")}
         self.elite_size = min(s.pop, max(s.migrants, 8))
@@ -97,7 +109,9 @@ class Evolution(Trainer):
             losses = self.objective.losses(state["population"], generation)
             following, row = self.next_generation(state, losses, generation)
             if not math.isfinite(row[0]):
-                failure = "every specimen overflowed; lower mutation_noise, or use a bounded activation"
+                failure = (
+                    "every specimen overflowed; lower mutation_noise, or use a bounded activation"
+                )
                 break
             state = self._crowned(following) if generation % CHAMPION_INTERVAL == 0 else following
             rows.append(row)
@@ -115,7 +129,9 @@ class Evolution(Trainer):
         kernels.rank(order, s.rank_height, s.rank_stretch, s.rank_exponent, fitness)
         survival, roulette = pressures or (s.survival_pressure, s.roulette_pressure)
         kernels.select(fitness, survival, roulette, self.keys["select"], generation, first_child)
-        mating = self.mating if generation >= s.clone_generations else self.mating._replace(most_mates=0)
+        mating = (
+            self.mating if generation >= s.clone_generations else self.mating._replace(most_mates=0)
+        )
         children, child_lineage = np.empty_like(population), np.empty_like(lineage)
         kernels.breed(
             population, fitness, lineage, first_child, mating, self.keys["breed"], generation,

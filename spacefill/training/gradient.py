@@ -51,7 +51,9 @@ class Stepper:
         failure = None
         if done < len(rates):
             cure = "rescale the data" if self.is_lipschitz else "lower the rate, or use lipschitz"
-            failure = f"diverged at step {(first + done) // per_step + 1}: the loss overflowed; {cure}"
+            failure = (
+                f"diverged at step {(first + done) // per_step + 1}: the loss overflowed; {cure}"
+            )
         return Advance({**state, "slots": slots, "memory": memory}, history, failure)
 
     def network(self, state: Arrays) -> Network:

@@ -145,8 +145,14 @@ class Run:
         at, trainer = self.position, self.trainer
         sf = at.watch[-1][2] if at.watch else None
         progress = Progress(
-            at.step, trainer.steps, trainer.unit, loss, sf, at.seconds, lambda: trainer.current(at.state)
-        )  # fmt: skip
+            at.step,
+            trainer.steps,
+            trainer.unit,
+            loss,
+            sf,
+            at.seconds,
+            lambda: trainer.current(at.state),
+        )
         answer = callback(progress)
         return isinstance(answer, bool | np.bool_) and bool(answer)
 
@@ -173,7 +179,7 @@ class Run:
     def _finish(self, failure: str | None, stopped: bool) -> Result:
         trainer, job = self.trainer, self.trainer.job
         result = self._unfinished(trainer.best(self.position.state))
-        sf = job.problem and estimate_sf(result.network, job.problem, rng=job.key("final"))
+        sf = estimate_sf(result.network, job.problem, rng=job.key("final")) if job.problem else None
         fault, report = trainer.review(result.network, result.history)
         if sf and not math.isfinite(sf.value):
             fault = "the network's outputs overflow; use smaller weights or a lower rate"

@@ -98,7 +98,10 @@ def _pairs_job(
     if not isinstance(pairs, tuple | list) or len(pairs) != 2:
         raise ValueError("pairs must be two arrays, (x, y)")
     widths = checks.widths(getattr(layers, "layers", layers))
-    x, y = checks.finite_rows("x", pairs[0], widths[0]), checks.finite_rows("y", pairs[1], widths[-1])
+    x, y = (
+        checks.finite_rows("x", pairs[0], widths[0]),
+        checks.finite_rows("y", pairs[1], widths[-1]),
+    )
     if len(x) != len(y):
         raise ValueError(f"x and y must be equally long, got {len(x)} and {len(y)} rows")
     settings = GDSettings.resolve(preset, {**given, "objective": "proxy", "n_pairs": len(x)})

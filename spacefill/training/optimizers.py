@@ -19,6 +19,8 @@ CONSTANTS = {
     "adadelta": (0.0, 0.9, 1e-6),
     "lipschitz": (1.0, 0.0, 0.0),
 }
+# Default rates. That of lipschitz multiplies the rate that it finds.
+RATES = {"sgd": 0.1, "adam": 0.01, "adadelta": 1.0, "lipschitz": 1.0}
 # On changing draws, momentum that grows without limit would pile up noise.
 NOISY_LIPSCHITZ_MOMENTUM = 0.9
 

@@ -20,7 +20,9 @@ class Polisher:
         self._topology, self._steps = start.topology, s.polish
         if s.objective == "sf":
             targets = s.targets or targets_per_set(problem.n)
-            self._batch: tuple[object, ...] = sf_batch(start, problem, 1, targets, job.key("polish"))
+            self._batch: tuple[object, ...] = sf_batch(
+                start, problem, 1, targets, job.key("polish")
+            )
             work = set_work(start, problem.n, targets)
         else:
             x, y = proxy_pairs(job, problem)

@@ -85,3 +85,10 @@ def result_from(saved: storage.Saved, path: PathLike) -> Result:
 def load_result(path: PathLike) -> Result:
     """The run in a saved file, finished or not."""
     return result_from(storage.read(path), path)
+
+
+def load_with_problem(path: PathLike) -> tuple[Network, Problem | None]:
+    """The network in a saved file, and the problem that it was trained on, if any."""
+    saved = storage.read(path)
+    with storage.blaming(path):
+        return saved.network, saved_problem(saved)

@@ -61,7 +61,10 @@ def new_job(
         )
     problem.check_outputs(network.outputs)
     settings = dataclasses.replace(
-        settings, activation=network.activation, output_activation=network.output_activation, init=init
+        settings,
+        activation=network.activation,
+        output_activation=network.output_activation,
+        init=init,
     )
     return Job(network, problem, settings, seed_from(rng))
 
@@ -70,7 +73,9 @@ def _given_network(start: Network, given: dict[str, Any]) -> Network:
     own = {"activation": start.activation, "output_activation": start.output_activation}
     for field in dataclasses.fields(NetworkSettings):
         if given.get(field.name) not in (None, own.get(field.name)):
-            raise ValueError(f"{field.name} applies to layer widths, not to a Network to start from")
+            raise ValueError(
+                f"{field.name} applies to layer widths, not to a Network to start from"
+            )
     if start.input_offset is not None:
         raise ValueError("this network takes raw data rows; only gaussianize can train it")
     return start.copy()
@@ -81,7 +86,9 @@ def starting_network(job: Job, index: int = 0, problem: Problem | None = None) -
     if job.settings.init is None:
         return job.network
     rng = np.random.default_rng([job.key("start"), index])
-    return initialize(job.network, job.settings.init, job.settings.bias, problem or job.problem, rng)
+    return initialize(
+        job.network, job.settings.init, job.settings.bias, problem or job.problem, rng
+    )
 
 
 def targets_per_set(n: int) -> int:

@@ -1,0 +1,141 @@
+"""Options that several commands share, and the objects that they stand for."""
+
+import dataclasses
+import math
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+import spacefill
+from spacefill.settings import Settings, kind_of
+
+Decorator = Callable[[Any], Any]
+Options = dict[str, Any]
+FILE = click.Path(path_type=Path)
+EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+
+
+def several(*decorators: Decorator) -> Decorator:
+    def decorate(command: Any) -> Any:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return decorate
+
+
+def taken(options: Options, *names: str) -> Options:
+    """Remove `names` from a command's options, and return those that were given."""
+    values = {name: options.pop(name, None) for name in names}
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def parse_layers(text: str) -> tuple[int, ...]:
+    try:
+        return tuple(int(width) for width in text.split(","))
+    except ValueError:
+        raise ValueError(f"expected widths such as 1,10,2, got {text!r}") from None
+
+
+def parse_n(text: str) -> float:
+    if text.strip().lower() in ("inf", "infinity"):
+        return math.inf
+    if not text.strip().lstrip("-").isdecimal():
+        raise ValueError(f"expected a whole number or inf, got {text!r}")
+    return int(text)
+
+
+def parse_clip(text: str) -> float:
+    return math.inf if text.strip().lower() == "none" else float(text)
+
+
+def _use_threads(context: click.Context, option: click.Parameter, count: int | None) -> None:
+    if count is not None:
+        spacefill.set_threads(count)
+
+
+def settings_options(
+    settings: type[Settings], first: tuple[str, ...] = (), without: tuple[str, ...] = ()
+) -> Decorator:
+    """An option for each field of a settings class. Those named in `first` lead the help."""
+    fields = {
+        field.name: field for field in dataclasses.fields(settings) if field.name not in without
+    }
+    options = []
+    for field in (fields[name] for name in dict.fromkeys([*first, *fields])):
+        flag, kind, choices = (
+            field.name.replace("_", "-"),
+            kind_of(field),
+            field.metadata["options"],
+        )
+        default = "" if field.default is None else f" [default: {field.default}]"
+        names = f"--{flag}/--no-{flag}" if kind is bool else f"--{flag}"
+        described = field.metadata["help"] + default
+        options.append(
+            click.option(
+                names, type=click.Choice(choices) if choices else kind, default=None, help=described
+            )
+        )
+    return several(*options)
+
+
+seed = click.option("--seed", type=int, help="Repeats a run. By default a new one is drawn.")
+threads = click.option(
+    "--threads", type=int, callback=_use_threads, expose_value=False,
+    help="Threads to use. [default: all cores]",
+)  # fmt: skip
+as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+force = click.option("--force", is_flag=True, help="Replace files that exist.")
+executor = several(
+    click.option("--scheduler", metavar="ADDRESS", help="Run on this dask.distributed cluster."),
+    click.option("--workers", type=click.IntRange(1), help="Run on this many local processes."),
+)
+problem = several(
+    click.option(
+        "--n", type=parse_n, metavar="N", help="Outputs that a target picks from. [default: 100]"
+    ),
+    click.option("--power", type=int, help="Power of the distance, 1 or 2. [default: 1]"),
+    click.option("--scale", type=float, help="Deviation of the targets. [default: 0.3]"),
+    click.option(
+        "--clip",
+        type=parse_clip,
+        metavar="X|none",
+        help="Limit on a target's coordinates. [default: 1]",
+    ),
+)
+table = several(
+    click.option("--columns", metavar="A,B", help="Columns to read, by name or by number from 1."),
+    click.option("--separator", help="The table's separator: a character, tab or space."),
+    click.option("--decimal", type=click.Choice([".", ","]), help="Its decimal mark."),
+    click.option("--header/--no-header", default=None, help="Whether its first row holds names."),
+    click.option("--skip", type=click.IntRange(0), help="Lines to skip above it."),
+    click.option("--encoding", help="Its text encoding. [default: UTF-8]"),
+)
+data = several(
+    click.option("--data", type=EXISTING_FILE, help="Draw targets from this table's rows."), table
+)
+
+
+def read_table(path: Path | None, options: Options, **more: Any) -> Any:
+    """Take the table options, and read `path` with them if there is one."""
+    given = taken(options, "columns", "separator", "decimal", "header", "skip", "encoding")
+    if path is None:
+        for name in given:
+            raise ValueError(f"--{name} describes a table, and none was given")
+        return None
+    if "columns" in given:
+        given["columns"] = [name.strip() for name in given["columns"].split(",")]
+    return spacefill.read_table(path, **given, **more)
+
+
+def read_problem(options: Options, base: Any = None) -> Any:
+    """Take the problem and data options. What was not given comes from `base`."""
+    given = taken(options, "n", "power", "scale", "clip")
+    if (path := options.pop("data", None)) is not None:
+        given["data"] = read_table(path, options).rows
+    result = dataclasses.replace(base or spacefill.Problem(), **given)
+    if result.data is not None and given.keys() & {"scale", "clip"}:
+        raise ValueError("--scale and --clip describe Gaussian targets, and do not apply to data")
+    return result

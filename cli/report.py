@@ -1,0 +1,81 @@
+"""Results on stdout, as aligned lines or as one JSON object."""
+
+import json
+import math
+from typing import Any
+
+import click
+
+import spacefill
+
+Facts = dict[str, Any]
+
+
+def _plain(value: Any) -> Any:
+    """JSON has no NaN or infinity."""
+    if isinstance(value, dict):
+        return {name: _plain(item) for name, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def show(facts: Facts, lines: dict[str, str], as_json: bool) -> None:
+    if as_json:
+        click.echo(json.dumps(_plain(facts), default=str))
+        return
+    for label, text in lines.items():
+        click.echo(f"{label:<12}{text}" if label else text)
+
+
+def describe_network(net: Any) -> tuple[Facts, dict[str, str]]:
+    facts = {name: getattr(net, name) for name in ("layers", "activation", "output_activation")}
+    last = "" if net.activation == net.output_activation else f", {net.output_activation} output"
+    return facts, {"network": f"{','.join(map(str, net.layers))}, {net.activation}{last}"}
+
+
+def describe_sf(estimate: Any, problem: Any, outputs: int) -> tuple[Facts, dict[str, str]]:
+    """SF beside the best and the collapsed values."""
+    has_bound = problem.data is None and problem.n != math.inf
+    bound = spacefill.lower_bound(outputs, problem) if has_bound else None
+    collapsed = spacefill.collapsed_sf(outputs, problem)
+    above = estimate.value / bound - 1 if bound else None
+    settings = problem.settings()
+    facts = {
+        "sf": estimate.value, "stderr": estimate.stderr, "bound": bound, "above_bound": above,
+        "collapsed": collapsed, "upper_estimate": estimate.upper, "n_targets": estimate.n_targets,
+        **(settings if problem.data is None else {name: settings[name] for name in ("n", "power")}),
+    }  # fmt: skip
+    lines = {"SF": f"{estimate}  (n = {problem.n}, power {problem.power}, on fresh draws)"}
+    if bound is not None:
+        gap = (
+            ""
+            if above is None
+            else f"  (SF is {abs(above):.1%} {'below' if above < 0 else 'above'} it)"
+        )
+        lines["bound"] = f"{bound:.5g}{gap}"
+    lines["collapsed"] = f"{collapsed:.5g}  (a network with a constant output)"
+    return facts, lines
+
+
+def show_result(result: Any, as_json: bool, plot: Any = None) -> None:
+    facts, lines = describe_network(result.network)
+    if result.sf is not None:
+        more_facts, more_lines = describe_sf(result.sf, result.problem, result.network.outputs)
+        facts, lines = facts | more_facts, lines | more_lines
+    elif len(losses := result.history.get("loss", ())):
+        facts["loss"] = float(losses[-1])
+        lines["loss"] = f"{losses[-1]:.5g}  (on the training rows)"
+    if (report := result.report) is not None:
+        scores = {name: getattr(report, name) for name in ("mean", "covariance", "sw", "nn")}
+        facts |= {name: score.value for name, score in scores.items()}
+        facts["true_gaussian"] = {name: score.gaussian for name, score in scores.items()}
+        facts |= {"gaussian": report.gaussian, "held_out_rows": report.rows, "notes": report.notes}
+        lines[""] = str(report)
+    names = "seed", "seconds", "nit", "nfev", "success", "message"
+    facts |= {name: getattr(result, name) for name in names} | {"out": result.path}
+    lines["run"] = f"{result.message}; {result.seconds:.1f} s, seed {result.seed}"
+    lines["saved"] = str(result.path)
+    if plot is not None:
+        facts["plot"] = lines["plot"] = str(plot)
+    show(facts, lines, as_json)
