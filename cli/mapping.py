@@ -1,5 +1,6 @@
 """The commands that write a network's outputs: apply and sample."""
 
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -37,7 +38,7 @@ def _write(rows: Any, out: Path | None, force: bool, as_json: bool, **facts: Any
 
     names = [f"z{column + 1}" for column in range(rows.shape[1])]
     if out is None:
-        write_table(click.get_binary_stream("stdout"), rows, names, ".csv")
+        write_table(sys.stdout.buffer, rows, names, ".csv")
         return
     with files.atomic_write(out, force) as file:
         write_table(file, rows, names, out.suffix.lower())

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from typing import Any
+
 import numpy as np
 
 from .network import Network
@@ -13,7 +15,7 @@ LARGEST_FOLDED_OFFSET = 2000
 SMALLEST_SPREAD, LARGEST_SPREAD = 1e-30, 1e30
 
 
-def column_label(names: Sequence[str] | None, index: int | np.integer) -> str:
+def column_label(names: Sequence[str] | None, index: Any) -> str:
     return f"column {names[index]!r}" if names else f"column {index + 1}"
 
 

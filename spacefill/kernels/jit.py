@@ -12,11 +12,12 @@ from typing import Annotated, Any, TypeVar, cast
 
 import numpy as np
 from numba import types
+from numba.core.compiler_lock import global_compiler_lock
 from numba.core.cpu_options import ParallelOptions
 from numba.core.registry import CPUDispatcher
 
 from .cache import KernelCache
-from .threads import POOL
+from .threads import POOL, UNGUARDED
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -74,7 +75,7 @@ class Kernel(CPUDispatcher):
         options = {"nopython": True, "parallel": loops, **_OPTIONS}
         super().__init__(function, locals={}, targetoptions=options)
         self._cache = KernelCache(function)
-        self._parallel = parallel
+        self._parallel, self._can_compile = parallel, False
         parameters = inspect.signature(function).parameters.values()
         self._declared = {p.name: _numba_type(p.annotation) for p in parameters}
 
@@ -86,19 +87,23 @@ class Kernel(CPUDispatcher):
             signature.append(declared or actual)
         return tuple(signature)
 
-    def _compile_for_args(self, *args: Any) -> Any:
-        signature = self._declared_signature([self.typeof_pyval(arg) for arg in args])
-        return self.compile(signature)
-
     def get_call_template(self, args: Any, kwargs: Any) -> Any:
         """Typing for a call from other compiled code."""
         _, args = self._compiler.fold_argument_types(args, kwargs)
-        return super().get_call_template(self._declared_signature(args), {})
+        self._compile_for(args)
+        return super().get_call_template(args, {})
 
-    def compile(self, signature: Any) -> Any:
+    def _compile_for(self, given: Any) -> None:
+        signature = self._declared_signature(given)
         if self._parallel:
             POOL.prepare()
-        return super().compile(signature)
+        # While it may not compile, numba's fast dispatch converts arguments to a signature.
+        with global_compiler_lock:
+            self._can_compile = True
+            try:
+                self.compile(signature)
+            finally:
+                self._can_compile = False
 
     @functools.cached_property
     def _serial_twin(self) -> "Kernel":
@@ -109,12 +114,16 @@ class Kernel(CPUDispatcher):
         return Kernel(twin, parallel=False)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if not self._parallel:
-            return super().__call__(*args, **kwargs)
-        if POOL.lost_in_fork:  # GNU OpenMP would kill this process.
+        if self._parallel and POOL.lost_in_fork:  # GNU OpenMP would kill this process.
             return self._serial_twin(*args, **kwargs)
-        with POOL.prepare():
-            return super().__call__(*args, **kwargs)
+        with POOL.prepare() if self._parallel else UNGUARDED:
+            try:
+                return CPUDispatcher.__call__(self, *args, **kwargs)
+            except TypeError:  # Nothing is compiled for these arguments yet.
+                pass
+            values = inspect.signature(self.py_func).bind(*args, **kwargs).args
+            self._compile_for([self.typeof_pyval(value) for value in values])
+            return CPUDispatcher.__call__(self, *values)
 
 
 def kernel(function: F) -> F:

@@ -9,6 +9,8 @@ import numba
 from .. import checks
 from ..machine import usable_cores
 
+UNGUARDED = contextlib.nullcontext()
+
 
 class Pool:
     """Process-wide facts about numba's threads."""
@@ -24,7 +26,7 @@ class Pool:
             self._start()
             # numba's workqueue layer aborts the process if two threads launch at once.
             exclusive = numba.threading_layer() == "workqueue"
-            self._caller.guard = self._lock if exclusive else contextlib.nullcontext()
+            self._caller.guard = self._lock if exclusive else UNGUARDED
         return self._caller.guard
 
     def _start(self) -> None:

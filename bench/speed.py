@@ -1,0 +1,193 @@
+"""Each operation against its peers. Every contestant's answer is checked before it is timed."""
+
+import numpy as np
+import peers_eager as eager
+import peers_jax as jax
+from timing import agree, by_library, duration, race, shape, table
+
+import spacefill as sf
+from spacefill import kernels
+
+PROBLEM = sf.Problem(power=2)
+MAIN = [(1, 10, 2), (5, 10, 25), (8, 64, 64, 64)]
+# Shapes that nothing was tuned to.
+OTHERS = [
+    ((1, 1, 1), "tanh"),
+    ((3, 7, 3), "sine"),
+    ((7, 17, 17, 7), "relu"),
+    ((3, 33, 33, 17), "tanh"),
+    ((2, *[16] * 20, 3), "sine"),
+    ((17, 129, 129, 33), "relu"),
+    ((33, 512, 512, 7), "tanh"),
+]
+SHAPES = [(layers, "tanh") for layers in MAIN] + OTHERS
+HEADER = ["network", "case", "spacefill", "one thread", "fastest peer", "its time", "ratio"]
+
+
+def network(layers, activation="tanh", seed=0):
+    return sf.Network.random(layers, activation, bias="random", rng=seed)
+
+
+def normal(*size):
+    return np.random.default_rng(size).standard_normal(size, np.float32)
+
+
+def on_one_thread(function):
+    def run():
+        threads = sf.get_threads()
+        sf.set_threads(1)
+        function()
+        sf.set_threads(threads)
+
+    return run
+
+
+def row(net, case, ours, peers, per=1):
+    times = by_library(race({"ours": ours, "one": on_one_thread(ours), **peers}))
+    all_threads, one = times.pop("ours"), times.pop("one")
+    peer = min(times, key=times.get)
+    name = net if isinstance(net, str) else f"{shape(net.layers)} {net.activation}"
+    timed = [duration(all_threads / per), duration(one / per), peer, duration(times[peer] / per)]
+    return [name, case, *timed, f"{times[peer] / all_threads:.1f}x"]
+
+
+def checked(peers, expected, tolerance):
+    for name, peer in peers.items():
+        agree(name, peer(), expected, tolerance)
+    return peers
+
+
+def budget(net, work, least, most):
+    """A power of two of samples that costs about `work` multiply-adds."""
+    return int(np.clip(2 ** int(np.log2(work / len(net.params))), least, most))
+
+
+def fresh_row(net, n):
+    count, problem = min(max(budget(net, 4e9, 1, 2**18) // n, 64), 2048) // 16 * 16, sf.Problem(n, 2)
+
+    def ours():
+        return sf.estimate_sf(net, problem, "fresh", count, rng=0)
+
+    estimate = ours()
+    peers = checked(jax.fresh(net, n, count) | eager.fresh(net, n, count), estimate.value, 9 * estimate.stderr)
+    return row(net, f"n = {n:,}, {count:,} targets", ours, peers)
+
+
+def fresh():
+    """`estimate_sf(method="fresh")`, through the API."""
+    cases = [(network(*case), 100) for case in SHAPES]
+    cases += [(network((3, 17, 7)), n) for n in (1, 10, 10_000)]
+    return table(HEADER, (fresh_row(*case) for case in cases))
+
+
+def shared_row(net, n):
+    sets, problem = 256, sf.Problem(n, 2)
+
+    def ours():
+        return sf.estimate_sf(net, problem, "shared", sets * 64, rng=0)
+
+    plain = sf.estimate_sf(net, problem, "fresh", sets, rng=0)
+    peers = jax.shared(net, n, sets, 64) | eager.shared(net, n, sets, 64)
+    return row(net, f"n = {n:,}", ours, checked(peers, ours().value, 6 * plain.stderr))
+
+
+def shared():
+    """`estimate_sf(method="shared")` on 256 sets of 64 targets, through the API."""
+    cases = [(network(*case), 100) for case in SHAPES]
+    cases += [(network((3, 17, 7)), n) for n in (1, 10, 10_000)]
+    return table(HEADER, (shared_row(*case) for case in cases))
+
+
+def forward_row(net, count):
+    x = normal(count, net.inputs)
+    peers = checked(jax.forward(net, x) | eager.forward(net, x), net(x), 1e-4)
+    return row(net, f"{count:,} row" + "s" * (count > 1), lambda: net(x), peers)
+
+
+def forward():
+    """`net(x)`, through the API."""
+    nets = [network(*case) for case in SHAPES]
+    cases = [(net, count) for net in nets for count in (1, budget(net, 2e9, 1, 2**17))]
+    return table(HEADER, (forward_row(*case) for case in [*cases, (nets[0], 10**7), (nets[4], 10**7)]))
+
+
+def fitness_row(net, pop):
+    population = net.params + 0.05 * normal(pop, len(net.params))
+    x, y, losses = normal(2, 100, net.inputs), 0.3 * normal(2, 128, net.outputs), np.empty(pop)
+
+    def ours():
+        kernels.sf_losses(population, net.topology, x, y, 2, losses)
+        return losses
+
+    peers = jax.fitness(net, population, x, y) | eager.fitness(net, population, x, y)
+    return row(net, f"{pop:,} specimens", ours, checked(peers, ours(), 1e-3 * ours().max()))
+
+
+def fitness():
+    """SF of a population on 2 sets of 100 inputs and 128 targets, through the kernel."""
+    cases = [(network(*case), 200 if case[0][1] < 100 else 16) for case in SHAPES]
+    cases += [(network((3, 17, 7)), pop) for pop in (8, 5000)]
+    return table(HEADER, (fitness_row(*case) for case in cases))
+
+
+def generation_row(layers, activation, pop):
+    net = network(layers, activation)
+    count = budget(net, 2e10 / pop / 200, 8, 1024)
+    x, y = normal(200, net.inputs), 0.3 * normal(200, net.outputs)
+    population = np.array([network(layers, activation, seed).params for seed in range(pop)])
+    peers = jax.simple_ga(net, population, x, y, count)
+
+    def ours():
+        return sf.evolve(layers, preset="original", activation=activation, pop=pop, generations=count, rng=0)
+
+    for name, losses in [("spacefill", ours().history["loss"]), *((k, v()) for k, v in peers.items())]:
+        if not np.isfinite(losses).all() or len(losses) != count:
+            raise AssertionError(f"{name} did not run its generations")
+    return row(net, f"{pop:,} specimens, {count:,} generations", ours, peers, count)
+
+
+def generation():
+    """A generation of the original preset on 200 pairs: a whole `evolve` call, over its length."""
+    cases = [(*case, 200) for case in SHAPES[:8]] + [((3, 17, 7), "tanh", pop) for pop in (8, 5000)]
+    return table(HEADER, (generation_row(*case) for case in cases))
+
+
+def epoch_row(net):
+    count = budget(net, 4e6, 16, 1024)
+    x, y = normal(2000, net.inputs), np.clip(0.3 * normal(2000, net.outputs), -1, 1)
+
+    def ours():
+        return sf.descend(net, preset="original", pairs=(x, y), rate=0.002, steps=count).network.params
+
+    peers = jax.epochs(net, x, y, 0.002, count) | eager.epochs(net, x, y, 0.002, count)
+    return row(net, f"{count:,} epochs", ours, checked(peers, ours(), 1e-3), count)
+
+
+def epoch():
+    """A full-batch epoch over 2,000 pairs: a whole `descend` call, over its length."""
+    return table(HEADER, (epoch_row(network(*case)) for case in SHAPES))
+
+
+def nearest_row(n, width):
+    points, targets = normal(n, width), normal(4096, width)
+    squared, index = np.empty(4096, np.float32), np.empty(4096, np.int64)
+
+    def ours():
+        kernels.nearest(points, targets, squared, index)
+
+    ours()
+    peers = eager.nearest(points, targets)
+    if n > 10_000 and width > 8:
+        del peers["cKDTree/all"]  # It takes several seconds here.
+    for name, peer in peers.items():
+        agree(name, ((points[peer()] - targets) ** 2).sum(1), squared, 1e-4)
+    return row(f"{width} dimensions", f"n = {n:,}", ours, peers)
+
+
+def nearest():
+    """The nearest of n outputs for 4,096 targets, through the kernel. The tree's build counts."""
+    cases = [(n, width) for n in (100, 1000, 100_000) for width in (2, 8, 25)]
+    return table(["outputs", *HEADER[1:]], (nearest_row(*case) for case in cases))
+
+
+SECTIONS = [fresh, shared, forward, fitness, generation, epoch, nearest]

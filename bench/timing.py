@@ -1,0 +1,64 @@
+"""Timing on a noisy machine, and Markdown tables of the results."""
+
+import time
+
+import numpy as np
+
+ROUNDS = 5
+SLOT_SECONDS = 0.08
+
+
+def race(contestants, rounds=ROUNDS):
+    """Each function's best time in seconds. They take turns, so all meet the same noise."""
+    best = {}
+    for name, function in contestants.items():
+        function()  # Compiles.
+        best[name] = np.inf
+    for turn in range(rounds):
+        for name, function in contestants.items():
+            # One that is slow and far behind the others of its library cannot catch up.
+            kin = [t for other, t in best.items() if other.split("/")[0] == name.split("/")[0]]
+            if turn and best[name] > 0.2 and (best[name] > 2 * min(kin) or turn > 1):
+                continue
+            time.sleep(0.02)  # Lets the last library's threads stop spinning.
+            end = time.perf_counter() + SLOT_SECONDS
+            while (began := time.perf_counter()) < end:
+                function()
+                best[name] = min(best[name], time.perf_counter() - began)
+    return best
+
+
+def by_library(times):
+    """The best of each library's variants, which are named library/variant."""
+    best = {}
+    for name, seconds in times.items():
+        library = name.split("/")[0]
+        best[library] = min(seconds, best.get(library, np.inf))
+    return best
+
+
+def duration(seconds):
+    for unit, size in (("s", 1), ("ms", 1e-3), ("us", 1e-6), ("ns", 1e-9)):
+        if seconds >= 0.9995 * size or unit == "ns":
+            return f"{seconds / size:.3g} {unit}"
+
+
+def shape(layers):
+    if len(layers) > 6:
+        return f"{layers[0]},{layers[1]}x{len(layers) - 2},{layers[-1]}"
+    return ",".join(map(str, layers))
+
+
+def table(header, rows):
+    lines = [header, ["---"] * len(header)]
+    for row in rows:
+        print(*row, sep=" | ", flush=True)
+        lines.append(row)
+    return "\n".join("| " + " | ".join(map(str, line)) + " |" for line in lines)
+
+
+def agree(name, value, expected, tolerance):
+    """Nothing is timed unless it gives the right answer."""
+    gap = np.max(np.abs(np.asarray(value, np.float64) - expected))
+    if not gap <= tolerance:
+        raise AssertionError(f"{name} is off by {gap:.3g}, more than {tolerance:.3g}")
