@@ -46,7 +46,10 @@ def _blocks(x, size):
 def forward(net, x):
     layers, tensor = _tensors(net), torch.from_numpy(x)
     if len(x) <= 8192:
-        return {"PyTorch": lambda: torch_apply(net, layers, tensor), "NumPy": lambda: numpy_apply(net, x)}
+        return {
+            "PyTorch": lambda: torch_apply(net, layers, tensor),
+            "NumPy": lambda: numpy_apply(net, x),
+        }
     return {
         "PyTorch": lambda: torch.cat([torch_apply(net, layers, b) for b in _blocks(tensor, 8192)]),
         "NumPy": lambda: np.concatenate([numpy_apply(net, b) for b in _blocks(x, 8192)]),
@@ -87,7 +90,9 @@ def shared(net, n, sets, m):
         z = torch_apply(net, layers, torch.randn(size, n, net.inputs))
         return _torch_sf(z, torch.randn(size, m, net.outputs).mul_(0.3).clamp_(-1, 1)).mean().item()
 
-    return {f"PyTorch/{k}": lambda k=k: np.mean([block(sets // k) for _ in range(k)]) for k in (1, 8)}
+    return {
+        f"PyTorch/{k}": lambda k=k: np.mean([block(sets // k) for _ in range(k)]) for k in (1, 8)
+    }
 
 
 def fitness(net, population, x, y):
@@ -100,7 +105,9 @@ def fitness(net, population, x, y):
             weights = flat[:, w.flat[0] : b[0]].view(-1, *w.shape)
             z = TORCH[name](torch.baddbmm(flat[:, None, b[0] : b[-1] + 1], z, weights.mT))
         z = z.view(len(flat), *x.shape[:2], -1)
-        return sum(_torch_sf(z[:, k], y[k].expand(len(flat), -1, -1)) for k in range(len(x))) / len(x)
+        return sum(_torch_sf(z[:, k], y[k].expand(len(flat), -1, -1)) for k in range(len(x))) / len(
+            x
+        )
 
     return {"PyTorch": lambda: torch.cat([block(b) for b in _blocks(population, 32)])}
 
@@ -145,7 +152,9 @@ def gaussianize(net, rows, steps, batch, parts, rate):
     for step in range(steps):
         shape = min((step + 1) / 50, 1) * (1 + math.cos(math.pi * step / steps)) / 2
         adam.param_groups[0]["lr"] = rate * shape
-        z = torch_apply(net, layers, rows[torch.randperm(len(rows))[: parts * batch]]).view(parts, batch, -1)
+        z = torch_apply(net, layers, rows[torch.randperm(len(rows))[: parts * batch]]).view(
+            parts, batch, -1
+        )
         directions = torch.nn.functional.normalize(torch.randn(parts, 32, net.outputs), dim=2)
         sliced = ((directions @ z.mT).sort(2).values - quantiles).square().mean()
         with torch.no_grad():

@@ -26,9 +26,7 @@ def apply(net, layers, x, columns=False):
 
 def unflatten(net, flat):
     places = net.split(np.arange(len(net.params)))
-    return [
-        (flat[w.flat[0] : b[0]].reshape(w.shape), flat[b[0] : b[-1] + 1]) for w, b in places
-    ]
+    return [(flat[w.flat[0] : b[0]].reshape(w.shape), flat[b[0] : b[-1] + 1]) for w, b in places]
 
 
 def targets(key, shape):
@@ -92,7 +90,9 @@ def fitness(net, population, x, y):
     arguments = jnp.array(population), jnp.array(x), jnp.array(y)
     return {
         "JAX/vmap": _compiled(jax.vmap(one, (0, None, None)), *arguments),
-        "JAX/map": _compiled(lambda p, x, y: lax.map(lambda f: one(f, x, y), p, batch_size=8), *arguments),
+        "JAX/map": _compiled(
+            lambda p, x, y: lax.map(lambda f: one(f, x, y), p, batch_size=8), *arguments
+        ),
     }
 
 
@@ -114,7 +114,9 @@ def epochs(net, x, y, rate, count):
             return jax.tree.map(lambda p, g: p - rate * g, layers, slopes), None
 
         def run(layers):
-            return jnp.concatenate([a.ravel() for a in jax.tree.leaves(lax.scan(step, layers, length=count)[0])])
+            return jnp.concatenate(
+                [a.ravel() for a in jax.tree.leaves(lax.scan(step, layers, length=count)[0])]
+            )
 
         return _compiled(run, layers_of(net))
 

@@ -63,13 +63,18 @@ def budget(net, work, least, most):
 
 
 def fresh_row(net, n):
-    count, problem = min(max(budget(net, 4e9, 1, 2**18) // n, 64), 2048) // 16 * 16, sf.Problem(n, 2)
+    count, problem = (
+        min(max(budget(net, 4e9, 1, 2**18) // n, 64), 2048) // 16 * 16,
+        sf.Problem(n, 2),
+    )
 
     def ours():
         return sf.estimate_sf(net, problem, "fresh", count, rng=0)
 
     estimate = ours()
-    peers = checked(jax.fresh(net, n, count) | eager.fresh(net, n, count), estimate.value, 9 * estimate.stderr)
+    peers = checked(
+        jax.fresh(net, n, count) | eager.fresh(net, n, count), estimate.value, 9 * estimate.stderr
+    )
     return row(net, f"n = {n:,}, {count:,} targets", ours, peers)
 
 
@@ -108,7 +113,9 @@ def forward():
     """`net(x)`, through the API."""
     nets = [network(*case) for case in SHAPES]
     cases = [(net, count) for net in nets for count in (1, budget(net, 2e9, 1, 2**17))]
-    return table(HEADER, (forward_row(*case) for case in [*cases, (nets[0], 10**7), (nets[4], 10**7)]))
+    return table(
+        HEADER, (forward_row(*case) for case in [*cases, (nets[0], 10**7), (nets[4], 10**7)])
+    )
 
 
 def fitness_row(net, pop):
@@ -138,9 +145,14 @@ def generation_row(layers, activation, pop):
     peers = jax.simple_ga(net, population, x, y, count)
 
     def ours():
-        return sf.evolve(layers, preset="original", activation=activation, pop=pop, generations=count, rng=0)
+        return sf.evolve(
+            layers, preset="original", activation=activation, pop=pop, generations=count, rng=0
+        )
 
-    for name, losses in [("spacefill", ours().history["loss"]), *((k, v()) for k, v in peers.items())]:
+    for name, losses in [
+        ("spacefill", ours().history["loss"]),
+        *((k, v()) for k, v in peers.items()),
+    ]:
         if not np.isfinite(losses).all() or len(losses) != count:
             raise AssertionError(f"{name} did not run its generations")
     return row(net, f"{pop:,} specimens, {count:,} generations", ours, peers, count)
@@ -157,7 +169,9 @@ def epoch_row(net):
     x, y = normal(2000, net.inputs), np.clip(0.3 * normal(2000, net.outputs), -1, 1)
 
     def ours():
-        return sf.descend(net, preset="original", pairs=(x, y), rate=0.002, steps=count).network.params
+        return sf.descend(
+            net, preset="original", pairs=(x, y), rate=0.002, steps=count
+        ).network.params
 
     peers = jax.epochs(net, x, y, 0.002, count) | eager.epochs(net, x, y, 0.002, count)
     return row(net, f"{count:,} epochs", ours, checked(peers, ours(), 1e-3), count)

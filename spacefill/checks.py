@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 from .machine import memory_limit
 
 T = TypeVar("T")
+_FLOAT32 = np.dtype(np.float32)
 
 
 def whole(name: str, value: Any, least: int = 1, most: int = 2**53) -> int:
@@ -54,11 +55,15 @@ def widths(layers: Any) -> tuple[int, ...]:
 
 def real_array(name: str, value: ArrayLike) -> NDArray[Any]:
     """`value` as a non-empty array of real numbers, in its own dtype and not copied."""
-    if isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):
+    if (
+        type(value) is not np.ndarray
+        and isinstance(value, np.ma.MaskedArray)
+        and np.ma.is_masked(value)
+    ):
         raise ValueError(f"{name} has masked entries; fill or drop them first")
     try:
         array = np.asarray(value)
-        if array.dtype == object:
+        if array.dtype.kind == "O":
             array = array.astype(np.float64)
     except (ValueError, TypeError, OverflowError) as error:
         raise ValueError(f"{name} must be a rectangular array of numbers: {error}") from None
@@ -71,7 +76,8 @@ def real_array(name: str, value: ArrayLike) -> NDArray[Any]:
 
 def as_float32(name: str, array: NDArray[Any]) -> NDArray[np.float32]:
     """`array` in C order, copied only if it must be. NaN passes, but overflow is refused."""
-    if array.dtype == np.float32 and array.flags.c_contiguous and array.flags.aligned:
+    flags = array.flags
+    if array.dtype == _FLOAT32 and flags.c_contiguous and flags.aligned:
         return array
     try:
         with np.errstate(over="raise"):

@@ -1,5 +1,6 @@
 """A multilayer perceptron whose parameters are one flat float32 array."""
 
+import copy
 import os
 from collections.abc import Sequence
 from typing import Any
@@ -48,13 +49,15 @@ class Network:
         self._topology = read_only(kernels.topology(self._layers, activation, output_activation))
         self._activations = activation, output_activation or default_output(activation)
         self._params = np.zeros(count, np.float32)
+        self._rows_per_call = rows_per_call(count + 100 * self.inputs)
         if params is not None:
             self.params = params
         self.bias = bool(bias)
         self.columns = None if columns is None else tuple(map(str, columns))
         self.input_offset = None
         if input_offset is not None:
-            self.input_offset = checks.finite_array("input_offset", input_offset, np.float64).copy()
+            offset = checks.finite_array("input_offset", input_offset, np.float64)
+            self.input_offset = read_only(offset.copy())
         for name, value in (("columns", self.columns), ("input_offset", self.input_offset)):
             if value is not None and np.shape(value) != (self.inputs,):
                 raise ValueError(f"{name} must have an entry for each of {self.inputs} inputs")
@@ -172,13 +175,14 @@ class Network:
 
     def with_params(self, params: ArrayLike) -> "Network":
         """A network like this one, with a copy of other parameters."""
-        return Network(
-            self._layers, params, *self._activations,
-            bias=self.bias, columns=self.columns, input_offset=self.input_offset,
-        )  # fmt: skip
+        twin = self.copy()
+        twin.params = params
+        return twin
 
     def copy(self) -> "Network":
-        return self.with_params(self._params)
+        twin = copy.copy(self)
+        twin._params = self._params.copy()
+        return twin
 
     def __call__(self, x: ArrayLike) -> np.ndarray:
         """Outputs (..., outputs) for inputs (..., inputs).
@@ -186,22 +190,27 @@ class Network:
         A one-input network also takes a flat list of samples. NaN in a row gives NaN out.
         """
         given = checks.real_array("x", x)
-        if self.inputs == 1 and (given.ndim == 0 or (given.ndim == 1 and given.size > 1)):
+        if given.shape[-1:] != self._layers[:1]:
+            if self.inputs > 1 or given.ndim > 1:
+                raise ValueError(f"x must have shape (..., {self.inputs}), got {given.shape}")
             given = given[..., None]
-        if given.ndim == 0 or given.shape[-1] != self.inputs:
-            raise ValueError(f"x must have shape (..., {self.inputs}), got {given.shape}")
-        count = given.size // self.inputs
-        checks.fits_in_memory(f"mapping {count:,} rows", 4 * count * (self.inputs + self.outputs))
+        rows = given if given.ndim == 2 else given.reshape(-1, self.inputs)
+        if len(rows) <= self._rows_per_call:
+            out = self._map(rows, np.empty((len(rows), self._layers[-1]), np.float32))
+        else:
+            checks.fits_in_memory(f"mapping {len(rows):,} rows", 4 * len(rows) * self.outputs)
+            out = np.empty((len(rows), self.outputs), np.float32)
+            for start in range(0, len(rows), self._rows_per_call):
+                part = slice(start, start + self._rows_per_call)
+                self._map(rows[part], out[part])
+        return out if given.ndim == 2 else out.reshape(*given.shape[:-1], -1)
+
+    def _map(self, rows: np.ndarray, out: np.ndarray) -> np.ndarray:
         if self.input_offset is not None:
-            given = given - self.input_offset
-        out = np.empty((*given.shape[:-1], self.outputs), np.float32)
-        rows = checks.as_float32("x", given).reshape(count, self.inputs)
-        results = out.reshape(count, self.outputs)
-        block = rows_per_call(len(self._params))
-        for start in range(0, count, block):
-            part = slice(start, start + block)
-            if not kernels.forward(self._params, self._topology, rows[part], results[part]):
-                self._redo_overflowed(rows[part], results[part])
+            rows = rows - self.input_offset
+        rows = checks.as_float32("x", rows)
+        if not kernels.forward(self._params, self._topology, rows, out):
+            self._redo_overflowed(rows, out)
         return out
 
     def _redo_overflowed(self, rows: np.ndarray, results: np.ndarray) -> None:

@@ -1,8 +1,8 @@
 """One recorded seed for each run, and independent keys derived from it."""
 
+import hashlib
 import numbers
 import secrets
-import zlib
 from typing import Any
 
 import numpy as np
@@ -24,5 +24,5 @@ def seed_from(rng: Any) -> int:
 
 def key(seed: int, purpose: str) -> int:
     """A kernel seed for one use, so that, say, training and the final estimate share no draws."""
-    sequence = np.random.SeedSequence(seed, spawn_key=[zlib.crc32(purpose.encode())])
-    return int(sequence.generate_state(1, np.uint64)[0]) >> 1
+    digest = hashlib.blake2b(f"{seed} {purpose}".encode(), digest_size=8).digest()
+    return int.from_bytes(digest, "little") >> 1

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from . import checks
 from .files import PathLike, atomic_write
 from .network import Network
 
@@ -72,8 +73,8 @@ def save(
     overwrite: bool,
 ) -> None:
     text = json.dumps({**description(net), "settings": None, "seed": None, **(meta or {})})
-    # The copy refuses NaN, which could not be loaded again.
-    content: dict[str, Any] = {**layer_arrays(net.copy()), **(arrays or {}), "meta": np.array(text)}
+    checks.finite_array("params", net.params)  # Or the file could not be loaded again.
+    content: dict[str, Any] = {**layer_arrays(net), **(arrays or {}), "meta": np.array(text)}
     with atomic_write(path, overwrite) as file:
         np.savez(file, **content)
 

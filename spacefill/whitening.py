@@ -1,7 +1,6 @@
 """The linear map to zero mean and unit covariance, and the tables that defeat it."""
 
 from collections.abc import Sequence
-
 from typing import Any
 
 import numpy as np

@@ -10,7 +10,7 @@ from numba import prange
 
 from .activations import through_slope
 from .distances import fill, squared_distance, to_power
-from .feedforward import forward_tile, multiply
+from .feedforward import forward_tile
 from .jit import Floats, OutFloats, OutRows, Rows, Topology, kernel, signed
 from .layout import (
     ACTIVATION,
@@ -27,11 +27,14 @@ from .layout import (
     tiles_for,
     workspace,
 )
+from .products import multiply
 from .simd import (
+    BLOCK,
     LANES,
     REGISTER_LANES,
     Ptr,
     Vec,
+    each_row,
     fma,
     lane_numbers,
     quads,
@@ -41,12 +44,14 @@ from .simd import (
     sqrt,
     stack,
     total,
+    totals,
     where,
 )
 from .workers import inline, worker
 
 GROUP = 4
 MOST_PARTS = 32
+_BLOCK_SIZE = 4 * BLOCK
 _SPLIT = LANES // REGISTER_LANES
 
 
@@ -64,47 +69,49 @@ def backward_tile(params: Ptr, net: Topology, record: Ptr, feedback: Ptr, to_inp
         through_slope(net[layer, ACTIVATION], sums + at, record + at, feedback, fan_out)
         if layer > 0 or to_inputs:
             weights = params + net[layer, WEIGHTS]
-            multiply(weights, 1, fan_in, scalars(sums), 0, sums + at, fan_out, feedback, fan_in)
+            multiply(weights, 1, fan_in, fan_in, fan_out, scalars(sums), sums + at, feedback)
 
 
 @inline
-def _add_up_to_four(sums: Vec, count: int, out: Ptr, spare: Ptr) -> None:
+def _add_up_to_four(sums: Ptr, count: int, out: Ptr) -> None:
     if count >= 4:
-        quads(out)[0] += sums
+        quads(out)[0] += quads(sums)[0]
     else:
-        quads(spare)[0] = sums
         for i in range(count):
-            out[i] += scalars(spare)[i]
+            out[i] += sums[i]
 
 
 @worker
 def add_gradient(net: Topology, records: Ptr, tiles: int, gradient: Ptr, spare: Ptr) -> None:
-    """Add delta times input, over all lanes of `tiles` records, to each parameter's gradient."""
+    """Add delta times input, over all lanes of `tiles` records, to each parameter's gradient.
+
+    It works on BLOCK outputs by four inputs. A block that overhangs a layer reads on into the
+    units that follow, three at most, and drops what it made of them.
+    """
     units = ends(net)[2]
-    zeros, stride = stack(registers(records + units), 0, 4), 2 * units * _SPLIT
+    zeros = stack(registers(records + units), 0, _BLOCK_SIZE)
+    stride = 2 * units * _SPLIT
     for layer in range(len(net)):
         fan_in, fan_out, at = net[layer, FAN_IN], net[layer, FAN_OUT], net[layer, UNITS]
         weights, deltas = gradient + net[layer, WEIGHTS], records + (units + at)
-        for o in range(0, fan_out, 2):
-            paired = o + 1 < fan_out
-            upper_deltas, lower_deltas = registers(deltas + o), registers(deltas + (o + paired))
+        for o in range(0, fan_out, BLOCK):
             for i in range(0, fan_in, 4):
-                # A short block reads on into the next units of the record, and drops them.
-                x, upper, lower = registers(records + (at - fan_in + i)), zeros, zeros
-                for t in range(tiles):
+                x, d, block = registers(records + (at - fan_in + i)), registers(deltas + o), zeros
+                for _ in range(tiles):
                     for part in range(_SPLIT):
-                        block = stack(x + (t * stride + part), _SPLIT, 4)
-                        upper = fma(upper_deltas[t * stride + part], block, upper)
-                        lower = fma(lower_deltas[t * stride + part], block, lower)
-                out = weights + (o * fan_in + i)
-                _add_up_to_four(total(upper), fan_in - i, out, spare)
-                if paired:
-                    _add_up_to_four(total(lower), fan_in - i, out + fan_in, spare)
-        for o in range(fan_out):
-            summed = deltas[o]
+                        outer = each_row(stack(d + part, _SPLIT, BLOCK), 4)
+                        block = fma(outer, stack(x + part, _SPLIT, 4), block)
+                    x, d = x + stride, d + stride
+                quads(spare)[0] = totals(block)
+                for r in range(min(BLOCK, fan_out - o)):
+                    out = weights + ((o + r) * fan_in + i)
+                    _add_up_to_four(scalars(spare) + 4 * r, fan_in - i, out)
+        for o in range(0, fan_out, 4):
+            summed = stack(deltas + o, 1, 4)
             for t in range(1, tiles):
-                summed += deltas[t * 2 * units + o]
-            weights[fan_in * fan_out + o] += total(summed)
+                summed += stack(deltas + (t * 2 * units + o), 1, 4)
+            quads(spare)[0] = totals(summed)
+            _add_up_to_four(scalars(spare), fan_out - o, weights + (fan_in * fan_out + o))
 
 
 @worker
@@ -222,8 +229,9 @@ def backward(
     groups = (tiles_for(len(x)) + GROUP - 1) // GROUP
     parts, size = min((groups + 1) // 2, MOST_PARTS), tiles_for(len(gradient))
     partials = np.empty(floats_for(parts * size), np.float32)
+    room = floats_for(outputs + (2 * GROUP + 1) * units)
     for p in prange(parts):
-        scratch = np.empty(floats_for(outputs + (2 * GROUP + 1) * units), np.float32)
+        scratch = np.empty(room, np.float32)
         first = signed(p) * groups // parts * GROUP * LANES
         stop = min((signed(p) + 1) * groups // parts * GROUP * LANES, len(x))
         own = workspace(partials) + signed(p) * size

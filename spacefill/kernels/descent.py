@@ -144,7 +144,8 @@ def polish(
     A specimen whose steps overflow stays as it was.
     """
     count, size = population.shape[1], template.shape[1] // LANES
+    room = floats_for((len(template) + 1) * size + 1 + batch.scratch)
     for s in prange(len(population)):
-        scratch = np.empty(floats_for((len(template) + 1) * size + 1 + batch.scratch), np.float32)
+        scratch = np.empty(room, np.float32)
         params = scalars(population) + signed(s) * count
         _polish_one(batch, rule, net, first, rates, template, params, count, scratch)

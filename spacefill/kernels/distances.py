@@ -136,8 +136,9 @@ def nearest(points: Rows, targets: Rows, squared: OutFloats, index: OutInts) -> 
         raise ValueError("nearest: points must be non-empty and as wide as targets")
     if len(squared) != len(targets) or len(index) != len(targets):
         raise ValueError("nearest: squared and index must have an entry for each target")
+    room = floats_for(points.shape[1] + 2)
     for tile in prange(tiles_for(len(targets))):
-        scratch = np.empty(floats_for(points.shape[1] + 2), np.float32)
+        scratch = np.empty(room, np.float32)
         _nearest_tile(points, targets, signed(tile) * LANES, squared, index, scratch)
     if _any_not_finite(scalars(points), points.size):
         for i in range(len(squared)):
@@ -173,6 +174,7 @@ def nearest_other(rows: Rows, squared: OutFloats, index: OutInts) -> None:
     """For each of the finite `rows`, the nearest other row and the squared distance to it."""
     if rows.shape[1] == 0 or len(squared) != len(rows) or len(index) != len(rows):
         raise ValueError("nearest_other: squared and index must have an entry for each row")
+    room = floats_for(rows.shape[1] + 2)
     for tile in prange(tiles_for(len(rows))):
-        scratch = np.empty(floats_for(rows.shape[1] + 2), np.float32)
+        scratch = np.empty(room, np.float32)
         _nearest_other_tile(rows, signed(tile) * LANES, squared, index, scratch)

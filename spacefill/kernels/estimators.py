@@ -13,7 +13,7 @@ from .distances import fill, poison, scan_tiles, squared_distance, to_power
 from .feedforward import forward_tile
 from .jit import Floats, Ints, OutDoubleRows, Topology, kernel, signed
 from .layout import ends, first_lanes, floats_for, parameter_count, tiles_for, workspace
-from .rng import STATE, draw_normals, item_seed, seed_lanes
+from .rng import AHEAD, STATE, item_seed, next_inputs, seed_lanes
 from .sampling import TargetLaw, draw_targets, fits
 from .simd import LANES, Ptr, at_most, scalars, splat, total
 from .workers import worker
@@ -43,7 +43,7 @@ def _fresh_tile(
     least, faults, done = splat(math.inf, 1), splat(0.0, 1), 0
     for column in range(len(sizes)):
         while done < sizes[column]:
-            draw_normals(state, inputs, trace)
+            next_inputs(state, done, sizes[len(sizes) - 1], inputs, trace + units, trace)
             forward_tile(scalars(params), net, trace, trace)
             squared = squared_distance(trace + (units - outputs), targets, outputs)
             least, faults = at_most(least, squared), faults + squared * 0.0
@@ -66,13 +66,14 @@ def _shared_replicate(
     points, targets = trace + (units - outputs), trace + units
     seed_lanes(state, seed)
     draw_targets(law, state, tiles, outputs, targets)
+    supply, input_tiles = targets + tiles * outputs, tiles_for(sizes[len(sizes) - 1])
     fill(best, tiles, math.inf)
     faults, done = splat(0.0, 1), 0
     for column in range(len(sizes)):
         while done < sizes[column]:
             lane = done % LANES
             if lane == 0:
-                draw_normals(state, inputs, trace)
+                next_inputs(state, done // LANES, input_tiles, inputs, supply, trace)
                 forward_tile(scalars(params), net, trace, trace)
                 faults += poison(points, outputs)
             taken = min(LANES - lane, sizes[column] - done)
@@ -87,13 +88,14 @@ def fresh_terms(
     seed: int, stream: int, terms: OutDoubleRows,
 ) -> None:  # fmt: skip
     """Each row of `terms` scores one target against inputs of its own."""
-    _, outputs, units = ends(net)
+    inputs, outputs, units = ends(net)
     if len(params) != parameter_count(net) or not fits(law, outputs) or len(law.sobol):
         raise ValueError("fresh_terms: params and law must match the topology, with no Sobol")
     if terms.shape[1] != len(sizes):
         raise ValueError("fresh_terms: terms must have a column for each size")
+    room = floats_for(STATE + 1 + outputs + units + AHEAD * inputs)
     for tile in prange(tiles_for(len(terms))):
-        scratch = np.empty(floats_for(STATE + 1 + outputs + units), np.float32)
+        scratch = np.empty(room, np.float32)
         start, key = signed(tile) * LANES, item_seed(seed, stream, signed(tile))
         rows = scalars(terms) + start * len(sizes)
         _fresh_tile(params, net, law, sizes, power, key, rows, len(terms) - start, scratch)
@@ -105,14 +107,15 @@ def shared_terms(
     seed: int, stream: int, terms: OutDoubleRows,
 ) -> None:  # fmt: skip
     """Each row of `terms` is the mean score of `targets` targets against one set of inputs."""
-    _, outputs, units = ends(net)
+    inputs, outputs, units = ends(net)
     if len(params) != parameter_count(net) or not fits(law, outputs):
         raise ValueError("shared_terms: params and law must match the topology")
     if terms.shape[1] != len(sizes) or targets < 1:
         raise ValueError("shared_terms: needs a column of terms for each size, and a target")
-    size = STATE + units + tiles_for(targets) * (outputs + 1)
+    size = STATE + units + AHEAD * inputs + tiles_for(targets) * (outputs + 1)
+    room = floats_for(size)
     for replicate in prange(len(terms)):
-        scratch = np.empty(floats_for(size), np.float32)
+        scratch = np.empty(room, np.float32)
         key = item_seed(seed, stream, signed(replicate))
         row = scalars(terms) + signed(replicate) * len(sizes)
         _shared_replicate(params, net, law, sizes, power, key, row, targets, scratch)

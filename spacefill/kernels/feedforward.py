@@ -4,7 +4,7 @@ import numpy as np
 from numba import prange
 
 from .activations import activate
-from .distances import poison
+from .distances import fill, poison
 from .jit import Floats, OutRows, Rows, Topology, kernel, signed
 from .layout import (
     ACTIVATION,
@@ -18,34 +18,14 @@ from .layout import (
     parameter_count,
     rows_to_tiles,
     tile_to_rows,
+    tiles_for,
     workspace,
 )
-from .simd import BLOCK, LANES, Ptr, fma, scalars, splat, stack, total
-from .workers import inline, worker
+from .products import Affine, transform
+from .simd import LANES, Ptr, fma, scalars, splat, total, vectors
+from .workers import worker
 
 ROWS_PER_TASK = 4 * LANES
-
-
-@inline
-def multiply(
-    matrix: Ptr, row_step: int, step: int, start: Ptr, start_step: int,
-    x: Ptr, inner: int, out: Ptr, rows: int,
-) -> None:  # fmt: skip
-    """out[r] = start[r * start_step] + sum over k of matrix[r * row_step + k * step] * x[k].
-
-    `matrix` and `start` point at scalars, which are broadcast; `x` and `out` point at vectors.
-    """
-    blocked = rows - rows % BLOCK
-    for r in range(0, blocked, BLOCK):
-        block, weights = stack(start + r * start_step, start_step, BLOCK), matrix + r * row_step
-        for k in range(inner):
-            block = fma(stack(weights + k * step, row_step, BLOCK), x[k], block)
-        out[r] = block
-    for r in range(blocked, rows):
-        single, weights = stack(start + r * start_step, 0, 1), matrix + r * row_step
-        for k in range(inner):
-            single = fma(weights[k * step], x[k], single)
-        out[r] = single
 
 
 @worker
@@ -57,8 +37,9 @@ def forward_tile(params: Ptr, net: Topology, sums: Ptr, values: Ptr) -> None:
     for layer in range(len(net)):
         fan_in, fan_out, units = net[layer, FAN_IN], net[layer, FAN_OUT], net[layer, UNITS]
         weights = params + net[layer, WEIGHTS]
-        biases, x = weights + fan_in * fan_out, values + (units - fan_in)
-        multiply(weights, fan_in, 1, biases, 1, x, fan_in, sums + units, fan_out)
+        matrix = Affine(weights, fan_in, 1, weights + fan_in * fan_out, 1, fan_out, fan_in)
+        x = values + (units - fan_in)
+        transform(matrix, x, sums + units)
         activate(net[layer, ACTIVATION], sums + units, values + units, fan_out)
 
 
@@ -77,6 +58,33 @@ def _forward_rows(
     return total(faults) == 0
 
 
+@worker
+def _forward_one(params: Ptr, net: Topology, x: Ptr, out: Ptr, scratch: np.ndarray) -> bool:
+    """One row, with units in the lanes, so that wide layers do not pay for a whole tile."""
+    inputs, outputs, units = ends(net)
+    current = workspace(scratch)
+    following = current + tiles_for(units)
+    for i in range(inputs):
+        scalars(current)[i] = x[i]
+    for layer in range(len(net)):
+        fan_in, fan_out = net[layer, FAN_IN], net[layer, FAN_OUT]
+        weights, whole = params + net[layer, WEIGHTS], fan_in // LANES
+        fill(following, tiles_for(fan_out), 0.0)
+        for o in range(fan_out):
+            row, products = weights + o * fan_in, splat(0.0, 1)
+            for i in range(whole):
+                products = fma(vectors(row)[i], current[i], products)
+            summed = total(products) + weights[fan_in * fan_out + o]
+            for i in range(whole * LANES, fan_in):
+                summed += row[i] * scalars(current)[i]
+            scalars(following)[o] = summed
+        activate(net[layer, ACTIVATION], following, following, tiles_for(fan_out))
+        current, following = following, current
+    for o in range(outputs):
+        out[o] = scalars(current)[o]
+    return total(poison(current, tiles_for(outputs))) == 0
+
+
 @kernel
 def forward(params: Floats, net: Topology, x: Rows, out: OutRows) -> bool:
     """out[i] = network(x[i]), for x (rows, inputs). Returns whether all outputs are finite."""
@@ -85,10 +93,16 @@ def forward(params: Floats, net: Topology, x: Rows, out: OutRows) -> bool:
         raise ValueError("forward: params and x must match the topology")
     if len(out) != len(x) or out.shape[1] != outputs:
         raise ValueError("forward: out must have shape (len(x), outputs)")
+    if len(x) <= ROWS_PER_TASK:  # One task is not worth waking the threads for.
+        alone = np.empty(floats_for(units), np.float32)
+        if len(x) == 1 and len(params) > LANES * units:
+            return _forward_one(scalars(params), net, scalars(x), scalars(out), alone)
+        return _forward_rows(params, net, x, 0, out, alone)
     finite = np.empty(1, np.int64)
     finite[0] = 1
+    room = floats_for(units)
     for task in prange((len(x) + ROWS_PER_TASK - 1) // ROWS_PER_TASK):
-        scratch = np.empty(floats_for(units), np.float32)
+        scratch = np.empty(room, np.float32)
         if not _forward_rows(params, net, x, signed(task) * ROWS_PER_TASK, out, scratch):
             scalars(finite)[0] = 0
     return finite[0] == 1

@@ -53,8 +53,9 @@ def pair_losses(
     tiled = np.empty(floats_for(tiles * (inputs + outputs)), np.float32)
     rows_to_tiles(scalars(x), len(x), inputs, workspace(tiled))
     rows_to_tiles(scalars(y), len(y), outputs, workspace(tiled) + tiles * inputs)
+    room = floats_for(units)
     for s in prange(len(population)):
-        scratch = np.empty(floats_for(units), np.float32)
+        scratch = np.empty(room, np.float32)
         params = scalars(population) + signed(s) * population.shape[1]
         losses[s] = _pair_loss(params, net, tiled, len(x), power, scratch)
 
@@ -102,7 +103,8 @@ def sf_losses(
     for k in range(sets):
         tile = workspace(tiled) + (x_size + k * y_size)
         rows_to_tiles(scalars(y) + k * m * outputs, m, outputs, tile)
+    room = floats_for(units + tiles_for(m))
     for s in prange(len(population)):
-        scratch = np.empty(floats_for(units + tiles_for(m)), np.float32)
+        scratch = np.empty(room, np.float32)
         params = scalars(population) + signed(s) * population.shape[1]
         losses[s] = _sf_loss(params, net, tiled, sets, n, m, power, scratch)

@@ -11,9 +11,10 @@ from .backprop import backward_records
 from .batches import gradient_of, lane_of
 from .distances import fill, poison, scan
 from .elementary import log
-from .feedforward import forward_tile, multiply
+from .feedforward import forward_tile
 from .jit import Floats, Ints, Rows, Topology
 from .layout import copy_vectors, ends
+from .products import multiply
 from .rng import STATE, draw_normals, item_seed, seed_lanes, unit_interval
 from .simd import (
     LANES,
@@ -75,7 +76,7 @@ def _sliced(
         directions[k] = directions[k] / sqrt(length)
     for t in range(batch.tiles):
         tile = scalars(z + t * width)
-        multiply(tile, 1, LANES, scalars(zero), 0, directions, width, keys + t * LANES, LANES)
+        multiply(tile, 1, LANES, LANES, width, scalars(zero), directions, keys + t * LANES)
     # A key's lowest bits name its row, so that sorting needs only minima and maxima.
     mask = 1
     while mask < count - 1:
@@ -96,7 +97,7 @@ def _sliced(
             lane_of(gaps, LANES, owner)[lane * LANES] = scalars(slopes)[lane]
     for t in range(batch.tiles):
         multiply(
-            scalars(directions), LANES, 1, scalars(zero), 0, gaps + t * LANES, LANES, slopes, width
+            scalars(directions), LANES, 1, width, LANES, scalars(zero), gaps + t * LANES, slopes
         )
         for k in range(width):
             feedback[t * width + k] += slopes[k] * (2 / (count * LANES))

@@ -1,7 +1,8 @@
 """How kernels are compiled: the decorators, and the argument types that signatures use.
 
 `@kernel` is `@njit(parallel=True)` with the one signature that its annotations spell, compiled
-on first use and cached on disk.
+on first use and cached on disk. Scratch whose size is worked out before a `prange` loop is
+allocated once for each thread, not for each item.
 """
 
 import functools

@@ -11,7 +11,21 @@ import numpy as np
 from .. import checks
 from .activations import ACTIVATIONS, default_output
 from .jit import Topology
-from .simd import LANES, Ptr, Vec, aligned, lane_numbers, scalars, splat, vectors, where
+from .simd import (
+    LANES,
+    Ptr,
+    Vec,
+    aligned,
+    gather_quads,
+    lane_numbers,
+    scalars,
+    scatter_quads,
+    splat,
+    stack,
+    transposed,
+    vectors,
+    where,
+)
 from .workers import inline, worker
 
 # Columns of a topology, which has a row for each layer. WEIGHTS is an offset into the parameters,
@@ -53,8 +67,8 @@ def tiles_for(samples: int) -> int:
 
 @inline
 def floats_for(vector_count: int) -> int:
-    """The length of a scratch array that holds this many vectors after aligning."""
-    return (vector_count + 1) * LANES
+    """The length of a scratch array for this many vectors, with room to align and to overhang."""
+    return (vector_count + 4) * LANES
 
 
 @inline
@@ -73,22 +87,33 @@ def rows_to_tiles(rows: Ptr, count: int, width: int, tiles: Ptr) -> None:
     """Transpose `count` rows into consecutive tiles. Spare lanes get zeros."""
     for start in range(0, count, LANES):
         filled = min(count - start, LANES)
-        for column in range(width):
-            if filled < LANES:
+        if filled == LANES and width == 1:
+            tiles[0] = vectors(rows)[0]
+        elif filled == LANES and width >= 4:
+            for step in range(0, width, 4):
+                column = min(step, width - 4)  # The last four may overlap those before.
+                tiles[column] = transposed(gather_quads(rows + column, width, LANES))
+        else:
+            for column in range(width):
                 tiles[column] = splat(0.0, 1)
-            lanes, source = scalars(tiles + column), rows + start * width + column
-            for lane in range(filled):
-                lanes[lane] = source[lane * width]
-        tiles = tiles + width
+                for lane in range(filled):
+                    scalars(tiles + column)[lane] = rows[lane * width + column]
+        rows, tiles = rows + LANES * width, tiles + width
 
 
 @worker
 def tile_to_rows(tile: Ptr, count: int, width: int, rows: Ptr) -> None:
     """Write a tile's first `count` lanes, or all if there are fewer, as rows."""
-    for column in range(width):
-        lanes = scalars(tile + column)
-        for lane in range(min(count, LANES)):
-            rows[lane * width + column] = lanes[lane]
+    if count >= LANES and width == 1:
+        vectors(rows)[0] = tile[0]
+    elif count >= LANES and width >= 4:
+        for step in range(0, width, 4):
+            column = min(step, width - 4)
+            scatter_quads(rows + column, width, transposed(stack(tile + column, 1, 4)))
+    else:
+        for column in range(width):
+            for lane in range(min(count, LANES)):
+                rows[lane * width + column] = scalars(tile + column)[lane]
 
 
 @inline

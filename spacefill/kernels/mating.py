@@ -180,9 +180,11 @@ def breed(
     for s in range(size):
         for c in range(first_child[s], first_child[s + 1]):
             primaries[c] = s
+    pair_room = 2 * most + 1
+    room = floats_for(STATE + 1) + most
     for child in prange(size):
-        mates = np.empty(2 * most + 1, np.int64)
-        scratch = np.empty(floats_for(STATE + 1) + most, np.float32)
+        mates = np.empty(pair_room, np.int64)
+        scratch = np.empty(room, np.float32)
         c, primary = signed(child), primaries[child]
         genes = scalars(children) + c * children.shape[1]
         key = item_seed(seed, stream, c)

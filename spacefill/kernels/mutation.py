@@ -94,7 +94,8 @@ def mutate(
     count = parameter_count(net)
     if population.shape[1] != count or len(scales) != count:
         raise ValueError("mutate: population and scales must match the topology")
+    room = floats_for(STATE + 4)
     for s in prange(len(population)):
-        scratch = np.empty(floats_for(STATE + 4), np.float32)
+        scratch = np.empty(room, np.float32)
         genes, key = scalars(population) + signed(s) * count, item_seed(seed, stream, signed(s))
         _mutate_one(genes, net, scalars(scales), mutation, size, key, scratch)

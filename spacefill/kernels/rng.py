@@ -9,11 +9,24 @@ from numba import prange
 
 from .elementary import normal_from_bits
 from .jit import OutFloats, kernel, signed
-from .layout import floats_for, tile_to_rows, workspace
-from .simd import LANES, Ptr, Vec, bit_vectors, scalars, signed_to_floats, vectors, words
+from .layout import copy_vectors, floats_for, tile_to_rows, workspace
+from .simd import (
+    BLOCK,
+    LANES,
+    Ptr,
+    Vec,
+    as_bits,
+    bit_vectors,
+    scalars,
+    signed_to_floats,
+    stack,
+    vectors,
+    words,
+)
 from .workers import inline, worker
 
 STATE = 4
+AHEAD = 8
 GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 FILL_BLOCK = 128 * LANES
 
@@ -70,9 +83,32 @@ def below(bits: int, count: int) -> int:
 
 
 @worker
+def to_normals(out: Ptr, count: int) -> None:
+    """Turn vectors of random bits into normal draws, in place."""
+    # The quantile is one long chain of operations, so several run side by side.
+    blocked = count - count % BLOCK
+    for i in range(0, blocked, BLOCK):
+        out[i] = normal_from_bits(as_bits(stack(out + i, 1, BLOCK)))
+    for i in range(blocked, count):
+        out[i] = normal_from_bits(as_bits(out[i]))
+
+
+@worker
 def draw_normals(state: Ptr, count: int, out: Ptr) -> None:
     for i in range(count):
-        out[i] = normal_from_bits(next_bits(state))
+        bit_vectors(out)[i] = next_bits(state)
+    to_normals(out, count)
+
+
+@inline
+def next_inputs(state: Ptr, done: int, tiles: int, width: int, supply: Ptr, out: Ptr) -> None:
+    """Put tile number `done`, of `tiles` tiles of normal draws, in `out`.
+
+    They are drawn AHEAD tiles at a time into `supply`, which is faster than one by one.
+    """
+    if done % AHEAD == 0:
+        draw_normals(state, min(AHEAD, tiles - done) * width, supply)
+    copy_vectors(supply + done % AHEAD * width, width, out)
 
 
 @worker
@@ -80,32 +116,33 @@ def _fill_block(out: Ptr, count: int, normal: bool, seed: int, scratch: np.ndarr
     state = workspace(scratch)
     spare = state + STATE
     seed_lanes(state, seed)
-    for start in range(0, count, LANES):
-        whole = count - start >= LANES
-        target = vectors(out + start) if whole else spare
+    whole = count // LANES
+    for start, vector_count in ((vectors(out), whole), (spare, 1)):
         if normal:
-            draw_normals(state, 1, target)
+            draw_normals(state, vector_count, start)
         else:
-            target[0] = next_uniform(state)
-        if not whole:
-            tile_to_rows(spare, count - start, 1, out + start)
+            for i in range(vector_count):
+                start[i] = next_uniform(state)
+    tile_to_rows(spare, count % LANES, 1, out + whole * LANES)
 
 
 @kernel
 def fill_normal(seed: int, stream: int, out: OutFloats) -> None:
     """Fill `out` with standard normal draws. A longer `out` starts with the same ones."""
+    room = floats_for(STATE + 1)
     for block in prange((len(out) + FILL_BLOCK - 1) // FILL_BLOCK):
         start = signed(block) * FILL_BLOCK
         count, key = min(FILL_BLOCK, len(out) - start), item_seed(seed, stream, signed(block))
-        scratch = np.empty(floats_for(STATE + 1), np.float32)
+        scratch = np.empty(room, np.float32)
         _fill_block(scalars(out) + start, count, True, key, scratch)
 
 
 @kernel
 def fill_uniform(seed: int, stream: int, out: OutFloats) -> None:
     """Fill `out` with uniform draws from [0, 1). A longer `out` starts with the same ones."""
+    room = floats_for(STATE + 1)
     for block in prange((len(out) + FILL_BLOCK - 1) // FILL_BLOCK):
         start = signed(block) * FILL_BLOCK
         count, key = min(FILL_BLOCK, len(out) - start), item_seed(seed, stream, signed(block))
-        scratch = np.empty(floats_for(STATE + 1), np.float32)
+        scratch = np.empty(room, np.float32)
         _fill_block(scalars(out) + start, count, False, key, scratch)

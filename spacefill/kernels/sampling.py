@@ -9,10 +9,10 @@ import numpy as np
 from numba import prange
 
 from ..problem import Problem
-from .elementary import clamp, normal_from_bits
+from .elementary import clamp
 from .jit import Bits, OutSets, Rows, kernel, read_only, signed
 from .layout import floats_for, tile_to_rows, tiles_for, workspace
-from .rng import STATE, below, draw_normals, item_seed, next_bits, seed_lanes
+from .rng import STATE, below, draw_normals, item_seed, next_bits, seed_lanes, to_normals
 from .simd import LANES, Ptr, bit_vectors, scalars
 from .workers import worker
 
@@ -68,8 +68,9 @@ def draw_targets(law: TargetLaw, state: Ptr, tiles: int, width: int, out: Ptr) -
             elif t > 0:
                 bits[at] = next_bits(state)
     if rows == 0:
+        to_normals(out, tiles * width)
         for at in range(tiles * width):
-            out[at] = clamp(normal_from_bits(bits[at]) * law.scale, law.clip)
+            out[at] = clamp(out[at] * law.scale, law.clip)
         return
     for t in range(tiles):
         picks, tile = scalars(bits + t * width), scalars(out + t * width)
@@ -112,7 +113,8 @@ def draw_sets(law: TargetLaw, seed: int, stream: int, inputs: OutSets, targets: 
     if len(inputs) != len(targets) or targets.shape[1] == 0 or not fits(law, targets.shape[2]):
         raise ValueError("draw_sets: inputs, targets and law must agree in sets and width")
     size = STATE + tiles_for(targets.shape[1]) * targets.shape[2] + inputs.shape[2]
+    room = floats_for(size)
     for index in prange(len(inputs)):
-        scratch = np.empty(floats_for(size), np.float32)
+        scratch = np.empty(room, np.float32)
         key = item_seed(seed, stream, signed(index))
         _draw_set(law, key, signed(index), inputs, targets, scratch)

@@ -233,29 +233,77 @@ def row(typing: Any, vector: Any, index: Any) -> Any:
     return Vector(vector.dtype, vector.lanes)(vector, types.intp), codegen
 
 
-@intrinsic
-def total(typing: Any, vector: Any) -> Any:
-    """The sum of each row's lanes, in a fixed order: a scalar, or a vector with a lane a row."""
-    result = types.float32 if vector.rows == 1 else Vector(types.float32, vector.rows)
+@intrinsic(prefer_literal=True)
+def each_row(typing: Any, vector: Any, times: Any) -> Any:
+    """Rows a, b become a, a, ..., b, b, ..."""
+    count = times.literal_value
 
     def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        # Each round halves the lanes that a row's sum is spread over, and packs rows in pairs.
-        parts, span = cgutils.unpack_tuple(builder, args[0], vector.rows), vector.lanes
-        while span > 1:
-            span //= 2
-            size = parts[0].type.count * min(2, len(parts))
-            low = [lane for lane in range(size) if lane // span % 2 == 0]
-            high = [lane + span for lane in low]
-            pairs = zip(parts[::2], parts[1::2] or parts, strict=True)
-            parts = [
-                builder.fadd(_shuffle(builder, a, b, low), _shuffle(builder, a, b, high))
-                for a, b in pairs
-            ]
-        if vector.rows == 1:
-            return builder.extract_element(parts[0], _I32(0))
-        return cgutils.pack_array(builder, parts)
+        rows = cgutils.unpack_tuple(builder, args[0], vector.rows)
+        return cgutils.pack_array(builder, [value for value in rows for _ in range(count)])
 
-    return result(vector), codegen
+    return Vector(vector.dtype, vector.lanes, vector.rows * count)(vector, times), codegen
+
+
+def _row_sums(builder: Any, stacked: Any, vector: Vector) -> list[Any]:
+    """LLVM vectors that hold, end to end, the sum of each row's lanes."""
+    # Each round halves the lanes that a row's sum is spread over, and packs rows in pairs.
+    parts, span = cgutils.unpack_tuple(builder, stacked, vector.rows), vector.lanes
+    while span > 1:
+        span //= 2
+        size = parts[0].type.count * min(2, len(parts))
+        low = [lane for lane in range(size) if lane // span % 2 == 0]
+        high = [lane + span for lane in low]
+        pairs = zip(parts[::2], parts[1::2] or parts, strict=True)
+        parts = [
+            builder.fadd(_shuffle(builder, a, b, low), _shuffle(builder, a, b, high))
+            for a, b in pairs
+        ]
+    return parts
+
+
+@intrinsic
+def total(typing: Any, vector: Any) -> Any:
+    """The sum of a row's lanes, in a fixed order."""
+
+    def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.extract_element(_row_sums(builder, args[0], vector)[0], _I32(0))
+
+    return types.float32(vector), codegen
+
+
+@intrinsic
+def totals(typing: Any, vector: Any) -> Any:
+    """The sums of 4, 8 or 16 rows, four to a row."""
+
+    def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        fours = [
+            _shuffle(builder, part, part, range(start, start + 4))
+            for part in _row_sums(builder, args[0], vector)
+            for start in range(0, part.type.count, 4)
+        ]
+        return cgutils.pack_array(builder, fours)
+
+    return Vector(types.float32, 4, vector.rows // 4)(vector), codegen
+
+
+@intrinsic
+def transposed(typing: Any, vector: Any) -> Any:
+    """Four rows of many lanes as many rows of four lanes, or the reverse."""
+
+    def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        rows = cgutils.unpack_tuple(builder, args[0], vector.rows)
+        while len(rows) > 1:
+            lanes = range(2 * rows[0].type.count)
+            pairs = zip(rows[::2], rows[1::2], strict=True)
+            rows = [_shuffle(builder, a, b, lanes) for a, b in pairs]
+        size = vector.rows * vector.lanes
+        order = [i for lane in range(vector.lanes) for i in range(lane, size, vector.lanes)]
+        turned = _shuffle(builder, rows[0], rows[0], order)
+        pieces = [range(start, start + vector.rows) for start in range(0, size, vector.rows)]
+        return cgutils.pack_array(builder, [_shuffle(builder, turned, turned, p) for p in pieces])
+
+    return Vector(vector.dtype, vector.rows, vector.lanes)(vector), codegen
 
 
 # Pointers
@@ -364,3 +412,35 @@ def stack(typing: Any, pointer: Any, step: Any, rows: Any) -> Any:
         return cgutils.pack_array(builder, loaded)
 
     return result(pointer, types.intp, rows), codegen
+
+
+@intrinsic(prefer_literal=True)
+def gather_quads(typing: Any, pointer: Any, step: Any, rows: Any) -> Any:
+    """Rows of four consecutive scalars, which start `step` scalars apart."""
+    result = Vector(types.float32, 4, rows.literal_value)
+
+    def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        addresses = _quad_addresses(context, builder, pointer, args, result.rows)
+        return cgutils.pack_array(builder, [builder.load(at, align=4) for at in addresses])
+
+    return result(pointer, types.intp, rows), codegen
+
+
+@intrinsic
+def scatter_quads(typing: Any, pointer: Any, step: Any, vector: Any) -> Any:
+    """Undo `gather_quads`."""
+
+    def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        for index, at in enumerate(_quad_addresses(context, builder, pointer, args, vector.rows)):
+            builder.store(builder.extract_value(args[2], index), at, align=4)
+        return context.get_dummy_value()
+
+    return types.none(pointer, types.intp, vector), codegen
+
+
+def _quad_addresses(context: Any, builder: Any, pointer: Pointer, args: Any, rows: int) -> Any:
+    quad = ir.VectorType(ir.FloatType(), 4).as_pointer()
+    offsets = [builder.mul(args[1], args[1].type(index)) for index in range(rows)]
+    return [
+        builder.bitcast(_address(context, builder, pointer, args[0], at), quad) for at in offsets
+    ]

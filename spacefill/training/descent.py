@@ -14,7 +14,7 @@ from ..terms import set_work
 from .batches import pair_batch, sf_batch, stretch_batch
 from .gradient import Stepper
 from .optimizers import RATES, cosine, fresh_state, layer_scales, usual_sf_rate
-from .setup import USUAL_SPREAD, proxy_pairs, starting_network, targets_per_set, validation_sf
+from .setup import USUAL_SPREAD, proxy_pairs, starting_networks, targets_per_set, validation_sf
 from .trainer import Advance, Arrays, Job, Trainer, joined
 
 # The default number of steps spends about this many multiply-adds, within these limits.
@@ -70,6 +70,9 @@ class Descent(Trainer):
             x, y = x[order], y[order]
         return pair_batch(net, x, y, size), 3 * set_work(net, max(size, 32), 1), size == len(x)
 
+    def _start(self, index: int) -> Network:
+        return next(starting_networks(self.job, self.problem, index))
+
     def _fresh(self, start: Network) -> Arrays:
         s, spread = self.settings, self.problem.centre_and_spread()[1]
         how = "equal" if s.layer_rates == "auto" and s.objective == "proxy" else s.layer_rates
@@ -82,7 +85,7 @@ class Descent(Trainer):
         return fresh_state(start, scales, s)
 
     def start(self) -> Arrays:
-        first = starting_network(self.job, 0, self.problem)
+        first = self._start(0)
         return {**self._fresh(first), "winner": first.params, "winner_sf": np.array(math.inf)}
 
     def advance(self, state: Arrays, step: int, count: int) -> Advance:
@@ -109,7 +112,7 @@ class Descent(Trainer):
         if score < state["winner_sf"]:
             state = {**state, "winner": tried.params, "winner_sf": np.array(score)}
         if stage + 2 < len(self.ends):
-            return {**state, **self._fresh(starting_network(self.job, stage + 1))}
+            return {**state, **self._fresh(self._start(stage + 1))}
         winner = self._fresh(tried.with_params(state["winner"]))
         return {**state, **winner, "winner_sf": np.array(math.inf)}
 
@@ -121,7 +124,7 @@ class Descent(Trainer):
 
     def review(self, network: Network, history: Arrays) -> tuple[str | None, Any]:
         """Bounded activations saturate where others overflow, so the loss stays finite."""
-        first = starting_network(self.job, 0, self.problem)
+        first = self._start(0)
         before, after = (self._score(net) for net in (first, network))
         if after <= 1.5 * before or self.settings.objective == "stretch":
             return None, None

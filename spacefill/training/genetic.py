@@ -11,7 +11,7 @@ from ..problem import Problem, as_problem
 from ..settings import GASettings
 from .objective import Objective
 from .polish import Polisher
-from .setup import by_layer, starting_network, steepness, validation_sf
+from .setup import by_layer, starting_networks, steepness, validation_sf
 from .trainer import Advance, Arrays, Job, Trainer
 
 # A spread start takes a pilot batch to make, so a population grows from this many founders.
@@ -61,7 +61,7 @@ class Evolution(Trainer):
         )
         checks.fits_in_memory(f"the history of {s.generations:,} generations", 64 * s.generations)
         self.objective = Objective(job)
-        self.first = starting_network(job)
+        self.first = next(starting_networks(job, self.problem))
         ones = [1.0] * (len(net.layers) - 1)
         self.scales = by_layer(net, ones, ones if net.bias else [0.0] * len(ones))
         if s.adapt:
@@ -88,7 +88,8 @@ class Evolution(Trainer):
     def start(self) -> Arrays:
         s = self.settings
         distinct = {None: 1, "spread": min(s.pop, FOUNDERS)}.get(s.init, s.pop)
-        founders = np.array([starting_network(self.job, i).params for i in range(distinct)])
+        starts = starting_networks(self.job, self.problem)
+        founders = np.array([next(starts).params for _ in range(distinct)])
         population = founders[np.arange(s.pop) % distinct]
         self._mutate(population, 1.0, 0)
         return {

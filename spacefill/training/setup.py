@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -78,17 +78,14 @@ def _given_network(start: Network, given: dict[str, Any]) -> Network:
             )
     if start.input_offset is not None:
         raise ValueError("this network takes raw data rows; only gaussianize can train it")
-    return start.copy()
+    return start.with_params(start.params)  # A copy that refuses NaN.
 
 
-def starting_network(job: Job, index: int = 0, problem: Problem | None = None) -> Network:
-    """One of the job's independent starts, or the network that it was given."""
-    if job.settings.init is None:
-        return job.network
-    rng = np.random.default_rng([job.key("start"), index])
-    return initialize(
-        job.network, job.settings.init, job.settings.bias, problem or job.problem, rng
-    )
+def starting_networks(job: Job, problem: Problem, stream: int = 0) -> Iterator[Network]:
+    """Independent starts without end, or the job's own network again and again."""
+    s, rng = job.settings, np.random.default_rng([job.key("start"), stream])
+    while True:
+        yield initialize(job.network, s.init, s.bias, problem, rng) if s.init else job.network
 
 
 def targets_per_set(n: int) -> int:
