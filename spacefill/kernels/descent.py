@@ -47,7 +47,7 @@ def _update(
         if folded != 1:  # The secant compares gradients that were taken at different rates.
             for i in range(size):
                 gradient[i] = gradient[i] * (1 / folded)
-        return lipschitz_update(rule, slots, size, memory, gradient, loss, rate, record)
+        return lipschitz_update(rule, slots, size, memory, gradient, loss, min(rate, 1.0), record)
     if not abs(loss) < math.inf:
         return give_up(slots, size)
     flips = first_order_update(rule, slots, size, memory, gradient, rate / folded)

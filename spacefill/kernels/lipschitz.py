@@ -13,7 +13,7 @@ A step takes up to three gradients, which the descent loop supplies one at a tim
 import math
 
 from .layout import copy_vectors
-from .simd import Ptr, fma, splat, total, where
+from .simd import Ptr, fma, magnitude, splat, total, where
 from .updates import (
     BEST,
     EVALUATE_AGAIN,
@@ -81,17 +81,21 @@ def _propose(rule: Rule, slots: Ptr, size: int, memory: Ptr, schedule: float) ->
 
 
 @worker
-def _secant(slots: Ptr, size: int, gradient: Ptr) -> float:
-    """L, in the metric that the per-parameter scales define. It is 0 if nothing moved."""
+def _secant(slots: Ptr, size: int, gradient: Ptr) -> tuple[float, bool]:
+    """L in the metric that the scales define, and whether there was any gradient to follow.
+
+    L is 0 if nothing moved, and NaN if the move overflowed.
+    """
     params, previous = slots + PARAMS * size, slots + PREVIOUS * size
     scales, base = slots + SCALES * size, slots + BASE * size
-    rise, run = splat(0.0, 1), splat(0.0, 1)
+    rise, run, pull = splat(0.0, 1), splat(0.0, 1), splat(0.0, 1)
     for i in range(size):
         change, move = gradient[i] - base[i], params[i] - previous[i]
         rise = fma(change * change, scales[i], rise)
         run += where(scales[i] > 0.0, move * move / scales[i], 0.0)
+        pull = fma(magnitude(base[i]), scales[i], pull)
     moved = float(total(run))
-    return math.sqrt(total(rise) / moved) if moved != 0 else 0.0
+    return math.sqrt(total(rise) / moved) + 0 * moved if moved != 0 else 0.0, total(pull) > 0
 
 
 @worker
@@ -113,7 +117,7 @@ def lipschitz_update(
     one_loss = secant_power(rule) == rule.power
     outcome = EVALUATE_AGAIN
     if memory[PHASE] == AT_PROBE:
-        constant, rate = _secant(slots, size, gradient), memory[RATE]
+        (constant, pulled), rate = _secant(slots, size, gradient), memory[RATE]
         overflowed = not abs(loss + constant) < math.inf
         if overflowed or (rule.backtrack and constant * rate * schedule > 1):
             # Redo the step: shorter, and from rest.
@@ -125,8 +129,8 @@ def lipschitz_update(
             return EVALUATE_AGAIN
         record[0], record[1], record[2] = memory[LOSS], memory[TRIED_RATE], constant
         record[3] = memory[FLIPS]
-        # With no curvature in sight the rate may grow, but only at its usual pace.
-        limit = 0.5 / constant if constant > 0 else min(2 * rate, LARGEST_RATE)
+        # With no curvature in sight the rate may double, unless there was nothing to learn from.
+        limit = 0.5 / constant if constant > 0 else min((1 + pulled) * rate, LARGEST_RATE)
         memory[RATE] = min(math.sqrt(1 + memory[GROWTH]) * rate, limit)
         memory[GROWTH], memory[PHASE] = memory[RATE] / rate, AT_START
         outcome = STEPPED

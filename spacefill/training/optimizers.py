@@ -31,7 +31,9 @@ def rule_for(settings: OptimizerSettings, power: int, same_draws: bool) -> updat
     if name == "lipschitz" and settings.rate is not None:
         raise ValueError("the lipschitz optimizer sets its own rate; leave rate out")
     if name == "lipschitz" and not same_draws:
-        momentum = NOISY_LIPSCHITZ_MOMENTUM
+        # Stretching alternates between two losses, so one's momentum would mislead the other.
+        stretching = getattr(settings, "objective", None) == "stretch"
+        momentum = 0.0 if stretching else NOISY_LIPSCHITZ_MOMENTUM
     if name != "lipschitz" and (settings.backtrack or settings.momentum == 1):
         raise ValueError(f"backtrack and a momentum of 1 need the lipschitz optimizer, not {name}")
     if settings.fold_rate and name not in ("sgd", "lipschitz"):
