@@ -9,7 +9,7 @@ import click
 
 import spacefill
 
-from . import mapping, measure, train
+from . import mapping, measure, study, sweep, train
 from .progress import announce_compiling
 
 
@@ -54,6 +54,7 @@ def commands() -> None:
 
 for command in (
     train.ga, train.gd, train.gaussianize, train.resume,
+    study.study, sweep.sweep,
     measure.sf, measure.bound, mapping.apply, mapping.sample,
 ):  # fmt: skip
     commands.add_command(command)

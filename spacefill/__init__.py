@@ -16,6 +16,8 @@ _EXPORTS = {
     "problem": ("Problem",),
     "settings": ("GASettings", "GDSettings", "GaussianizeSettings"),
     "storage": ("load",),
+    "studies.runner": ("Study", "study"),
+    "sweeps": ("sweep",),
     "tables": ("Table", "read_table"),
     "training.ask_tell": ("GeneticAlgorithm", "batch_objective"),
     "training.loop": ("Controls", "Interrupted", "Progress"),

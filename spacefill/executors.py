@@ -1,42 +1,118 @@
 """Running tasks here, or on any `concurrent.futures.Executor`."""
 
 import contextlib
+import functools
 import multiprocessing
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Executor, ProcessPoolExecutor, as_completed
+import os
+import signal
+import threading
+from collections.abc import Callable, Generator, Iterator, Sequence
+from concurrent.futures import (
+    BrokenExecutor,
+    CancelledError,
+    Executor,
+    ProcessPoolExecutor,
+    as_completed,
+)
+from multiprocessing.context import SpawnContext, SpawnProcess
 from typing import Any, TypeVar
 
 from . import checks
 from .kernels.threads import get_threads, set_threads
 
 T = TypeVar("T")
+CONNECT_SECONDS = 3
+THREAD_VARIABLES = (
+    "NUMBA_NUM_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS",
+    "VECLIB_MAXIMUM_THREADS",
+)  # fmt: skip
 
 
-def _on_one_thread(function: Callable[..., T], *arguments: Any) -> T:
+@functools.cache
+def _blas() -> Any:
+    """A handle on BLAS's thread count. Once BLAS is loaded, only threadpoolctl can change it."""
+    try:
+        from threadpoolctl import ThreadpoolController
+    except ImportError:
+        return None
+    return ThreadpoolController().select(user_api="blas")
+
+
+class _SerialBlas:
+    """The count is process-wide, so the first task in lowers it and the last out restores it."""
+
+    def __init__(self) -> None:
+        self._lock, self._tasks, self._undo = threading.Lock(), 0, contextlib.ExitStack()
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if self._tasks == 0 and _blas():
+                self._undo.enter_context(_blas().limit(limits=1))
+            self._tasks += 1
+
+    def __exit__(self, *error: object) -> None:
+        with self._lock:
+            self._tasks -= 1
+            if self._tasks == 0:
+                self._undo.close()
+
+
+_SERIAL_BLAS = _SerialBlas()
+
+
+def _on_one_thread(task: Callable[[], T]) -> T:
     """An executor already runs a task on each core that it was given."""
     before = get_threads()
     set_threads(1)
     try:
-        return function(*arguments)
+        with _SERIAL_BLAS:
+            return task()
     finally:
         set_threads(before)
 
 
+def _explained(error: BaseException) -> BaseException:
+    """A fault of the workers as a one-line OSError. A task's own error stays as it is."""
+    if isinstance(error, BrokenExecutor) or type(error).__name__ == "KilledWorker":
+        return ChildProcessError("a worker died; it may have run out of memory")
+    if isinstance(error, CancelledError):
+        return ConnectionError("the tasks were cancelled; the scheduler may have gone away")
+    return error
+
+
 def finished_tasks(
     function: Callable[..., T], tasks: Sequence[tuple[Any, ...]], executor: Executor | None
-) -> Iterator[tuple[int, T]]:
-    """Yield (index, function(*task)) as tasks finish. Leaving early cancels those still waiting."""
+) -> Generator[tuple[int, T], None, None]:
+    """Yield (index, function(*task)) as tasks finish. Closing it cancels those still waiting.
+
+    On an executor, an error is raised only after the other tasks' results, so none is lost.
+    """
     if executor is None:
         yield from ((index, function(*task)) for index, task in enumerate(tasks))
         return
-    futures = {executor.submit(_on_one_thread, function, *task): i for i, task in enumerate(tasks)}
+    if not isinstance(executor, Executor):
+        raise TypeError(
+            f"executor must be a concurrent.futures.Executor, got {type(executor).__name__}; "
+            "for a dask client, pass client.get_executor(pure=False)"
+        )
+    futures, errors = {}, []
     try:
+        for index, task in enumerate(tasks):
+            # dask would search bare arguments for tasks of its own, and rebuild them.
+            futures[executor.submit(_on_one_thread, functools.partial(function, *task))] = index
         for future in as_completed(futures):
-            yield futures[future], future.result()
+            index = futures.pop(future)
+            if error := CancelledError() if future.cancelled() else future.exception():
+                errors.append(error)
+            else:
+                yield index, future.result()
+    except BrokenExecutor as broken:
+        errors.append(broken)
     finally:
         for future in futures:
-            with contextlib.suppress(Exception):
-                future.cancel()
+            future.cancel()
+    if errors:
+        raise _explained(errors[0])
 
 
 def map_tasks(
@@ -48,18 +124,98 @@ def map_tasks(
 
 
 @contextlib.contextmanager
+def _worker_inheritance() -> Iterator[None]:
+    """Libraries read their thread counts on import, so a worker must be born with them set.
+
+    It also inherits a blocked Ctrl-C, which is for the parent alone to handle.
+    """
+    with contextlib.ExitStack() as undo:
+        for name in THREAD_VARIABLES:
+            if name in os.environ:
+                undo.callback(os.environ.__setitem__, name, os.environ[name])
+            else:
+                undo.callback(os.environ.pop, name)
+            os.environ[name] = "1"
+        if hasattr(signal, "pthread_sigmask"):
+            mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+            undo.callback(signal.pthread_sigmask, signal.SIG_SETMASK, mask)
+        yield
+
+
+def _exit_with_parent() -> None:
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)
+
+
+class _Worker(SpawnProcess):
+    def start(self) -> None:
+        with _worker_inheritance():
+            super().start()
+
+    def run(self) -> None:
+        # A pool's workers would wait for ever for a parent that was killed.
+        threading.Thread(target=_exit_with_parent, daemon=True).start()
+        super().run()
+
+
+class _Workers(SpawnContext):
+    """Starts a pool's processes, and remembers them so that they can be stopped mid-task."""
+
+    def __init__(self) -> None:
+        self.made: list[_Worker] = []
+
+    def Process(self, **options: Any) -> _Worker:  # type: ignore[override]
+        self.made.append(_Worker(**options))
+        return self.made[-1]
+
+
+@contextlib.contextmanager
+def _local_pool(count: int) -> Iterator[Executor]:
+    workers = _Workers()
+    pool = ProcessPoolExecutor(count, workers)
+    try:
+        yield pool
+    except BaseException:
+        # Forget the waiting tasks first: a pool that breaks while it holds cancelled ones crashes.
+        pool.shutdown(wait=False, cancel_futures=True)
+        for worker in workers.made:
+            if worker.pid is not None:
+                worker.kill()
+        raise
+    pool.shutdown()
+
+
+@contextlib.contextmanager
+def _dask_cluster(address: str) -> Iterator[Executor]:
+    distributed = checks.extra("distributed", "dask")
+    try:
+        client = distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+    except OSError as error:
+        raise ConnectionError(
+            f"no dask scheduler answers at {address}; start one with `dask scheduler`"
+        ) from error
+    except (ValueError, TypeError) as error:
+        raise ValueError(
+            f"cannot use the scheduler address {address!r} ({error}); expected tcp://HOST:PORT"
+        ) from error
+    with contextlib.closing(client):
+        yield client.get_executor(pure=False)
+
+
 def open_executor(
     scheduler: str | None = None, workers: int | None = None
-) -> Iterator[Executor | None]:
-    """The dask cluster at `scheduler`, `workers` local processes, or None to run in this one."""
-    if scheduler and workers:
+) -> contextlib.AbstractContextManager[Executor | None]:
+    """The dask cluster at `scheduler`, `workers` local processes, or None to run in this one.
+
+    Use it in a `with` block. Leaving that by an error or Ctrl-C does not wait for running tasks.
+    """
+    if scheduler is not None and workers is not None:
         raise ValueError("give a scheduler or a number of workers, not both")
-    if scheduler:
-        with checks.extra("distributed", "dask").Client(scheduler) as client:
-            yield client.get_executor(pure=False)
-    elif workers:
-        spawn = multiprocessing.get_context("spawn")
-        with ProcessPoolExecutor(checks.whole("workers", workers), spawn) as pool:
-            yield pool
-    else:
-        yield None
+    if scheduler is not None:
+        if not isinstance(scheduler, str) or not scheduler.strip():
+            raise ValueError(f"scheduler must be an address, tcp://HOST:PORT; got {scheduler!r}")
+        return _dask_cluster(scheduler)
+    if workers is not None:
+        return _local_pool(checks.whole("workers", workers))
+    return contextlib.nullcontext()

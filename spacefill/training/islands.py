@@ -1,22 +1,33 @@
 """Several populations that evolve apart, and pass their best round a ring between epochs."""
 
-import dataclasses
-import functools
 from concurrent.futures import Executor
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from ..executors import map_tasks
 from ..network import Network
 from ..settings import GASettings
-from ..storage import group, grouped
+from ..storage import grouped
 from .genetic import Evolution
 from .setup import validation_sf
 from .trainer import Advance, Arrays, Job, Trainer, joined
 
 
-def _advance_island(step: int, count: int, job: Job, state: Arrays) -> Advance:
-    return Evolution(job).advance(state, step, count)
+@dataclass(frozen=True)
+class IslandJob(Job):
+    """Each island has its own draws, but the proxy task is one set of pairs for all."""
+
+    index: int = 0
+
+    def key(self, purpose: str) -> int:
+        return super().key(purpose if purpose == "pairs" else f"island {self.index} {purpose}")
+
+
+def _on_worker(job: Job, method: str, *arguments: Any) -> Any:
+    """Workers keep nothing between tasks, so any of them can redo a lost one."""
+    return getattr(Evolution(job), method)(*arguments)
 
 
 class Archipelago(Trainer):
@@ -27,28 +38,31 @@ class Archipelago(Trainer):
         s: GASettings = job.settings
         if s.migrants >= s.pop:
             raise ValueError(f"migrants must be fewer than pop, got {s.migrants} and {s.pop}")
-        jobs = [dataclasses.replace(job, seed=job.key(f"island {i}")) for i in range(s.islands)]
-        self.islands = [Evolution(own) for own in jobs]
+        self.islands = [Evolution(IslandJob(**vars(job), index=i)) for i in range(s.islands)]
         self.steps = s.generations
         self.evaluations_per_step = s.islands * self.islands[0].evaluations_per_step
         # A task has a fixed cost, so workers get whole epochs.
         self.least_chunk = s.epoch if executor else 1
 
     def _split(self, state: Arrays) -> list[Arrays]:
-        return [group(str(i), state) for i in range(len(self.islands))]
+        states: dict[str, Arrays] = {str(i): {} for i in range(len(self.islands))}
+        for path, array in state.items():
+            island, _, name = path.partition("/")
+            states.get(island, {})[name] = array
+        return list(states.values())
 
     @staticmethod
     def _merged(states: list[Arrays]) -> Arrays:
         return {k: v for i, state in enumerate(states) for k, v in grouped(str(i), state).items()}
 
     def start(self) -> Arrays:
-        return self._merged([island.start() for island in self.islands])
+        return self._merged(self._on_each("start", [()] * len(self.islands)))
 
     def advance(self, state: Arrays, step: int, count: int) -> Advance:
         states, chunks, stop, epoch = self._split(state), [], step + count, self.job.settings.epoch
         while step < stop:
             end = min(stop, (step // epoch + 1) * epoch)
-            done = self._advance_all(states, step, end - step)
+            done = self._on_each("advance", [(own, step, end - step) for own in states])
             for failure in filter(None, (island.failure for island in done)):
                 chunks.append({name: rows[:0] for name, rows in done[0].history.items()})
                 return Advance(self._merged(states), joined(chunks), failure)
@@ -58,12 +72,13 @@ class Archipelago(Trainer):
                 states = self._migrated(states)
         return Advance(self._merged(states), joined(chunks))
 
-    def _advance_all(self, states: list[Arrays], step: int, count: int) -> list[Advance]:
-        pairs = list(zip(self.islands, states, strict=True))
+    def _on_each(self, method: str, arguments: list[tuple[Any, ...]]) -> list[Any]:
+        """Call a method of every island, each with its own arguments."""
+        calls = zip(self.islands, arguments, strict=True)
         if self.executor is None:
-            return [island.advance(state, step, count) for island, state in pairs]
-        task = functools.partial(_advance_island, step, count)
-        return map_tasks(task, [(island.job, state) for island, state in pairs], self.executor)
+            return [getattr(island, method)(*own) for island, own in calls]
+        tasks = [(island.job, method, *own) for island, own in calls]
+        return map_tasks(_on_worker, tasks, self.executor)
 
     def _migrated(self, states: list[Arrays]) -> list[Arrays]:
         """Migrants replace children spread across the tree, and take over their relatives."""
@@ -84,8 +99,7 @@ class Archipelago(Trainer):
         return self._best_of([i.current(s) for i, s in zip(self.islands, states, strict=True)], 16)
 
     def best(self, state: Arrays) -> Network:
-        states = self._split(state)
-        return self._best_of([i.best(s) for i, s in zip(self.islands, states, strict=True)], 1024)
+        return self._best_of(self._on_each("best", [(own,) for own in self._split(state)]), 1024)
 
     def _best_of(self, networks: list[Network], sets: int) -> Network:
         first = self.islands[0]

@@ -1,0 +1,75 @@
+"""A study's figure. It never goes through pyplot, so no backend or style is changed."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from .. import checks
+from ..records import Row
+from .design import Panel
+
+SUFFIXES = (".png", ".svg", ".pdf")
+DPI = 80
+COLUMNS = 3
+# Okabe and Ito's colours, which most colour-blind readers can tell apart.
+COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
+VARIANTS = ({"linestyle": "-", "marker": "o"}, {"linestyle": "--", "marker": "s", "mfc": "white"})
+
+
+def figure_type() -> Any:
+    return checks.extra("matplotlib.figure", "plot").Figure
+
+
+def draw(title: str, panels: Sequence[Panel], rows: Sequence[Row]) -> Any:
+    lines = -(-len(panels) // COLUMNS)
+    figure = figure_type()(figsize=(5 * COLUMNS, 3.9 * lines + 0.3), layout="constrained")
+    figure.suptitle(title)
+    for place, panel in enumerate(panels, 1):
+        axes = figure.add_subplot(lines, COLUMNS, place)
+        _draw_panel(axes, panel, [row for row in rows if row["measure"] == panel.measure])
+    return figure
+
+
+def _distinct(rows: Sequence[Row], column: str) -> list[Any]:
+    return list(dict.fromkeys(row[column] for row in rows))
+
+
+def _draw_panel(axes: Any, panel: Panel, rows: Sequence[Row]) -> None:
+    """Labelled readings become a dot plot, one label a line, and numbered ones become curves."""
+    labels = [x for x in _distinct(rows, "x") if isinstance(x, str)]
+    series, variants = _distinct(rows, "series"), _distinct(rows, "variant")
+    for index, (name, colour) in enumerate(zip(series, COLOURS, strict=False)):
+        for variant, style in zip(variants, VARIANTS, strict=False):
+            own = [row for row in rows if (row["series"], row["variant"]) == (name, variant)]
+            median, least, most = (
+                np.array([row[column] for row in own]) for column in ("median", "least", "most")
+            )
+            bars = median - least, most - median
+            look = {**style, "color": colour, "markersize": 4, "elinewidth": 0.8, "capsize": 2}
+            if labels:
+                shift = 0.2 * (index - (len(series) - 1) / 2)
+                places = [labels.index(row["x"]) + shift for row in own]
+                axes.errorbar(median, places, xerr=bars, **look | {"linestyle": ""})
+            else:
+                axes.errorbar([row[panel.against] for row in own], median, yerr=bars, **look)
+        axes.plot([], [], color=colour, label=name)
+    for variant, style in zip(variants, VARIANTS, strict=False):
+        axes.plot([], [], color="grey", label=variant, markersize=4, **style)
+    for (name, value), dashes in zip(panel.marks, (":", "-."), strict=False):
+        mark = axes.axvline if labels else axes.axhline
+        mark(value, color="black", linestyle=dashes, linewidth=1, label=name)
+    _label(axes, panel, labels)
+
+
+def _label(axes: Any, panel: Panel, labels: list[str]) -> None:
+    scale = "log" if panel.log else "linear"
+    if labels:
+        axes.set(xscale=scale, xlabel=panel.value_label, ylim=(len(labels) - 0.5, -0.5))
+        axes.set_yticks(range(len(labels)), labels, fontsize=9)
+    else:
+        axes.set(xscale="log", xlabel=panel.x_label, yscale=scale, ylabel=panel.value_label)
+    axes.set_title(panel.measure, fontsize=11)
+    axes.grid(alpha=0.25)
+    if panel.legend and axes.get_legend_handles_labels()[0]:
+        axes.legend(fontsize=8)
