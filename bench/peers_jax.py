@@ -102,7 +102,10 @@ def _pair_loss(net, layers, x, y, columns):
 
 
 def _both_layouts(x, y):
-    return (False, jnp.array(x), jnp.array(y)), (True, jnp.array(x.T), jnp.array(y.T))
+    return {
+        "rows": (False, jnp.array(x), jnp.array(y)),
+        "columns": (True, jnp.array(x.T), jnp.array(y.T)),
+    }
 
 
 def epochs(net, x, y, rate, count):
@@ -120,7 +123,7 @@ def epochs(net, x, y, rate, count):
 
         return _compiled(run, layers_of(net))
 
-    return {f"JAX/{layout[0]}": variant(*layout) for layout in _both_layouts(x, y)}
+    return {f"JAX/{name}": variant(*layout) for name, layout in _both_layouts(x, y).items()}
 
 
 def simple_ga(net, population, x, y, generations):
@@ -143,7 +146,7 @@ def simple_ga(net, population, x, y, generations):
         keys = random.split(random.key(1), generations)
         return _compiled(lambda state: lax.scan(generation, state, keys)[1], start)
 
-    return {f"evosax/{layout[0]}": variant(*layout) for layout in _both_layouts(x, y)}
+    return {f"evosax/{name}": variant(*layout) for name, layout in _both_layouts(x, y).items()}
 
 
 def sf_descent(net, steps, n=100, sets=2, m=256):

@@ -22,6 +22,8 @@ OTHERS = [
 ]
 SHAPES = [(layers, "tanh") for layers in MAIN] + OTHERS
 HEADER = ["network", "case", "spacefill", "one thread", "fastest peer", "its time", "ratio"]
+LAYOUTS_HEADER = [*HEADER, "ratio, usual layout"]
+LOST = []
 
 
 def network(layers, activation="tanh", seed=0):
@@ -43,12 +45,18 @@ def on_one_thread(function):
 
 
 def row(net, case, ours, peers, per=1):
-    times = by_library(race({"ours": ours, "one": on_one_thread(ours), **peers}))
-    all_threads, one = times.pop("ours"), times.pop("one")
+    raced = race({"ours": ours, "one": on_one_thread(ours), **peers})
+    all_threads, one = raced.pop("ours"), raced.pop("one")
+    times = by_library(raced)
     peer = min(times, key=times.get)
     name = net if isinstance(net, str) else f"{shape(net.layers)} {net.activation}"
     timed = [duration(all_threads / per), duration(one / per), peer, duration(times[peer] / per)]
-    return [name, case, *timed, f"{times[peer] / all_threads:.1f}x"]
+    ratios = [times[peer] / all_threads]
+    if any("columns" in name for name in raced):
+        ratios.append(min(t for name, t in raced.items() if "columns" not in name) / all_threads)
+    if ratios[0] < 1:
+        LOST.append(f"{name}, {case}: {ratios[0]:.2f}x of {peer}")
+    return [name, case, *timed, *(f"{ratio:.1f}x" for ratio in ratios)]
 
 
 def checked(peers, expected, tolerance):
@@ -64,7 +72,7 @@ def budget(net, work, least, most):
 
 def fresh_row(net, n):
     count, problem = (
-        min(max(budget(net, 4e9, 1, 2**18) // n, 64), 2048) // 16 * 16,
+        min(max(budget(net, 4e9, 1, 2**18) // n, 64), 2048) // 64 * 64,
         sf.Problem(n, 2),
     )
 
@@ -82,7 +90,7 @@ def fresh():
     """`estimate_sf(method="fresh")`, through the API."""
     cases = [(network(*case), 100) for case in SHAPES]
     cases += [(network((3, 17, 7)), n) for n in (1, 10, 10_000)]
-    return table(HEADER, (fresh_row(*case) for case in cases))
+    return table(LAYOUTS_HEADER, (fresh_row(*case) for case in cases))
 
 
 def shared_row(net, n):
@@ -139,7 +147,7 @@ def fitness():
 
 def generation_row(layers, activation, pop):
     net = network(layers, activation)
-    count = budget(net, 2e10 / pop / 200, 8, 1024)
+    count = budget(net, 3e10 / pop / 200, 16, 1024)
     x, y = normal(200, net.inputs), 0.3 * normal(200, net.outputs)
     population = np.array([network(layers, activation, seed).params for seed in range(pop)])
     peers = jax.simple_ga(net, population, x, y, count)
@@ -161,7 +169,7 @@ def generation_row(layers, activation, pop):
 def generation():
     """A generation of the original preset on 200 pairs: a whole `evolve` call, over its length."""
     cases = [(*case, 200) for case in SHAPES[:8]] + [((3, 17, 7), "tanh", pop) for pop in (8, 5000)]
-    return table(HEADER, (generation_row(*case) for case in cases))
+    return table(LAYOUTS_HEADER, (generation_row(*case) for case in cases))
 
 
 def epoch_row(net):
@@ -179,7 +187,7 @@ def epoch_row(net):
 
 def epoch():
     """A full-batch epoch over 2,000 pairs: a whole `descend` call, over its length."""
-    return table(HEADER, (epoch_row(network(*case)) for case in SHAPES))
+    return table(LAYOUTS_HEADER, (epoch_row(network(*case)) for case in SHAPES))
 
 
 def nearest_row(n, width):

@@ -5,7 +5,11 @@ import time
 import numpy as np
 
 ROUNDS = 5
-SLOT_SECONDS = 0.08
+SLOT_SECONDS = 0.06
+
+
+def _family(name):
+    return name.split("/")[0], "columns" in name
 
 
 def race(contestants, rounds=ROUNDS):
@@ -16,9 +20,9 @@ def race(contestants, rounds=ROUNDS):
         best[name] = np.inf
     for turn in range(rounds):
         for name, function in contestants.items():
-            # One that is slow and far behind the others of its library cannot catch up.
-            kin = [t for other, t in best.items() if other.split("/")[0] == name.split("/")[0]]
-            if turn and best[name] > 0.2 and (best[name] > 2 * min(kin) or turn > 1):
+            # A variant far behind its library's best cannot catch up.
+            kin = [t for other, t in best.items() if _family(other) == _family(name)]
+            if (turn and best[name] > 1.7 * min(kin)) or (turn > 2 and best[name] > 0.2):
                 continue
             time.sleep(0.02)  # Lets the last library's threads stop spinning.
             end = time.perf_counter() + SLOT_SECONDS

@@ -136,7 +136,7 @@ def _plan(
     most = 1 if fresh or endless else MOST_TARGETS_PER_SET
     if n_targets is None:
         work = set_work(net, int(sizes[-1]), most) if isinstance(net, Network) else 1e8
-        n_targets = 4096 if most == 1 else most * int(min(max(2e10 / work, 64), 1024))
+        n_targets = 4096 if most == 1 else most * int(min(max(2e10 / work, 64), 4096))
         per_term = most
     else:
         n_targets = checks.whole("n_targets", n_targets, 2, MOST_TARGETS)

@@ -61,6 +61,7 @@ def _spread(net: Network, problem: Problem, with_biases: bool, rng: Generator) -
     problem.check_outputs(net.outputs)
     centre, spread = problem.centre_and_spread()
     last = len(net.layers) - 2
+    folds = min(max(problem.n / 100, 1.0) ** (0.6 / net.inputs), 6.0)  # More outputs need more.
     x = rng.standard_normal((PILOT_ROWS, net.inputs)).astype(np.float32)
     for layer, (weights, biases) in enumerate(net.split(net.params)):
         width = len(weights)
@@ -73,7 +74,7 @@ def _spread(net: Network, problem: Problem, with_biases: bool, rng: Generator) -
             size = min(max(width / 3, 2.0), 20.0)
         else:
             # Steep layers add folds, but many of them in a row make the gradient chaotic.
-            size = 1 + (1.0 if net.activation == "tanh" else 0.0) / math.sqrt(last - 1)
+            size = 1 + (folds - (net.activation != "tanh")) / math.sqrt(last - 1)
         weights[:] = rng.standard_normal(weights.shape)
         sums = _layer_output(weights, None, "identity", x).astype(np.float64)
         varies = sums.std(axis=0) if with_biases else np.sqrt(np.mean(sums**2, axis=0))

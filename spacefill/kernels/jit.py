@@ -13,7 +13,6 @@ from typing import Annotated, Any, TypeVar, cast
 
 import numpy as np
 from numba import types
-from numba.core.compiler_lock import global_compiler_lock
 from numba.core.cpu_options import ParallelOptions
 from numba.core.registry import CPUDispatcher
 
@@ -71,12 +70,16 @@ def _numba_type(annotation: Any) -> Any:
 class Kernel(CPUDispatcher):
     """A numba dispatcher that compiles one signature, and is safe across threads and forks."""
 
+    _can_compile = True  # Hides the fast dispatch's flag of this name from `compile`.
+
     def __init__(self, function: Callable[..., Any], *, parallel: bool) -> None:
         loops = ParallelOptions({**_LOOPS, "prange": True} if parallel else False)
         options = {"nopython": True, "parallel": loops, **_OPTIONS}
         super().__init__(function, locals={}, targetoptions=options)
         self._cache = KernelCache(function)
-        self._parallel, self._can_compile = parallel, False
+        self._parallel = parallel
+        # numba's fast dispatch converts arguments to a signature only if it may not compile.
+        CPUDispatcher._can_compile.__set__(self, False)
         parameters = inspect.signature(function).parameters.values()
         self._declared = {p.name: _numba_type(p.annotation) for p in parameters}
 
@@ -91,20 +94,12 @@ class Kernel(CPUDispatcher):
     def get_call_template(self, args: Any, kwargs: Any) -> Any:
         """Typing for a call from other compiled code."""
         _, args = self._compiler.fold_argument_types(args, kwargs)
-        self._compile_for(args)
-        return super().get_call_template(args, {})
+        return super().get_call_template(self._declared_signature(args), {})
 
-    def _compile_for(self, given: Any) -> None:
-        signature = self._declared_signature(given)
+    def compile(self, signature: Any) -> Any:
         if self._parallel:
             POOL.prepare()
-        # While it may not compile, numba's fast dispatch converts arguments to a signature.
-        with global_compiler_lock:
-            self._can_compile = True
-            try:
-                self.compile(signature)
-            finally:
-                self._can_compile = False
+        return super().compile(signature)
 
     @functools.cached_property
     def _serial_twin(self) -> "Kernel":
@@ -123,7 +118,7 @@ class Kernel(CPUDispatcher):
             except TypeError:  # Nothing is compiled for these arguments yet.
                 pass
             values = inspect.signature(self.py_func).bind(*args, **kwargs).args
-            self._compile_for([self.typeof_pyval(value) for value in values])
+            self.compile(self._declared_signature([self.typeof_pyval(value) for value in values]))
             return CPUDispatcher.__call__(self, *values)
 
 

@@ -23,6 +23,7 @@ WORK, FEWEST_STEPS, MOST_STEPS = 2.5e10, 2000, 64_000
 STEPS_PER_START, MOST_STARTS = 8000, 8
 # The winning start goes on at this share of the rate, so that it stays in its basin.
 WINNER_RATE = 0.5
+STRETCH_RATE = 0.05
 
 
 class Descent(Trainer):
@@ -48,11 +49,19 @@ class Descent(Trainer):
         # Stages end at these steps: a trial for each start if there are several, then the last.
         trial = self.steps // (2 * max(starts, 1))
         self.ends = [trial * (i + 1) for i in range(starts if starts > 1 else 0)] + [self.steps]
-        adam_on_sf = s.optimizer == "adam" and s.objective != "proxy"
-        usual_rate = usual_sf_rate(net) if adam_on_sf else RATES[s.optimizer]
-        self.rate = usual_rate if s.rate is None else s.rate
+        self.rate = self._usual_rate() if s.rate is None else s.rate
         steady = same_draws and self.stepper.is_lipschitz
         self.schedule = s.schedule or ("constant" if steady else "cosine")
+
+    def _usual_rate(self) -> float:
+        s, net = self.settings, self.job.network
+        adam_on_sf = s.optimizer == "adam" and s.objective != "proxy"
+        rate = usual_sf_rate(net) if adam_on_sf else RATES[s.optimizer]
+        if s.objective != "stretch" or s.optimizer == "lipschitz":
+            return rate
+        # Stretching multiplies the rate by a loss, and each step sees a single target.
+        spread = self.problem.centre_and_spread()[1]
+        return rate * STRETCH_RATE / (net.outputs * spread**2) ** (self.problem.power / 2)
 
     def _batch(self) -> tuple[Any, float, bool]:
         """The batch, about the multiply-adds in an update, and whether it never changes."""
@@ -126,7 +135,7 @@ class Descent(Trainer):
         """Bounded activations saturate where others overflow, so the loss stays finite."""
         first = self._start(0)
         before, after = (self._score(net) for net in (first, network))
-        if after <= 1.5 * before or self.settings.objective == "stretch":
+        if after <= 1.5 * before:
             return None, None
         return f"diverged: the loss rose from {before:.4g} to {after:.4g}; lower the rate", None
 

@@ -56,7 +56,8 @@ def usual_sf_rate(net: Network) -> float:
     """Adam moves every weight at once, so wide and deep networks need shorter steps."""
     hidden = net.layers[1:-1]
     width = math.exp(np.mean(np.log(hidden))) if hidden else net.inputs
-    return 0.08 * min(10 / width, 1.0) ** 1.6 / max(len(hidden), 1)
+    depth, width = max(len(hidden), 1), max(width, 10)
+    return max(0.08 * (10 / width) ** 1.6 / depth, 0.6 / width / depth**2)
 
 
 def layer_scales(start: Network, how: str, spread: float = USUAL_SPREAD) -> np.ndarray:

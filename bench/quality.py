@@ -1,0 +1,262 @@
+"""How good the default runs are, and how soon they get there."""
+
+import time
+
+import numpy as np
+import peers_jax as jax
+from timing import duration, race, shape, table
+
+import spacefill as sf
+
+PROBLEM = sf.Problem(power=2)
+SEEDS = range(5)
+# Layers, activation, the SF to reach, and the steps that the plain recipe is usually given.
+GOALS = [
+    ((1, 10, 2), "tanh", 0.0088, 20_000),
+    ((1, 32, 32, 2), "tanh", 0.0072, 10_000),
+    ((1, 32, 32, 2), "sine", 0.0067, 4000),
+    ((2, 64, 64, 8), "tanh", 0.318, 4000),
+    ((5, 10, 25), "tanh", 1.822, 4000),
+    ((5, 64, 64, 25), "tanh", 1.744, 4000),
+]
+
+
+def score(net, problem=PROBLEM):
+    return sf.estimate_sf(net, problem, rng=12345).value
+
+
+def timed(function, *arguments, **options):
+    began = time.perf_counter()
+    return function(*arguments, **options), time.perf_counter() - began
+
+
+def medians(train, seeds=SEEDS, problem=PROBLEM):
+    """The median SF and seconds of train(seed), which returns a network."""
+    runs = [timed(train, seed) for seed in seeds]
+    return np.median([score(net, problem) for net, _ in runs]), np.median([t for _, t in runs])
+
+
+def _pycma(layers, seed, generations):
+    import cma
+
+    objective = sf.batch_objective(layers, PROBLEM, rng=seed)
+    start = sf.Network.random(layers, init="spread", problem=PROBLEM, rng=seed)
+    options = {"popsize": 200, "seed": seed + 1, "verbose": -9}
+    strategy = cma.CMAEvolutionStrategy(start.params, 0.3 / np.sqrt(layers[0]), options)
+    for _ in range(generations):
+        asked = strategy.ask()
+        strategy.tell(asked, objective(asked).tolist())
+    return start.with_params(strategy.mean)
+
+
+def genetic():
+    """The default GA at power 2 (median of 5 seeds), and pycma on the same objective (3 seeds)."""
+
+    def row(layers, generations):
+        def ours(seed, count=None):
+            return sf.evolve(layers, PROBLEM, pop=200, generations=count, rng=seed).network
+
+        ours(0, 2)
+        value, seconds = medians(ours)
+        goal, allowed = medians(lambda seed: _pycma(layers, seed, generations), range(3))
+        match = "not reached"
+        for count in (100, 200, 400, 800, 1500, 3000):
+            reached, spent = medians(lambda seed, count=count: ours(seed, count), range(3))
+            if reached <= goal:
+                match = f"{duration(spent)} ({spent / allowed:.2f} of pycma's)"
+                break
+        peer = f"{goal:.4g} after {generations:,} generations"
+        return [shape(layers), f"{value:.4g}", duration(seconds), peer, duration(allowed), match]
+
+    header = ["layers", "SF", "time", "pycma's SF", "its time", "our time to match it"]
+    return table(header, (row(*case) for case in (((1, 10, 2), 1000), ((5, 10, 25), 500))))
+
+
+def scaling():
+    """The default GA on one thread and on all, and the time in a generation outside `prange`."""
+
+    def row(layers):
+        def run(threads):
+            sf.set_threads(threads)
+            return sf.evolve(layers, PROBLEM, generations=150, rng=0)
+
+        cores = sf.get_threads()
+        times = race({"one": lambda: run(1), "all": lambda: run(cores)}, 6)
+        # With one target and one input the parallel loops do almost nothing, and the rest stays.
+        tiny = sf.GeneticAlgorithm(layers, sf.Problem(n=1), sets=1, targets=1, rng=0)
+        full = sf.GeneticAlgorithm(layers, PROBLEM, rng=0)
+        one_specimen, losses = full.ask()[:1], tiny.objective(tiny.ask())
+        sf.set_threads(1)
+        parts = race(
+            {"tell": lambda: tiny.tell(losses), "draws": lambda: full.objective(one_specimen)}
+        )
+        sf.set_threads(cores)
+        speedup = times["one"] / times["all"]
+        serial = (cores / speedup - 1) / max(cores - 1, 1)
+        outside = sum(parts.values()) / (times["one"] / 150)
+        each = [duration(times[name] / 150) for name in ("one", "all")]
+        return [shape(layers), *each, f"{speedup:.2f}x", f"{serial:.1%}", f"{outside:.1%}"]
+
+    header = [
+        "layers",
+        "one thread",
+        "all",
+        "speed-up",
+        "serial share by Amdahl's law",
+        "all but scoring",
+    ]
+    return table(header, (row(layers) for layers in ((1, 10, 2), (5, 10, 25))))
+
+
+def _recipe_start(layers, activation, seed, gain):
+    """The plain spread start: a steep first layer that switches at random inputs."""
+    net, rng = sf.Network.random(layers, activation, rng=seed), np.random.default_rng(seed)
+    net.weights[0][:] *= gain
+    net.biases[0][:] = -np.sum(net.weights[0] * rng.standard_normal(net.weights[0].shape), axis=1)
+    net.weights[-1][:] *= 0.3
+    return net
+
+
+def _recipe_time(layers, activation, goal, usual_steps):
+    """The recipe's best rate and gain from a grid, then its shortest run that reaches the goal."""
+
+    def trainer(steps):
+        run = jax.sf_descent(sf.Network(layers, None, activation), steps)
+
+        def train(seed, rate, gain):
+            start = _recipe_start(layers, activation, seed, gain)
+            return start.with_params(run(start, rate, seed))
+
+        train(0, 0.01, 5)
+        return train
+
+    train = trainer(usual_steps // 2)
+    grid = [(rate, gain) for rate in (0.003, 0.01, 0.03) for gain in (5, 20)]
+    rate, gain = min(grid, key=lambda choice: score(train(0, *choice)))
+    for steps in (usual_steps // 4, usual_steps // 2, usual_steps):
+        train = trainer(steps)
+        value, seconds = medians(lambda seed, train=train: train(seed, rate, gain), range(3))
+        if value <= goal:
+            return seconds, ""
+    return seconds, f" (got to {value:.4g})"
+
+
+def descent():
+    """Default descent at power 2 (median of 5 seeds), and the time that each side takes to a goal."""
+
+    def row(layers, activation, goal, usual_steps):
+        def ours(seed, steps=None):
+            return sf.descend(layers, PROBLEM, activation=activation, steps=steps, rng=seed).network
+
+        ours(0, 2)
+        value, seconds = medians(ours)
+        spent = seconds if value <= goal else np.inf
+        for steps in 250 * 2 ** np.arange(8):
+            reached, taken = medians(lambda seed, steps=steps: ours(seed, steps))
+            if reached <= goal:
+                spent = min(spent, taken)
+                break
+        peer, note = _recipe_time(layers, activation, goal, usual_steps)
+        bound = sf.lower_bound(layers[-1], PROBLEM)
+        default = [f"{value:.4g}", f"{bound:.4g}", duration(seconds)]
+        race_ = [
+            goal,
+            duration(spent),
+            duration(peer) + note,
+            f"{'over ' * bool(note)}{peer / spent:.1f}x",
+        ]
+        return [f"{shape(layers)} {activation}", *default, *race_]
+
+    header = ["network", "SF", "bound", "time", "goal", "our time to it", "JAX's", "ratio"]
+    return table(header, (row(*goal) for goal in GOALS))
+
+
+def other_problems():
+    """Default descent elsewhere: SF over the lower bound, for one seed."""
+    cases = [
+        ((1, 10, 2), 100, 1), ((1, 32, 32, 2), 100, 1), ((5, 64, 64, 25), 100, 1),
+        ((1, 32, 32, 2), 10, 2), ((1, 32, 32, 2), 1000, 2), ((2, 32, 32, 3), 1000, 2),
+        ((4, 48, 12), 100, 2), ((2, *[16] * 20, 3), 100, 2), ((8, 64, 64, 64), 100, 2),
+    ]  # fmt: skip
+
+    def row(layers, n, power):
+        problem = sf.Problem(n, power)
+        runs = [sf.descend(layers, problem, activation=a, rng=0) for a in ("tanh", "sine", "relu")]
+        bound = sf.lower_bound(layers[-1], problem)
+        return [shape(layers), n, power, *(f"{run.sf.value / bound:.3f}" for run in runs)]
+
+    return table(["layers", "n", "power", "tanh", "sine", "relu"], (row(*case) for case in cases))
+
+
+def original():
+    """`preset="original"`: median and range of 11 seeds, beside the original program's."""
+    published = {
+        ("GA", (1, 10, 2)): "0.138 (0.118-0.160)",
+        ("GA", (5, 10, 25)): "2.41 (2.31-2.59)",
+        ("descent", (1, 10, 2)): "0.160 (0.151-0.168)",
+        ("descent", (5, 10, 25)): "2.14 (2.12-2.17)",
+    }
+
+    def row(method, layers):
+        train, options = (sf.evolve, {"pop": 200}) if method == "GA" else (sf.descend, {})
+        values = [train(layers, preset="original", rng=s, **options).sf.value for s in range(11)]
+        ours = f"{np.median(values):.3g} ({min(values):.3g}-{max(values):.3g})"
+        return [method, shape(layers), ours, published[method, layers]]
+
+    return table(["method", "layers", "spacefill", "original"], (row(*key) for key in published))
+
+
+def lipschitz():
+    """Loss after 2,000 full-batch steps, over that of the best of 14 fixed rates (5 seeds)."""
+
+    def ratios(layers, seed):
+        rng, t = np.random.default_rng(seed), np.linspace(0, 1, 64)[:, None]
+        x, y = 4 * t - 2, 0.9 * t * np.hstack([np.cos(4 * np.pi * t), np.sin(4 * np.pi * t)])
+        if layers[0] > 1:
+            x, y = rng.normal(size=(64, 5)), np.clip(0.3 * rng.normal(size=(64, 25)), -1, 1)
+        net = sf.Network.random(layers, rng=seed)
+
+        def loss(**options):
+            return np.mean(
+                (sf.descend(net, pairs=(x, y), steps=2000, **options).network(x) - y) ** 2
+            )
+
+        plain = {"optimizer": "sgd", "momentum": 0, "schedule": "constant"}
+        fixed = min(loss(rate=rate, **plain) for rate in np.geomspace(0.01, 4, 14))
+        return loss(optimizer="lipschitz") / fixed, loss(optimizer="adam") / fixed
+
+    def row(name, layers):
+        return [name, *(f"{r:.3f}" for r in np.median([ratios(layers, s) for s in SEEDS], axis=0))]
+
+    cases = ("spiral, 1,32,2", (1, 32, 2)), ("independent pairs, 5,10,25", (5, 10, 25))
+    return table(["task", "lipschitz", "adam"], (row(*case) for case in cases))
+
+
+def precision():
+    """Time to a given standard error at power 2: `fresh` over the default estimator."""
+
+    def row(layers, trained):
+        gains = []
+        for seed in range(3):
+            net = (
+                sf.descend(layers, PROBLEM, rng=seed).network
+                if trained
+                else sf.Network.random(layers, rng=seed)
+            )
+            runs = {
+                "fresh": lambda net=net: sf.estimate_sf(net, PROBLEM, "fresh", 8192, rng=0),
+                "shared": lambda net=net: sf.estimate_sf(net, PROBLEM, rng=0),
+            }
+            costs = {name: t * runs[name]().stderr ** 2 for name, t in race(runs, 3).items()}
+            gains.append(costs["fresh"] / costs["shared"])
+        return [
+            shape(layers),
+            "trained" if trained else "untrained",
+            ", ".join(f"{g:.3g}x" for g in gains),
+        ]
+
+    cases = [(layers, trained) for layers in ((1, 10, 2), (5, 10, 25)) for trained in (True, False)]
+    return table(["layers", "network", "gain for three seeds"], (row(*case) for case in cases))
+
+
+SECTIONS = [genetic, scaling, descent, other_problems, original, lipschitz, precision]
