@@ -1,0 +1,33 @@
+"""Hypothesis profiles, chosen with --hypothesis-profile, and small shared fixtures."""
+
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, settings
+
+# The first example may have to wait for a kernel to compile.
+_COMMON = {"deadline": None, "database": None, "suppress_health_check": [HealthCheck.too_slow]}
+settings.register_profile("quick", max_examples=20, derandomize=True, **_COMMON)
+settings.register_profile("thorough", max_examples=500, derandomize=False, **_COMMON)
+
+
+def pytest_configure(config):
+    settings.load_profile(config.getoption("--hypothesis-profile") or "quick")
+
+
+@pytest.fixture
+def thorough(request):
+    return request.config.getoption("--hypothesis-profile") == "thorough"
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+@pytest.fixture
+def compilations():
+    """A function that counts the signatures which the exported kernels have been compiled for."""
+    from spacefill import kernels
+
+    exported = [getattr(kernels, name) for name in kernels.__all__]
+    return lambda: sum(len(getattr(kernel, "signatures", ())) for kernel in exported)
