@@ -9,7 +9,7 @@ import click
 
 import spacefill
 
-from . import mapping, measure, study, sweep, train
+from . import convert, mapping, measure, plot, study, sweep, train
 from .progress import announce_compiling
 
 
@@ -54,6 +54,7 @@ def commands() -> None:
 
 for command in (
     train.ga, train.gd, train.gaussianize, train.resume,
+    plot.plot, plot.animate, convert.convert,
     study.study, sweep.sweep,
     measure.sf, measure.bound, mapping.apply, mapping.sample,
 ):  # fmt: skip

@@ -9,6 +9,7 @@ __version__ = "0.1.0"
 _EXPORTS = {
     "bounds": ("Certificate", "bound_certificate", "collapsed_sf", "lower_bound"),
     "estimate": ("Curve", "Estimate", "estimate_sf", "sf_curve"),
+    "exchange": ("from_state_dict", "from_torch", "to_state_dict", "to_torch"),
     "executors": ("open_executor",),
     "kernels.threads": ("get_threads", "set_threads"),
     "network": ("Network",),

@@ -2,7 +2,7 @@
 
 import copy
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -231,10 +231,29 @@ class Network:
         return self(normal_draws(key(seed_from(rng), "sample"), count, self.inputs))
 
     def save(self, path: str | os.PathLike[str], *, overwrite: bool = True) -> None:
-        """Write an .npz file, atomically."""
+        """Write an .npz file, or a .safetensors file if `path` ends so, atomically."""
         from .storage import save
 
         save(path, self, overwrite=overwrite)
+
+    def state_dict(self, *, tensors: bool | None = None) -> dict[str, Any]:
+        """The parameters under PyTorch's names; see `spacefill.to_state_dict`."""
+        from .exchange import to_state_dict
+
+        return to_state_dict(self, tensors=tensors)
+
+    @staticmethod
+    def from_state_dict(
+        state: Mapping[str, Any],
+        activation: str,
+        output_activation: str,
+        *,
+        order: Sequence[str] | None = None,
+    ) -> "Network":
+        """A network from PyTorch's tensors, or from arrays; see `spacefill.from_state_dict`."""
+        from .exchange import from_state_dict
+
+        return from_state_dict(state, activation, output_activation, order=order)
 
     def __repr__(self) -> str:
         return (

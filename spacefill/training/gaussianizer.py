@@ -30,6 +30,7 @@ TOLERANCE = 1.25
 # Small tables get fewer steps, because more would only fit their noise.
 STEPS_PER_ROW, FEWEST_STEPS, MOST_STEPS = 5, 1000, 4000
 FIRST_LAYER_GAIN = 1.5
+KEPT_ROWS = 2000
 
 
 def gaussianize_job(
@@ -156,6 +157,9 @@ class Gaussianizer(Trainer):
     def current(self, state: Arrays) -> Network:
         net = self.job.network.with_params(state["kept"])
         return fold_whitening(net, self.job.arrays["mean"], self.job.arrays["matrix"])
+
+    def held_out(self) -> np.ndarray:
+        return self.job.arrays["held_out"][:KEPT_ROWS].copy()
 
     def review(self, network: Network, history: Arrays) -> tuple[str | None, Any]:
         held = self.job.arrays["held_out"]

@@ -61,6 +61,7 @@ class Controls:
             checks.whole("callback_every", self.callback_every)
         checks.real("checkpoint_seconds", self.checkpoint_seconds, 0)
         if self.out is not None:
+            storage.check_holds_runs(self.out)
             check_writable(self.out, self.overwrite)
 
     @classmethod
@@ -173,7 +174,7 @@ class Run:
             message=f"stopped at {self.trainer.unit} {at.step} of {self.trainer.steps}",
             method=self.trainer.method, seconds=time.perf_counter() - self._began,
             problem=job.problem, settings=dataclasses.asdict(job.settings),
-            history=history, watch=watch,
+            history=history, watch=watch, held_out=self.trainer.held_out(),
         )  # fmt: skip
 
     def _finish(self, failure: str | None, stopped: bool) -> Result:

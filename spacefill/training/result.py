@@ -25,7 +25,8 @@ class Result:
     `sf` is measured on draws that training never used, and is None where SF does not apply.
     `history` maps names such as "loss" to an array with an entry for each step. `watch` holds
     rough estimates made along the way, as arrays "step", "seconds" and "sf". `report` judges a
-    Gaussianization. `path` is where the run saved itself.
+    Gaussianization, and `held_out` keeps some raw rows that it never trained on, for pictures.
+    `path` is where the run saved itself.
     """
 
     network: Network
@@ -43,6 +44,7 @@ class Result:
     watch: Arrays = field(repr=False)
     report: Report | None = None
     path: Path | None = None
+    held_out: np.ndarray | None = field(default=None, repr=False)
 
     def save(self, path: PathLike, *, overwrite: bool = True) -> None:
         storage.save(path, self.network, *self.contents(), overwrite=overwrite)
@@ -56,6 +58,8 @@ class Result:
         arrays = storage.grouped("history", self.history) | storage.grouped("watch", self.watch)
         if self.problem and self.problem.data is not None:
             meta["has_data"], arrays["data"] = True, self.problem.data
+        if self.held_out is not None:
+            arrays["held_out"] = self.held_out
         return meta, arrays
 
 
@@ -78,6 +82,7 @@ def result_from(saved: storage.Saved, path: PathLike) -> Result:
             watch=storage.group("watch", saved.arrays),
             report=meta["report"] and Report.from_dict(meta["report"]),
             path=Path(path),
+            held_out=saved.arrays.get("held_out"),
             **{name: meta[name] for name in _PLAIN_FIELDS},
         )
 

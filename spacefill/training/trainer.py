@@ -73,6 +73,10 @@ class Trainer(ABC):
         """The network to return."""
         return self.current(state)
 
+    def held_out(self) -> np.ndarray | None:
+        """Inputs for the result to keep, if the network's inputs are not Gaussian."""
+        return None
+
     def check(self, state: Arrays) -> None:  # noqa: B027
         """Raise ValueError if a loaded state holds indices that kernels must not follow."""
 

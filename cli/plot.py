@@ -1,0 +1,91 @@
+"""The commands that draw: plot and animate."""
+
+import dataclasses
+from pathlib import Path
+from typing import Any
+
+import click
+
+import spacefill
+from spacefill import files
+
+from . import options as shared
+from .progress import Display
+from .report import describe_network, describe_sf, show
+
+# The library's list, which cannot be imported without numba.
+KINDS = ("summary", "range", "training", "sf", "gaussianization")
+
+
+def _default(path: Path, force: bool) -> Path:
+    return path if force else files.unused_name(path)
+
+
+@click.command()
+@click.argument("file", type=shared.EXISTING_FILE)
+@click.option("--out", type=shared.FILE, help="A .png, .svg or .pdf. [default: a .png beside FILE]")
+@shared.force
+@click.option("--kind", type=click.Choice(KINDS), default="summary", show_default=True)
+@shared.problem
+@shared.threads
+@shared.as_json
+@click.option(
+    "--data", type=shared.EXISTING_FILE, help="A table of targets, or of rows to Gaussianize."
+)
+@shared.table
+def plot(
+    file: Path, out: Path | None, force: bool, kind: str, as_json: bool, **options: Any
+) -> None:
+    """Draw the network, result or checkpoint in FILE.
+
+    The summary shows the range, the training curve and SF against n. For a Gaussianization, it
+    shows rows before and after.
+    """
+    out = out or _default(file.with_suffix(".png"), force)
+    spacefill.plots.check_ready(out, force)
+    subject = spacefill.plots.Subject.of(file)
+    if subject.gaussianizes or kind == "gaussianization":
+        if table := shared.read_table(options["data"], options, by_name=subject.network.columns):
+            subject = dataclasses.replace(subject, rows=table.rows)
+        for name in shared.taken(options, "n", "power", "scale", "clip"):
+            raise ValueError(f"--{name} describes SF, which does not apply to a Gaussianization")
+    elif any(value is not None for value in options.values()):
+        problem = shared.read_problem(options, subject.problem)
+        shared.read_table(None, options)
+        subject = dataclasses.replace(subject, problem=problem)
+    spacefill.plots.save_summary(subject, out, kind=kind, overwrite=force)
+    show({"out": out, "kind": kind}, {"saved": str(out)}, as_json)
+
+
+@click.command()
+@click.option("--out", type=shared.FILE, help="A .gif file. [default: learning.gif]")
+@shared.force
+@click.option(
+    "--layers", type=shared.parse_layers, metavar="WIDTHS",
+    help="From inputs to 2 outputs. [default: 1,32,32,2]",
+)  # fmt: skip
+@click.option("--activation", help="Of the hidden layers. [default: tanh]")
+@click.option("--init", help="spread (the default), original, xavier, kaiming or normal.")
+@click.option("--steps", type=int, help="Steps of descent. [default: 12000]")
+@click.option("--rate", type=float, help="Peak learning rate. By default it suits the network.")
+@click.option("--frames", type=int, help="Most frames. [default: 50]")
+@shared.problem
+@shared.seed
+@shared.threads
+@shared.as_json
+@shared.data
+def animate(out: Path | None, force: bool, seed: int | None, as_json: bool, **options: Any) -> None:
+    """Train a curve to fill the plane, and save its progress as a GIF."""
+    out = out or _default(Path("learning.gif"), force)
+    problem = shared.read_problem(options)
+    shared.read_table(None, options)
+    with Display() as display:
+        result = spacefill.plots.animate(
+            out, problem=problem, overwrite=force, rng=seed, callback=display,
+            **shared.taken(options, *options),
+        )  # fmt: skip
+    facts, lines = describe_network(result.network)
+    more_facts, more_lines = describe_sf(result.sf, problem, result.network.outputs)
+    facts |= more_facts | {"seed": result.seed, "seconds": result.seconds, "out": out}
+    lines |= more_lines | {"run": f"{result.message}; seed {result.seed}", "saved": str(out)}
+    show(facts, lines, as_json)

@@ -1,0 +1,59 @@
+"""Figures, files and the look that the pictures share."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from .. import checks
+from ..files import PathLike, atomic_write, check_writable
+
+Axes = Figure = Any  # matplotlib is optional, so its types cannot be named.
+
+SUFFIXES = (".png", ".svg", ".pdf")
+DPI = 110
+PANEL_INCHES = 4.6
+# Okabe and Ito's colours, which most colour-blind readers can tell apart.
+BLUE, RED, GREEN, GREY = "#0072b2", "#d55e00", "#009e73", "#666666"
+# For users' text, in which a dollar sign or an underscore is not markup.
+PLAIN = {"parse_math": False, "usetex": False}
+
+
+def check_ready(
+    path: PathLike | None = None, overwrite: bool = False, suffixes: Sequence[str] = SUFFIXES
+) -> None:
+    """Fail now, before any work, if a picture could not be drawn or saved at `path`."""
+    checks.extra("matplotlib.figure", "plot")
+    if path is None:
+        return
+    if Path(path).suffix.lower() not in suffixes:
+        raise ValueError(f"the picture's name must end in {', '.join(suffixes)}; got {path}")
+    check_writable(path, overwrite)
+
+
+def save_figure(figure: Figure, path: PathLike, *, overwrite: bool = False) -> None:
+    """Write a .png, .svg or .pdf file, atomically."""
+    check_ready(path, overwrite)
+    with atomic_write(path, overwrite) as file:
+        figure.savefig(file, format=Path(path).suffix[1:].lower(), dpi=DPI)
+
+
+def new_grid(rows: int, columns: int) -> Any:
+    """A (rows, columns) array of axes, on a figure that pyplot knows nothing of."""
+    size = PANEL_INCHES * columns + 0.6, PANEL_INCHES * rows + 0.4
+    figure = checks.extra("matplotlib.figure", "plot").Figure(size, layout="constrained")
+    return figure.subplots(rows, columns, squeeze=False)
+
+
+def axes_or_new(ax: Axes | None) -> Axes:
+    return new_grid(1, 1)[0, 0] if ax is None else ax
+
+
+def legend(ax: Axes, place: str = "best") -> None:
+    for text in ax.legend(loc=place, fontsize=8.5, framealpha=0.85, edgecolor="none").get_texts():
+        text.update(PLAIN)
+
+
+def shortened(text: str, most: int = 36) -> str:
+    """Users' text on one line, short enough to leave room for the picture."""
+    line = "".join(letter if letter.isprintable() else " " for letter in text)
+    return line if len(line) <= most else f"{line[: most - 3]}..."

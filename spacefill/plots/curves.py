@@ -1,0 +1,100 @@
+"""SF along a run, and against n."""
+
+import dataclasses
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ..bounds import collapsed_sf, lower_bound
+from ..estimate import sf_curve
+from ..network import Network
+from ..problem import Problem, as_problem
+from ..training.result import Result
+from .canvas import BLUE, GREEN, GREY, RED, Axes, axes_or_new, legend
+
+MOST_LOSS_POINTS = 300
+SIZES = 10  # Each costs a solve for the bound.
+ENDLESS_N = 10_000  # Where the curve stops for n = infinity.
+BOUND = {"color": GREEN, "linestyle": "--", "label": "lower bound"}
+COLLAPSED = {"color": GREY, "linestyle": ":", "label": "collapsed network"}
+
+
+def plot_training(result: Result, ax: Axes | None = None) -> Axes:
+    """Draw SF and the training loss by step, between the bound and the collapsed value.
+
+    While descent tries several starts, the loss is each one's own and SF is that of the best yet.
+    A run without SF shows its loss alone.
+    """
+    ax, problem, outputs = axes_or_new(ax), result.problem, result.network.outputs
+    steps, losses = _block_means(result.history.get("loss", np.empty(0)))
+    objective = result.settings.get("objective", "sf")
+    label = "training loss" + ("" if objective == "sf" else f" ({objective})")
+    if problem is None:
+        ax.plot(steps, losses, color=BLUE, marker="o" if len(steps) == 1 else "")
+    else:
+        ax.plot(steps, losses, color=BLUE, alpha=0.4, linewidth=1, label=label)
+        ax.plot(result.watch["step"], result.watch["sf"], ".-", color=RED, label="SF, roughly")
+        if result.sf is not None and math.isfinite(result.sf.value):
+            final = f"final SF {result.sf.value:.4g}"
+            ax.plot(result.nit, result.sf.value, "*", color="black", markersize=9, label=final)
+        ax.axhline(collapsed_sf(outputs, problem), **COLLAPSED)
+        if problem.data is None:
+            ax.axhline(lower_bound(outputs, problem), **BOUND)
+        legend(ax)
+    ax.set_xlabel("generation" if result.method == "ga" else "step")
+    ax.locator_params(axis="x", integer=True, nbins=5)
+    ax.set(ylabel="SF" if problem else "training loss", title="Training")
+    return _scaled(ax)
+
+
+def _block_means(losses: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """One step's loss is mostly noise, and a long run has more steps than a picture has pixels."""
+    if len(losses) == 0:
+        return losses, losses
+    edges = np.linspace(0, len(losses), min(len(losses), MOST_LOSS_POINTS) + 1).astype(int)
+    means = np.add.reduceat(losses.astype(np.float64), edges[:-1]) / np.diff(edges)
+    return (edges[:-1] + edges[1:] + 1) / 2, means
+
+
+def plot_sf_curve(
+    net: Network,
+    problem: Problem | None = None,
+    ax: Axes | None = None,
+    *,
+    sizes: Sequence[int] | None = None,
+    rng: Any = 0,
+) -> Axes:
+    """Draw SF against n, with the bound at each n. `sizes` defaults to steps up to problem.n."""
+    problem = as_problem(problem)
+    if problem.n == math.inf:
+        problem = dataclasses.replace(problem, n=ENDLESS_N)
+    if sizes is None:
+        sizes = np.geomspace(1, max(problem.n, SIZES), SIZES).round().astype(int).tolist()
+    curve, ax = sf_curve(net, problem, sizes, n_targets=32_768, rng=rng), axes_or_new(ax)
+    ax.plot(curve.n, curve.value, "o-", color=RED, markersize=4, label="SF")
+    margin = 2 * curve.stderr
+    ax.fill_between(curve.n, curve.value - margin, curve.value + margin, color=RED, alpha=0.2, lw=0)
+    ax.axhline(collapsed_sf(net.outputs, problem), **COLLAPSED)
+    if problem.data is None:
+        at_each = (dataclasses.replace(problem, n=n) for n in curve.n.tolist())
+        ax.plot(curve.n, [lower_bound(net.outputs, each) for each in at_each], **BOUND)
+    ax.set(xscale="log", xlabel="n, the outputs that a target picks from", ylabel="SF")
+    ax.set_title("SF against n")
+    ax.xaxis.set_major_formatter("{x:,.0f}")
+    ax.tick_params(axis="x", which="minor", labelbottom=False)
+    legend(ax)
+    return _scaled(ax)
+
+
+def _scaled(ax: Axes) -> Axes:
+    """A log scale where the values span enough to need one."""
+    low, high = ax.dataLim.intervaly
+    if 0 < 4 * low < high:
+        ax.set_yscale("log")
+        ax.yaxis.set_major_formatter("{x:g}")
+        few_decades = high < 300 * low
+        ax.yaxis.set_minor_formatter(lambda y, _: f"{y:g}" * (few_decades and f"{y:e}"[0] in "25"))
+    ax.grid(alpha=0.25)
+    return ax

@@ -1,0 +1,156 @@
+"""A network's outputs, over the targets that they should cover."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from .. import checks
+from ..network import Network
+from ..problem import Problem, as_problem
+from .canvas import BLUE, RED, Axes, axes_or_new, legend
+
+View = str | tuple[int, int]
+SAMPLES, MOST_DATA_DOTS = 3000, 4000
+# A curve is traced over inputs this far out, which leaves out 1 input in 2,000.
+REACH, CURVE_POINTS, CURVE_PIECES = 3.5, 12_000, 400
+TARGET_REACH = 3.4  # In deviations.
+# The shares of the targets that lie within the shaded discs.
+SHARES = (0.99, 0.95, 0.85, 0.7, 0.5, 0.3, 0.12)
+
+
+def plot_range(
+    net: Network,
+    problem: Problem | None = None,
+    ax: Axes | None = None,
+    *,
+    view: View | None = None,
+    rng: Any = 0,
+) -> Axes:
+    """Draw the outputs over the target density: a curve for one input, and else a cloud.
+
+    One output gives a histogram. For more than two, `view` picks a plane: "widest" (the default)
+    or "narrowest", by the outputs' principal axes, or a pair of output indices from 0.
+    """
+    problem = as_problem(problem)
+    problem.check_outputs(net.outputs)
+    outputs = checks.finite_array("the network's outputs", net.sample(SAMPLES, rng), np.float64)
+    if net.outputs == 1:
+        return _histogram(axes_or_new(ax), net, problem, rng)
+    basis, labels, title = _plane(outputs, view or ((0, 1) if net.outputs == 2 else "widest"))
+    ax, points = axes_or_new(ax), outputs @ basis
+    extent = _draw_targets(ax, problem, basis)
+    if net.inputs == 1:
+        _draw_curve(ax, net, basis)
+    else:
+        ax.scatter(*points.T, s=4, color=RED, alpha=0.45, linewidths=0, label="outputs")
+    low, high = _limits(extent, points)
+    middle, half = (low + high) / 2, (high - low) / 2
+    # Equal scales show distances as SF sees them, unless that would flatten a table's column.
+    if problem.data is None or half.max() < 5 * half.min():
+        half[:] = half.max()
+    ax.set_xlim(middle[0] - half[0], middle[0] + half[0])
+    ax.set_ylim(middle[1] - half[1], middle[1] + half[1])
+    ax.set(xlabel=labels[0], ylabel=labels[1], title=title, box_aspect=1)
+    legend(ax, "upper left")
+    return ax
+
+
+def _plane(outputs: np.ndarray, view: View) -> tuple[np.ndarray, list[str], str]:
+    """Two orthonormal columns, their labels, and a title."""
+    width = outputs.shape[1]
+    if not isinstance(view, str):
+        pair = [checks.whole("each index in view", index, 0, width - 1) for index in view]
+        if len(pair) != 2 or pair[0] == pair[1]:
+            raise ValueError(f"view must name two different outputs, got {view}")
+        basis = (np.arange(width)[:, None] == pair).astype(np.float64)
+        return basis, [f"output {index + 1}" for index in pair], "Range"
+    checks.choice("view", view, ("widest", "narrowest"))
+    directions = np.linalg.svd(outputs - outputs.mean(axis=0), full_matrices=False)[2]
+    pair = [0, 1] if view == "widest" else [len(directions) - 2, len(directions) - 1]
+    labels = [f"principal axis {index + 1} of {width}" for index in pair]
+    return directions[pair].T, labels, f"Range, in its {view} plane"
+
+
+def _target_reach(problem: Problem) -> float:
+    return min(TARGET_REACH * problem.scale, problem.clip or math.inf)
+
+
+def _limits(extent: np.ndarray, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Limits that take in the targets' extent and all but the rarest outputs."""
+    both = np.concatenate([extent, np.quantile(points, [0.005, 0.995], axis=0)])
+    low, high = both.min(axis=0), both.max(axis=0)
+    margin = np.where(high > low, 0.05 * (high - low), 1.0)
+    return low - margin, high + margin
+
+
+def _draw_targets(ax: Axes, problem: Problem, basis: np.ndarray) -> np.ndarray:
+    """Returns the corners of a box around the targets."""
+    aligned = np.count_nonzero(basis) == 2
+    clipped = _target_reach(problem) < 2.5 * problem.scale
+    if problem.data is not None or (clipped and not aligned):
+        dots = _target_sample(problem, len(basis)) @ basis
+        ax.scatter(*dots.T, s=9, color=BLUE, alpha=0.25, linewidths=0, label="targets")
+        return np.quantile(dots, [0.001, 0.999], axis=0)
+    # Any plane through a Gaussian shows the same discs.
+    patches, reach = checks.extra("matplotlib.patches", "plot"), _target_reach(problem)
+    box = patches.Rectangle((-reach, -reach), 2 * reach, 2 * reach, transform=ax.transData)
+    for share in SHARES:
+        radius = problem.scale * math.sqrt(-2 * math.log1p(-share))
+        disc = ax.add_patch(patches.Circle((0, 0), radius, color=BLUE, alpha=0.075, linewidth=0))
+        if clipped:
+            disc.set_clip_path(box)
+    ax.fill([], [], color=BLUE, alpha=0.3, linewidth=0, label="target density")
+    if clipped:
+        ax.add_patch(box).set(fill=False, edgecolor=BLUE, linewidth=1.5, label="clipped targets")
+    return np.array([[-reach, -reach], [reach, reach]])
+
+
+def _target_sample(problem: Problem, width: int) -> np.ndarray:
+    rng = np.random.default_rng(0)
+    if problem.data is not None:
+        return problem.data[rng.permutation(len(problem.data))[:MOST_DATA_DOTS]]
+    edge = problem.clip or math.inf
+    return np.clip(rng.normal(0, problem.scale, (MOST_DATA_DOTS, width)), -edge, edge)
+
+
+def _draw_curve(ax: Axes, net: Network, basis: np.ndarray) -> None:
+    """Coloured by input, and thin where outputs are rare, as they count for less at a finite n."""
+    x = np.linspace(-REACH, REACH, CURVE_POINTS + 1)
+    points = net(x) @ basis
+    step = CURVE_POINTS // CURVE_PIECES
+    pieces = np.stack([points[i : i + step + 1] for i in range(0, CURVE_POINTS, step)])
+    middles = x[step // 2 :: step]
+    chances = np.exp(-(middles**2) / 2)
+    lengths = np.linalg.norm(np.diff(pieces, axis=1), axis=2).sum(axis=1)
+    if np.ptp(points, axis=0).max() < 0.005 * np.ptp(ax.dataLim.get_points(), axis=0).max():
+        ax.plot(*points.mean(axis=0), "o", color=RED, label="outputs, all at one point")
+        return
+    crowding = chances / np.maximum(lengths, 1e-30) * lengths.sum() / chances.sum()
+    lines = checks.extra("matplotlib.collections", "plot").LineCollection(
+        pieces, linewidths=np.clip(2.0 * np.sqrt(crowding), 0.5, 3.2), capstyle="round",
+        array=middles, cmap="inferno", clim=(-2.6, 3.9), zorder=2,
+    )  # fmt: skip
+    ax.add_collection(lines)
+    ax.plot([], [], color=lines.cmap(0.5), linewidth=2, label="outputs, coloured by input")
+
+
+def _histogram(ax: Axes, net: Network, problem: Problem, rng: Any) -> Axes:
+    outputs = net.sample(20 * SAMPLES, rng).astype(np.float64)
+    reach = _target_reach(problem)
+    extent = np.array([[-reach], [reach]]) if problem.data is None else problem.data
+    edges = np.linspace(*np.ravel(_limits(extent, outputs)), 71)
+    if problem.data is None:
+        from scipy.special import ndtr
+
+        # Clipped targets pile up in the bins that hold the clip.
+        inside = np.abs(edges) < (problem.clip or math.inf)
+        shares = np.diff(np.where(inside, ndtr(edges / problem.scale), edges > 0))
+    else:
+        shares = np.histogram(problem.data, edges)[0] / len(problem.data)
+    own = np.histogram(outputs, edges)[0] / len(outputs)
+    ax.stairs(shares / np.diff(edges), edges, fill=True, color=BLUE, alpha=0.3, label="targets")
+    ax.stairs(own / np.diff(edges), edges, color=RED, linewidth=1.6, label="outputs")
+    ax.set(xlabel="output", ylabel="density", title="Range")
+    legend(ax)
+    return ax

@@ -1,0 +1,118 @@
+"""One figure for a run, a network or a saved file."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from .. import checks, storage
+from ..files import PathLike
+from ..network import Network
+from ..problem import Problem
+from ..training.result import Result, result_from
+from .canvas import PLAIN, Axes, Figure, check_ready, new_grid, save_figure, shortened
+from .curves import plot_sf_curve, plot_training
+from .gaussianization import plot_gaussianization
+from .ranges import plot_range
+
+KINDS = ("summary", "range", "training", "sf", "gaussianization")
+
+
+@dataclass(frozen=True, eq=False)
+class Subject:
+    """What there is to draw. `rows` are inputs for a network that Gaussianizes them."""
+
+    network: Network
+    problem: Problem | None = None
+    result: Result | None = None
+    rows: Any = None
+    name: str = ""
+
+    @classmethod
+    def of(cls, source: "Subject | Result | Network | PathLike") -> "Subject":
+        if isinstance(source, Subject):
+            return source
+        if isinstance(source, Network):
+            return cls(source)
+        if isinstance(source, Result):
+            name = Path(source.path).name if source.path else ""
+            return cls(source.network, source.problem, source, source.held_out, name)
+        saved = storage.read(source)
+        if "method" in saved.meta:
+            return cls.of(result_from(saved, source))
+        return cls(saved.network, name=Path(source).name)
+
+    @property
+    def gaussianizes(self) -> bool:
+        if self.result is not None:
+            return self.result.method == "gaussianize"
+        return self.network.columns is not None or self.network.input_offset is not None
+
+
+def summary(
+    source: Subject | Result | Network | PathLike, kind: str = "summary", *, rng: Any = 0
+) -> Figure:
+    """A figure of everything that applies to `source`, or of one `kind` of picture."""
+    checks.choice("kind", kind, KINDS)
+    subject = Subject.of(source)
+    takes_rows = subject.gaussianizes or subject.rows is not None
+    if kind == "gaussianization" or (kind == "summary" and takes_rows):
+        if subject.rows is None:
+            raise ValueError("before and after needs rows of data, and none are saved; give --data")
+        grid = plot_gaussianization(subject.network, subject.rows)
+    else:
+        panels = _panels(subject, kind, rng)
+        grid = new_grid(2, 2) if len(panels) == 4 else new_grid(1, len(panels))
+        for panel, ax in zip(panels, grid.flat, strict=True):
+            panel(ax)
+    figure = grid[0, 0].figure
+    if grid.size == 1:  # The caption says more than a lone panel's title.
+        grid[0, 0].set_title("")
+    figure.suptitle(_caption(subject, "\n" if grid.size == 1 else ":  "), fontsize=11, **PLAIN)
+    return figure
+
+
+def _panels(subject: Subject, kind: str, rng: Any) -> list[Callable[[Axes], Axes]]:
+    net, problem, result = subject.network, subject.problem, subject.result
+    if kind == "training" and result is None:
+        raise ValueError(f"{subject.name or 'this'} is a network without a training run")
+    if kind in ("range", "sf") and subject.gaussianizes:
+        raise ValueError(f"kind {kind} is for Gaussian inputs, and this network takes rows of data")
+    views = (None,) if net.outputs <= 2 else ("widest", "narrowest")
+    panels: dict[str, list[Callable[[Axes], Axes]]] = {
+        "range": [functools.partial(plot_range, net, problem, view=v, rng=rng) for v in views],
+        "training": [functools.partial(plot_training, result)] if result else [],
+        "sf": [functools.partial(plot_sf_curve, net, problem, rng=rng)],
+    }
+    if kind != "summary":
+        return panels[kind]
+    if result and problem is None:  # A fit to the user's pairs has no targets to cover.
+        return panels["training"]
+    return [panel for some in panels.values() for panel in some]
+
+
+def _caption(subject: Subject, separator: str) -> str:
+    net, problem, result = subject.network, subject.problem, subject.result
+    facts = [f"{shortened(','.join(map(str, net.layers)))} {net.activation}"]
+    if problem is not None:
+        facts.append(f"n = {problem.n}, power {problem.power}")
+    if result and result.sf and problem == result.problem:
+        facts.append(f"SF {result.sf.value:.4g}")
+    lines = [shortened(subject.name), ", ".join(facts)]
+    if result and not result.success:
+        lines.append(shortened(result.message.partition(";")[0], 52))
+    return separator.join(filter(None, lines))
+
+
+def save_summary(
+    source: Subject | Result | Network | PathLike,
+    path: PathLike,
+    *,
+    kind: str = "summary",
+    overwrite: bool = False,
+    rng: Any = 0,
+) -> None:
+    """Write `summary(source, kind)` to a .png, .svg or .pdf file."""
+    check_ready(path, overwrite)
+    save_figure(summary(source, kind, rng=rng), path, overwrite=overwrite)
