@@ -23,7 +23,9 @@ def _table(rows: list[dict[str, Any]]) -> str:
     measures: dict[str, dict[str, str]] = {}
     for row in rows:
         x = row["x"]
-        label = ", ".join(filter(None, [isinstance(x, str) and x, row["series"], row["variant"]]))
+        label = ", ".join(
+            filter(None, [x if isinstance(x, str) else "", row["series"], row["variant"]])
+        )
         text = f"{row['median']:<11.4g}({row['least']:.4g} to {row['most']:.4g})"
         at = "" if isinstance(x, str) else f"  at {x:g}"
         measures.setdefault(row["measure"], {})[label] = text + at

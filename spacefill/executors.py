@@ -6,6 +6,7 @@ import multiprocessing
 import os
 import signal
 import threading
+import time
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import (
     BrokenExecutor,
@@ -38,26 +39,11 @@ def _blas() -> Any:
     return ThreadpoolController().select(user_api="blas")
 
 
-class _SerialBlas:
-    """The count is process-wide, so the first task in lowers it and the last out restores it."""
-
-    def __init__(self) -> None:
-        self._lock, self._tasks, self._undo = threading.Lock(), 0, contextlib.ExitStack()
-
-    def __enter__(self) -> None:
-        with self._lock:
-            if self._tasks == 0 and _blas():
-                self._undo.enter_context(_blas().limit(limits=1))
-            self._tasks += 1
-
-    def __exit__(self, *error: object) -> None:
-        with self._lock:
-            self._tasks -= 1
-            if self._tasks == 0:
-                self._undo.close()
-
-
-_SERIAL_BLAS = _SerialBlas()
+def _serial_blas() -> contextlib.AbstractContextManager[object]:
+    """The count is process-wide, so a task that finds it lowered leaves it to whoever did that."""
+    if _blas() and any(library["num_threads"] != 1 for library in _blas().info()):
+        return _blas().limit(limits=1)
+    return contextlib.nullcontext()
 
 
 def _on_one_thread(task: Callable[[], T]) -> T:
@@ -65,7 +51,7 @@ def _on_one_thread(task: Callable[[], T]) -> T:
     before = get_threads()
     set_threads(1)
     try:
-        with _SERIAL_BLAS:
+        with _serial_blas():
             return task()
     finally:
         set_threads(before)
@@ -97,15 +83,17 @@ def finished_tasks(
         )
     futures, errors = {}, []
     try:
-        for index, task in enumerate(tasks):
-            # dask would search bare arguments for tasks of its own, and rebuild them.
-            futures[executor.submit(_on_one_thread, functools.partial(function, *task))] = index
-        for future in as_completed(futures):
-            index = futures.pop(future)
-            if error := CancelledError() if future.cancelled() else future.exception():
-                errors.append(error)
-            else:
-                yield index, future.result()
+        with _serial_blas():  # For workers that are threads of this process.
+            for index, task in enumerate(tasks):
+                # dask would search bare arguments for tasks of its own, and rebuild them.
+                packed = functools.partial(function, *task)
+                futures[executor.submit(_on_one_thread, packed)] = index
+            for future in as_completed(futures):
+                index = futures.pop(future)
+                if error := CancelledError() if future.cancelled() else future.exception():
+                    errors.append(error)
+                else:
+                    yield index, future.result()
     except BrokenExecutor as broken:
         errors.append(broken)
     finally:
@@ -177,8 +165,9 @@ def _local_pool(count: int) -> Iterator[Executor]:
     try:
         yield pool
     except BaseException:
-        # Forget the waiting tasks first: a pool that breaks while it holds cancelled ones crashes.
         pool.shutdown(wait=False, cancel_futures=True)
+        # Python 3.11's pool prints a traceback if it breaks before dropping its cancelled tasks.
+        time.sleep(0.2)
         for worker in workers.made:
             if worker.pid is not None:
                 worker.kill()

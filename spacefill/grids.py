@@ -18,7 +18,6 @@ from .initializers import INITIALIZERS
 from .kernels.activations import ACTIVATIONS
 from .network import Network
 from .problem import Problem
-from .settings import Settings
 from .training.methods import TRAINERS
 from .training.setup import new_job, problem_for
 
@@ -86,7 +85,7 @@ class Point:
         described = {name: self.given.get(name) for name in names_of(self.trainer)}
         with contextlib.suppress(ValueError, TypeError):  # The run will fail, and record why.
             layers, problem, preset, given = self.arguments()
-            settings: Settings = TRAINERS[self.trainer].settings_type.resolve(preset, given)
+            settings: Any = TRAINERS[self.trainer].settings_type.resolve(preset, given)
             if problem is not None:
                 settings = new_job(layers, problem, settings, given, 0).settings
                 described |= {"layers": layers, **problem.settings()}

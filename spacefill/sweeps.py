@@ -139,7 +139,7 @@ def _run(
         return {"status": "failed", "message": f"{type(error).__name__}: {error}"}, None
     row = {name: getattr(result, name) for name in ("nit", "nfev", "seconds", "message")}
     row["status"] = "ok" if result.success else "failed"
-    if len(losses := result.history.get("loss", ())):
+    if len(losses := result.history.get("loss", np.empty(0))):
         row["final_loss"] = float(losses[-1])
     if result.sf:
         row |= {"sf": result.sf.value, "stderr": result.sf.stderr}

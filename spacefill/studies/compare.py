@@ -1,6 +1,6 @@
 """The GA against descent, on the proxy task and on SF itself, at the original's power of 2."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -49,6 +49,8 @@ def _trained(shape: str, method: str, quick: bool, seed: int) -> Iterator[Readin
         train(**{unit: 1})  # Loads the kernels, which is not to be timed.
     result = train(**{unit: length // 40 if quick else length})
     assert result.sf is not None
+    if method == "stretching, original":  # It alone starts from a sine network.
+        yield Reading(f"final SF, {shape}", "untrained, for stretching", result.watch["sf"][0])
     yield Reading(f"final SF, {shape}", method, result.sf.value, seconds=result.seconds)
     last = len(result.watch["step"]) - 1
     for index in sorted({min(index, last) for index in WATCHES_SHOWN}):
@@ -61,7 +63,7 @@ def _trained(shape: str, method: str, quick: bool, seed: int) -> Iterator[Readin
             yield Reading(f"starting biases, {shape}", int(step), value, series, variant)
 
 
-def trials(quick: bool) -> list[Trial]:
+def trials(quick: bool) -> Sequence[Trial]:
     return [partial(_untrained, shape) for shape in SHAPES] + [
         partial(_trained, shape, method, quick) for shape in SHAPES for method in METHODS
     ]
@@ -71,11 +73,16 @@ def panels() -> list[Panel]:
     result = []
     for shape, (*_, outputs) in SHAPES.items():
         bound, collapsed = lower_bound(outputs, PROBLEM), collapsed_sf(outputs, PROBLEM)
-        marks = ("bound", bound), ("collapsed", collapsed)
+        marks = ("collapsed", collapsed), ("bound", bound)
         panel = partial(Panel, value_label="SF, power 2", log=outputs == 2, marks=marks)
         result += [
             panel(f"final SF, {shape}"),
             panel(f"SF against time, {shape}", x_label="seconds", against="seconds"),
-            panel(f"starting biases, {shape}", x_label="generations or epochs"),
+            panel(
+                f"starting biases, {shape}",
+                x_label="generations or epochs",
+                marks=marks[:1],
+                log=False,
+            ),
         ]
     return result

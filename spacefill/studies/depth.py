@@ -1,6 +1,6 @@
 """Does the range collapse as layers are added, and do the spread start or training cure it?"""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 import numpy as np
@@ -18,6 +18,8 @@ ENDS, WIDTH = 2, 10
 ACTIVATIONS = ("tanh", "relu")
 # float32 cannot resolve a smaller spread around outputs of size 1.
 LEAST_SPREAD = 1e-7
+# Networks that explode would squeeze all the others into one line.
+SF_SHOWN = (0.05, 4.0)
 
 
 def _trial(activation: str, depth: int, steps: int, seed: int) -> Iterator[Reading]:
@@ -35,20 +37,20 @@ def _trial(activation: str, depth: int, steps: int, seed: int) -> Iterator[Readi
             yield reading(f"SF after training, {activation}", value=trained.sf.value)
 
 
-def trials(quick: bool) -> list[Trial]:
+def trials(quick: bool) -> Sequence[Trial]:
     depths, steps = ((1, 8), 20) if quick else ((1, 3, 10, 30), 500)
     return [partial(_trial, name, depth, steps) for name in ACTIVATIONS for depth in depths]
 
 
 def panels() -> list[Panel]:
-    marks = ("bound", lower_bound(ENDS, PROBLEM)), ("collapsed", collapsed_sf(ENDS, PROBLEM))
-    panel = partial(Panel, x_label=f"hidden layers of {WIDTH}", legend=False)
+    marks = ("collapsed", collapsed_sf(ENDS, PROBLEM)), ("bound", lower_bound(ENDS, PROBLEM))
+    panel = partial(Panel, x_label=f"hidden layers of {WIDTH}")
     return [
         each
         for name in ACTIVATIONS
         for each in (
-            panel(f"spread, {name}", "deviation of the outputs", legend=name == "tanh"),
-            panel(f"SF, {name}", "SF", marks=marks, legend=name == "relu"),
-            panel(f"SF after training, {name}", "SF", marks=marks),
+            panel(f"spread, {name}", "deviation of the outputs"),
+            panel(f"SF, {name}", "SF", marks=marks, limits=SF_SHOWN),
+            panel(f"SF after training, {name}", "SF", marks=marks, limits=SF_SHOWN),
         )
     ]

@@ -28,7 +28,7 @@ class Panel(NamedTuple):
     log: bool = True
     against: str = "x"
     marks: tuple[tuple[str, float], ...] = ()
-    legend: bool = True
+    limits: tuple[float, float] | None = None
 
 
 # Takes a seed. It must pickle, so it is a module's function or a partial of one.

@@ -23,7 +23,7 @@ def figure_type() -> Any:
 
 def draw(title: str, panels: Sequence[Panel], rows: Sequence[Row]) -> Any:
     lines = -(-len(panels) // COLUMNS)
-    figure = figure_type()(figsize=(5 * COLUMNS, 3.9 * lines + 0.3), layout="constrained")
+    figure = figure_type()(figsize=(5 * COLUMNS, 4.4 * lines + 0.3), layout="constrained")
     figure.suptitle(title)
     for place, panel in enumerate(panels, 1):
         axes = figure.add_subplot(lines, COLUMNS, place)
@@ -56,7 +56,7 @@ def _draw_panel(axes: Any, panel: Panel, rows: Sequence[Row]) -> None:
         axes.plot([], [], color=colour, label=name)
     for variant, style in zip(variants, VARIANTS, strict=False):
         axes.plot([], [], color="grey", label=variant, markersize=4, **style)
-    for (name, value), dashes in zip(panel.marks, (":", "-."), strict=False):
+    for (name, value), dashes in zip(panel.marks, ("-.", ":"), strict=False):
         mark = axes.axvline if labels else axes.axhline
         mark(value, color="black", linestyle=dashes, linewidth=1, label=name)
     _label(axes, panel, labels)
@@ -69,7 +69,9 @@ def _label(axes: Any, panel: Panel, labels: list[str]) -> None:
         axes.set_yticks(range(len(labels)), labels, fontsize=9)
     else:
         axes.set(xscale="log", xlabel=panel.x_label, yscale=scale, ylabel=panel.value_label)
+        axes.set_ylim(panel.limits)
     axes.set_title(panel.measure, fontsize=11)
     axes.grid(alpha=0.25)
-    if panel.legend and axes.get_legend_handles_labels()[0]:
-        axes.legend(fontsize=8)
+    if axes.get_legend_handles_labels()[0]:  # Below the axes, where it hides no readings.
+        place = {"loc": "upper center", "bbox_to_anchor": (0.5, -0.17)}
+        axes.legend(fontsize=8, ncols=2 if labels else 3, frameon=False, columnspacing=1, **place)

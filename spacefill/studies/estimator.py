@@ -1,7 +1,7 @@
 """The bias, noise and cost of the estimators, and two tempting shortcuts that are biased."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cache, partial
 
 import numpy as np
@@ -79,7 +79,7 @@ def _noise(layers: tuple[int, ...], steps: int, repeats: int, seed: int) -> Iter
         yield Reading(EFFORT, label, seconds * (percent / 0.1) ** 2, name)
 
 
-def trials(quick: bool) -> list[Trial]:
+def trials(quick: bool) -> Sequence[Trial]:
     repeats, trained = (2, 50) if quick else (20, 2000)
     return [partial(_bias, repeats)] + [
         partial(_noise, layers, steps, repeats)
@@ -93,6 +93,6 @@ def panels() -> list[Panel]:
         Panel(BIAS, "% of the exact value", log=False, marks=(("no bias", 0),)),
         Panel(COVERAGE, "%", log=False, marks=(("nominal", 95),)),
         Panel(NOISE, "deviation of an estimate, % of SF"),
-        Panel(COST, "seconds for an estimate", legend=False),
-        Panel(EFFORT, "seconds", legend=False),
+        Panel(COST, "seconds for an estimate"),
+        Panel(EFFORT, "seconds"),
     ]

@@ -1,6 +1,6 @@
 """The five ideas of the Lipschitz post: folded rates, fan-out, step rules, one neuron, flips."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -15,12 +15,12 @@ TASKS = {"spiral": (1, 32, 2), "pairs": (5, 10, 25)}
 PLAIN = {"optimizer": "sgd", "momentum": 0.0, "schedule": "constant", "layer_rates": "equal"}
 SECANT = {"optimizer": "lipschitz", "layer_rates": "equal"}
 # The rules that need a rate get the best of a grid.
-TUNED = {
+TUNED: dict[str, dict[str, Any]] = {
     "rate / fan-out, tuned": {**PLAIN, "layer_rates": "fan_out"},
     "no sign flips, tuned": {**PLAIN, "forbid_flips": True},
     "Adam, tuned": {"optimizer": "adam", "layer_rates": "equal"},
 }
-UNTUNED = {
+UNTUNED: dict[str, dict[str, Any]] = {
     "1 / L": {**SECANT, "momentum": 0.0},
     "1 / L, redoing long steps": {**SECANT, "momentum": 0.0, "backtrack": True},
     "1 / L with momentum": SECANT,
@@ -62,29 +62,43 @@ def _rules(task: str, steps: int, rates: tuple[float, ...], seed: int) -> Iterat
     # Near the best rate, descent amplifies rounding errors, which would hide the comparison.
     usual, folded = (fit(**PLAIN, rate=0.03, fold_rate=fold).params for fold in (False, True))
     gap = np.linalg.norm(folded - usual) / np.linalg.norm(usual - start.params)
-    yield Reading(FOLDING, task, float(gap))
+    yield Reading(FOLDING, task, 1e6 * float(gap))
+
+
+def _secant(gradient: Callable[[np.ndarray], Any], start: np.ndarray, step: np.ndarray) -> float:
+    return float(np.linalg.norm(gradient(start + step) - gradient(start)) / np.linalg.norm(step))
+
+
+def _output_gradient(point: np.ndarray) -> np.ndarray:
+    """Of v = u.y + b, with respect to the point (u, y, b)."""
+    u, y = np.split(point[:-1], 2)
+    return np.concatenate([y, u, [1.0]])
+
+
+def _loss_gradient(row: np.ndarray, power: int, weights: np.ndarray) -> np.ndarray:
+    """Of |v|^power / power, with respect to the weights (u, b), on the row (y, 1)."""
+    v = weights @ row
+    return (v if power == 2 else np.sign(v)) * row
 
 
 def _neuron(seed: int) -> Iterator[Reading]:
-    """v = u.y + b, with inputs y in [-1, 1] and half the squared error as the loss."""
     rng = np.random.default_rng(seed)
     for inputs in (1, 4, 16, 64):
-        row = np.append(rng.uniform(-1, 1, inputs), 1.0)  # The bias is a weight on a constant.
-        moves = {"each parameter alone": np.eye(inputs + 1), "all, along the gradient": row[None]}
-        for name, steps in moves.items():
-            # A step changes the gradient by (step . row) row, of which the moved part counts.
-            changes = (steps @ row)[:, None] * row * (steps != 0)
-            secants = np.linalg.norm(changes, axis=1) / np.linalg.norm(steps, axis=1)
-            yield Reading(NEURON, inputs, float(secants.max()), name)
+        start, *steps = rng.uniform(-1, 1, (201, 2 * inputs + 1))
+        largest = max(_secant(_output_gradient, start, step) for step in steps)
+        yield Reading(NEURON, inputs, largest, "the output")
+        row = np.append(rng.uniform(-1, 1, inputs), 1.0)
+        along_gradient = _secant(partial(_loss_gradient, row, 2), row, -row)
+        yield Reading(NEURON, inputs, along_gradient, "its squared loss")
     row = np.append(rng.uniform(-1, 1, 4), 1.0)
     for length in (1e-3, 1e-2, 1e-1, 1.0):
-        errors = np.array([-0.5, 0.5]) * length * np.linalg.norm(row)
-        for name, deltas in (("absolute loss", np.sign(errors)), ("squared loss", errors)):
-            before, after = np.outer(deltas, row)
-            yield Reading(KINK, length, float(np.linalg.norm(after - before)) / length, name)
+        step = length * row / np.linalg.norm(row)
+        for name, power in (("absolute loss", 1), ("squared loss", 2)):
+            across = _secant(partial(_loss_gradient, row, power), -step / 2, step)
+            yield Reading(KINK, length, across, name)
 
 
-def trials(quick: bool) -> list[Trial]:
+def trials(quick: bool) -> Sequence[Trial]:
     steps, rates = (
         (50, (0.03, 0.3)) if quick else (2000, tuple(2 ** (k / 2) for k in range(-14, 7)))
     )
@@ -96,7 +110,7 @@ def panels() -> list[Panel]:
     return [
         rules("step rules, spiral"),
         rules("step rules, pairs", log=False),
-        Panel(FOLDING, "change in the result, over the distance trained", log=False),
+        Panel(FOLDING, "change, in millionths of the distance trained", log=False),
         Panel(NEURON, "largest secant estimate of L", "inputs"),
         Panel(KINK, "secant estimate of L", "length of the step"),
         Panel(FLIPS, "% of the weights", "rate, over the best fixed rate", log=False),
