@@ -66,7 +66,7 @@ def plot(
 )  # fmt: skip
 @click.option("--activation", help="Of the hidden layers. [default: tanh]")
 @click.option("--init", help="spread (the default), original, xavier, kaiming or normal.")
-@click.option("--steps", type=int, help="Steps of descent. [default: 12000]")
+@click.option("--steps", type=int, help="Steps of descent. [default: 6000]")
 @click.option("--rate", type=float, help="Peak learning rate. By default it suits the network.")
 @click.option("--frames", type=int, help="Most frames. [default: 50]")
 @shared.problem

@@ -119,7 +119,8 @@ def _layer_order(weights: Mapping[str, np.ndarray], in_given_order: bool) -> lis
     """
     families: dict[str, list[str]] = {}
     for name in sorted(weights, key=lambda name: [int(n) for n in re.findall(r"\d+", name)]):
-        families.setdefault(re.sub(r"\d+", "0", name), []).append(name)
+        # Nested Sequentials give paths such as 2.0, which count as one number.
+        families.setdefault(re.sub(r"\d+(\.\d+)*", "0", name), []).append(name)
     if len(families) == 1:
         return next(iter(families.values()))
     if in_given_order:

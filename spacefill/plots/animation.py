@@ -26,7 +26,7 @@ def animate(
     layers: Sequence[int] | Network = (1, 32, 32, 2),
     problem: Problem | None = None,
     *,
-    steps: int = 12_000,
+    steps: int = 6000,
     frames: int = 50,
     overwrite: bool = False,
     callback: Callable[[Progress], Any] | None = None,

@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 from .. import checks
 from ..files import PathLike, atomic_write, check_writable
 
-Axes = Figure = Any  # matplotlib is optional, so its types cannot be named.
+# matplotlib is optional, so its types cannot be named.
+Axes: TypeAlias = Any
+Figure: TypeAlias = Any
 
 SUFFIXES = (".png", ".svg", ".pdf")
 DPI = 110
@@ -48,9 +50,13 @@ def axes_or_new(ax: Axes | None) -> Axes:
     return new_grid(1, 1)[0, 0] if ax is None else ax
 
 
-def legend(ax: Axes, place: str = "best") -> None:
-    for text in ax.legend(loc=place, fontsize=8.5, framealpha=0.85, edgecolor="none").get_texts():
+def legend(ax: Axes, place: str = "best", columns: int = 1) -> None:
+    look = {"fontsize": 8.5, "framealpha": 0.7, "edgecolor": "none", "columnspacing": 1}
+    box = ax.legend(loc=place, ncols=columns, borderaxespad=0.2, **look)
+    for text, handle in zip(box.get_texts(), box.legend_handles, strict=True):
         text.update(PLAIN)
+        if hasattr(handle, "set_sizes"):  # A cloud's own dots are too faint to serve as its key.
+            handle.set(sizes=[30], alpha=0.8)
 
 
 def shortened(text: str, most: int = 36) -> str:

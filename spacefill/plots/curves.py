@@ -91,10 +91,10 @@ def plot_sf_curve(
 def _scaled(ax: Axes) -> Axes:
     """A log scale where the values span enough to need one."""
     low, high = ax.dataLim.intervaly
-    if 0 < 4 * low < high:
+    if 0 < 5 * low < high:
         ax.set_yscale("log")
         ax.yaxis.set_major_formatter("{x:g}")
-        few_decades = high < 300 * low
-        ax.yaxis.set_minor_formatter(lambda y, _: f"{y:g}" * (few_decades and f"{y:e}"[0] in "25"))
+        if high < 300 * low:  # Too few powers of ten to read values from.
+            ax.yaxis.set_minor_formatter(lambda y, _: f"{y:g}" if f"{y:e}"[0] in "25" else "")
     ax.grid(alpha=0.25)
     return ax

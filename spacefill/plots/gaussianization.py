@@ -85,7 +85,7 @@ def _furthest_from_normal(ordered: np.ndarray) -> list[int]:
 def _draw_rows(ax: Axes, rows: np.ndarray, names: Sequence[str], colour: str) -> Axes:
     pair = sorted(_furthest_from_normal(np.sort(_standardized(rows), axis=0))[:2])
     if len(pair) == 1:
-        ax.hist(rows[:, 0], 40, density=True, color=colour, alpha=0.5)
+        ax.hist(rows[:, 0], min(round(len(rows) ** 0.5), 60), density=True, color=colour, alpha=0.5)
         ax.set_ylabel("density")
     else:
         dots = rows[np.random.default_rng(0).permutation(len(rows))[:MOST_DOTS]][:, pair]
@@ -106,5 +106,6 @@ def _draw_gaussian(ax: Axes, width: int) -> None:
         radii = np.sqrt(-2 * np.log1p(-np.array([0.5, 0.9, 0.99])))
         rings = ax.plot(radii * np.cos(turn), radii * np.sin(turn), **look)
         rings[0].set_label("50, 90 and 99% of N(0, I)")
+        ax.margins(0.1)
         ax.set_aspect("equal", adjustable="datalim")
     legend(ax, "upper left")

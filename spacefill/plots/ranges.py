@@ -11,9 +11,11 @@ from ..problem import Problem, as_problem
 from .canvas import BLUE, RED, Axes, axes_or_new, legend
 
 View = str | tuple[int, int]
-SAMPLES, MOST_DATA_DOTS = 3000, 4000
+SAMPLES, HISTOGRAM_SAMPLES, MOST_DATA_DOTS = 3000, 60_000, 4000
 # A curve is traced over inputs this far out, which leaves out 1 input in 2,000.
-REACH, CURVE_POINTS, CURVE_PIECES = 3.5, 12_000, 400
+CURVE_INPUTS = np.linspace(-3.5, 3.5, 12_001)
+POINTS_PER_PIECE = 20
+MOST_CROSSINGS = 80  # A curve this many times as long as it is wide would be a blot.
 TARGET_REACH = 3.4  # In deviations.
 # The shares of the targets that lie within the shaded discs.
 SHARES = (0.99, 0.95, 0.85, 0.7, 0.5, 0.3, 0.12)
@@ -34,14 +36,17 @@ def plot_range(
     """
     problem = as_problem(problem)
     problem.check_outputs(net.outputs)
-    outputs = checks.finite_array("the network's outputs", net.sample(SAMPLES, rng), np.float64)
+    drawn = net.sample(HISTOGRAM_SAMPLES if net.outputs == 1 else SAMPLES, rng)
+    outputs = checks.finite_array("the network's outputs", drawn, np.float64)
     if net.outputs == 1:
-        return _histogram(axes_or_new(ax), net, problem, rng)
+        return _histogram(axes_or_new(ax), outputs, problem)
     basis, labels, title = _plane(outputs, view or ((0, 1) if net.outputs == 2 else "widest"))
     ax, points = axes_or_new(ax), outputs @ basis
     extent = _draw_targets(ax, problem, basis)
-    if net.inputs == 1:
-        _draw_curve(ax, net, basis)
+    if np.ptp(points, axis=0).max() < 0.005 * np.ptp(extent, axis=0).max():
+        ax.plot(*points.mean(axis=0), "o", color=RED, label="outputs, all at one point")
+    elif net.inputs == 1 and _is_legible(curve := net(CURVE_INPUTS) @ basis):
+        _draw_curve(ax, curve)
     else:
         ax.scatter(*points.T, s=4, color=RED, alpha=0.45, linewidths=0, label="outputs")
     low, high = _limits(extent, points)
@@ -52,7 +57,8 @@ def plot_range(
     ax.set_xlim(middle[0] - half[0], middle[0] + half[0])
     ax.set_ylim(middle[1] - half[1], middle[1] + half[1])
     ax.set(xlabel=labels[0], ylabel=labels[1], title=title, box_aspect=1)
-    legend(ax, "upper left")
+    ax.locator_params(nbins=6)
+    legend(ax, "upper center", columns=2)
     return ax
 
 
@@ -80,7 +86,7 @@ def _limits(extent: np.ndarray, points: np.ndarray) -> tuple[np.ndarray, np.ndar
     """Limits that take in the targets' extent and all but the rarest outputs."""
     both = np.concatenate([extent, np.quantile(points, [0.005, 0.995], axis=0)])
     low, high = both.min(axis=0), both.max(axis=0)
-    margin = np.where(high > low, 0.05 * (high - low), 1.0)
+    margin = np.where(high > low, 0.07 * (high - low), 1.0)
     return low - margin, high + margin
 
 
@@ -101,8 +107,8 @@ def _draw_targets(ax: Axes, problem: Problem, basis: np.ndarray) -> np.ndarray:
         if clipped:
             disc.set_clip_path(box)
     ax.fill([], [], color=BLUE, alpha=0.3, linewidth=0, label="target density")
-    if clipped:
-        ax.add_patch(box).set(fill=False, edgecolor=BLUE, linewidth=1.5, label="clipped targets")
+    if clipped:  # Targets beyond the clip pile up on this edge.
+        ax.add_patch(box).set(fill=False, edgecolor=BLUE, linewidth=1.5)
     return np.array([[-reach, -reach], [reach, reach]])
 
 
@@ -114,32 +120,34 @@ def _target_sample(problem: Problem, width: int) -> np.ndarray:
     return np.clip(rng.normal(0, problem.scale, (MOST_DATA_DOTS, width)), -edge, edge)
 
 
-def _draw_curve(ax: Axes, net: Network, basis: np.ndarray) -> None:
+def _length(paths: np.ndarray) -> np.ndarray:
+    return np.linalg.norm(np.diff(paths, axis=-2), axis=-1).sum(axis=-1)
+
+
+def _is_legible(curve: np.ndarray) -> bool:
+    return bool(_length(curve) < MOST_CROSSINGS * np.ptp(curve, axis=0).max())
+
+
+def _draw_curve(ax: Axes, curve: np.ndarray) -> None:
     """Coloured by input, and thin where outputs are rare, as they count for less at a finite n."""
-    x = np.linspace(-REACH, REACH, CURVE_POINTS + 1)
-    points = net(x) @ basis
-    step = CURVE_POINTS // CURVE_PIECES
-    pieces = np.stack([points[i : i + step + 1] for i in range(0, CURVE_POINTS, step)])
-    middles = x[step // 2 :: step]
-    chances = np.exp(-(middles**2) / 2)
-    lengths = np.linalg.norm(np.diff(pieces, axis=1), axis=2).sum(axis=1)
-    if np.ptp(points, axis=0).max() < 0.005 * np.ptp(ax.dataLim.get_points(), axis=0).max():
-        ax.plot(*points.mean(axis=0), "o", color=RED, label="outputs, all at one point")
-        return
+    step = POINTS_PER_PIECE
+    pieces = np.stack([curve[i : i + step + 1] for i in range(0, len(curve) - 1, step)])
+    middles = CURVE_INPUTS[step // 2 :: step]
+    chances, lengths = np.exp(-(middles**2) / 2), _length(pieces)
     crowding = chances / np.maximum(lengths, 1e-30) * lengths.sum() / chances.sum()
     lines = checks.extra("matplotlib.collections", "plot").LineCollection(
         pieces, linewidths=np.clip(2.0 * np.sqrt(crowding), 0.5, 3.2), capstyle="round",
-        array=middles, cmap="inferno", clim=(-2.6, 3.9), zorder=2,
+        array=middles, cmap="inferno", clim=(-2.8, 4.2), zorder=2,
     )  # fmt: skip
     ax.add_collection(lines)
     ax.plot([], [], color=lines.cmap(0.5), linewidth=2, label="outputs, coloured by input")
 
 
-def _histogram(ax: Axes, net: Network, problem: Problem, rng: Any) -> Axes:
-    outputs = net.sample(20 * SAMPLES, rng).astype(np.float64)
+def _histogram(ax: Axes, outputs: np.ndarray, problem: Problem) -> Axes:
     reach = _target_reach(problem)
     extent = np.array([[-reach], [reach]]) if problem.data is None else problem.data
-    edges = np.linspace(*np.ravel(_limits(extent, outputs)), 71)
+    low, high = _limits(extent, outputs)
+    edges = np.linspace(low[0], high[0], 71)
     if problem.data is None:
         from scipy.special import ndtr
 

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from .. import checks, storage
 from ..files import PathLike
 from ..network import Network
@@ -14,9 +16,10 @@ from ..training.result import Result, result_from
 from .canvas import PLAIN, Axes, Figure, check_ready, new_grid, save_figure, shortened
 from .curves import plot_sf_curve, plot_training
 from .gaussianization import plot_gaussianization
-from .ranges import plot_range
+from .ranges import SAMPLES, plot_range
 
 KINDS = ("summary", "range", "training", "sf", "gaussianization")
+LARGEST_OUTPUT = 1e18  # Its square still fits in float32.
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +48,7 @@ class Subject:
 
     @property
     def gaussianizes(self) -> bool:
+        """Without its run, such a network is known by its column names or its offset."""
         if self.result is not None:
             return self.result.method == "gaussianize"
         return self.network.columns is not None or self.network.input_offset is not None
@@ -56,6 +60,8 @@ def summary(
     """A figure of everything that applies to `source`, or of one `kind` of picture."""
     checks.choice("kind", kind, KINDS)
     subject = Subject.of(source)
+    if kind == "summary" and subject.result and _overflows(subject):
+        kind = "training"
     takes_rows = subject.gaussianizes or subject.rows is not None
     if kind == "gaussianization" or (kind == "summary" and takes_rows):
         if subject.rows is None:
@@ -71,6 +77,13 @@ def summary(
         grid[0, 0].set_title("")
     figure.suptitle(_caption(subject, "\n" if grid.size == 1 else ":  "), fontsize=11, **PLAIN)
     return figure
+
+
+def _overflows(subject: Subject) -> bool:
+    """A run that diverged may leave no outputs to draw, and its loss shows why."""
+    net = subject.network
+    outputs = net.sample(SAMPLES, 0) if subject.rows is None else net(subject.rows)
+    return not np.abs(outputs).max() < LARGEST_OUTPUT
 
 
 def _panels(subject: Subject, kind: str, rng: Any) -> list[Callable[[Axes], Axes]]:

@@ -1,0 +1,232 @@
+import dataclasses
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import matplotlib
+import numpy as np
+import pytest
+from click.testing import CliRunner
+from matplotlib.figure import Figure
+from PIL import Image, ImageSequence
+from spacefill_cli import plot as plot_command
+from spacefill_cli.main import commands
+
+import spacefill as sf
+from spacefill import plots
+
+NAMES = ["cost in $ or $^", "_hidden"]
+
+
+@pytest.fixture(autouse=True)
+def in_a_new_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="module")
+def trained():
+    return sf.descend((1, 10, 2), sf.Problem(n=10), steps=400, starts=2, rng=0)
+
+
+@pytest.fixture(scope="module")
+def rows():
+    return np.random.default_rng(0).exponential(size=(25_000, 2))
+
+
+@pytest.fixture(scope="module")
+def gaussianized(rows):
+    return sf.gaussianize(rows, (2, 16, 2), columns=NAMES, steps=100, batch=128, rng=0)
+
+
+def run(line):
+    return CliRunner().invoke(commands, line, catch_exceptions=False)
+
+
+def labelled(ax, start):
+    (artist,) = (a for a in ax.get_children() if str(a.get_label()).strip().startswith(start))
+    return artist
+
+
+def titles(figure):
+    return [ax.get_title() for ax in figure.axes]
+
+
+def linear(matrix):
+    return sf.Network.from_arrays([matrix], activation="identity")
+
+
+def test_one_input_is_drawn_as_its_curve_on_the_given_axes():
+    ax = Figure().subplots()
+    assert plots.plot_range(linear([[1.0], [-2.0]]), ax=ax) is ax
+    x, y = np.concatenate(ax.collections[0].get_segments()).T
+    np.testing.assert_allclose(y, -2 * x, atol=1e-6)
+    assert x.min() < -3 and x.max() > 3 and ax.get_ylim()[1] > 4
+
+
+def test_a_curve_too_long_to_read_is_a_cloud_and_a_constant_is_a_dot():
+    scribble = sf.Network.from_arrays([[[300.0], [421.0]]], activation="sine")
+    assert len(labelled(plots.plot_range(scribble), "outputs").get_offsets()) > 1000
+    dot = labelled(plots.plot_range(sf.Network((1, 3, 2))), "outputs, all at one point")
+    assert dot.get_xydata().tolist() == [[0, 0]]
+
+
+@pytest.mark.parametrize(
+    ("view", "spreads"), [(None, [4, 3]), ("narrowest", [2, 1]), ((0, 3), [1, 3])]
+)
+def test_projections(view, spreads):
+    ax = plots.plot_range(linear(np.diag([1.0, 4, 2, 3])), view=view)
+    np.testing.assert_allclose(labelled(ax, "outputs").get_offsets().std(axis=0), spreads, rtol=0.1)
+
+
+@pytest.mark.parametrize("view", ["best", (0, 0), (0, 2), (0,)])
+def test_bad_views(view):
+    with pytest.raises(ValueError, match="view"):
+        plots.plot_range(linear(np.eye(2)), view=view)
+
+
+def test_one_output_is_a_histogram_with_the_clipped_targets_piled_at_the_ends():
+    ax = plots.plot_range(linear([[0.3]]), sf.Problem(clip=0.3))
+    density, edges, _ = labelled(ax, "targets").get_data()
+    shares = (density * np.diff(edges))[density > 0]
+    assert shares.sum() == pytest.approx(1)
+    assert shares[[0, -1]] == pytest.approx(0.16, abs=0.02)
+    assert labelled(ax, "outputs").get_data().values.max() == pytest.approx(1.33, rel=0.1)
+
+
+def test_data_targets_are_drawn_and_have_no_bound(rows):
+    net, problem = linear(np.eye(2)), sf.Problem(data=rows[:50])
+    dots = labelled(plots.plot_range(net, problem), "targets").get_offsets()
+    np.testing.assert_array_equal(np.sort(dots, axis=0), np.sort(problem.data, axis=0))
+    labels = plots.plot_sf_curve(net, problem).get_legend_handles_labels()[1]
+    assert labels == ["SF", "collapsed network"]
+
+
+def test_training_shows_the_run_between_its_yardsticks(trained):
+    ax = plots.plot_training(trained)
+    np.testing.assert_array_equal(labelled(ax, "SF").get_ydata(), trained.watch["sf"])
+    loss = labelled(ax, "training loss").get_ydata()
+    assert len(loss) < 400 and loss.mean() == pytest.approx(trained.history["loss"].mean(), 0.02)
+    assert labelled(ax, "lower bound").get_ydata()[0] == sf.lower_bound(2, trained.problem)
+    assert labelled(ax, "collapsed").get_ydata()[0] == sf.collapsed_sf(2)
+
+
+def test_sf_against_n_has_the_bound_of_each_n(trained):
+    ax = plots.plot_sf_curve(trained.network, trained.problem, sizes=[1, 10])
+    assert labelled(ax, "SF").get_ydata()[1] == pytest.approx(trained.sf.value, rel=0.03)
+    bounds = [sf.collapsed_sf(2), sf.lower_bound(2, trained.problem)]
+    assert labelled(ax, "lower bound").get_ydata() == pytest.approx(bounds)
+
+
+def test_qq_names_the_columns_furthest_from_normal(rng):
+    values = rng.standard_normal((4000, 20))
+    values[:, 17] *= 3
+    ax = plots.plot_qq(values)
+    assert np.polyfit(*labelled(ax, "column 18").get_data(), 1)[0] == pytest.approx(3, rel=0.05)
+    assert len(ax.get_legend().get_texts()) == 7
+
+
+def test_a_gaussianization_keeps_raw_rows_and_draws_names_as_written(gaussianized, rows):
+    gaussianized.save("$a^$.npz")
+    kept = sf.load_result("$a^$.npz").held_out
+    assert kept.shape == (2000, 2) and np.isin(kept, rows).all()
+    figure = plots.summary("$a^$.npz")
+    before, after = (ax.collections[0].get_offsets() for ax in figure.axes[:2])
+    np.testing.assert_allclose(after, gaussianized.network(before), atol=1e-5)
+    assert [figure.axes[0].get_xlabel(), figure.axes[0].get_ylabel()] == NAMES
+    assert [text.get_text().strip() for text in figure.axes[2].get_legend().texts][:2] == NAMES
+    plots.save_figure(figure, "a.svg")  # As maths, the names would not parse.
+
+
+def test_summaries_show_what_applies(trained, rows):
+    problem, whole = trained.problem, ["Range", "Training", "SF against n"]
+    sf.evolve((1, 4, 2), problem, pop=8, callback=lambda _: True, out="stopped.npz", rng=0)
+    assert titles(plots.summary("stopped.npz")) == whole
+    assert "stopped at generation 1" in plots.summary("stopped.npz").get_suptitle()
+    assert titles(plots.summary(plots.Subject(trained.network, problem))) == whole[::2]
+    assert len(plots.summary(linear(np.eye(3)), "range").axes) == 2
+    fitted = sf.descend((2, 4, 2), pairs=(rows[:64], rows[:64]), steps=5, rng=0)
+    assert [ax.get_ylabel() for ax in plots.summary(fitted).axes] == ["training loss"]
+
+
+def test_a_run_that_diverges_is_still_drawn_and_reported():
+    shown = run("gd --activation relu --optimizer sgd --rate 1e9 --power 2 --seed 0 --plot --json")
+    facts = json.loads(shown.stdout)
+    assert shown.exit_code == 1 and "diverged" in facts["message"]
+    assert Image.open(facts["plot"]).format == "PNG"
+
+
+def test_outputs_that_overflow_leave_the_training_curve(trained):
+    overflowing = dataclasses.replace(trained, network=linear([[3e38], [3e38]]))
+    assert [ax.get_xlabel() for ax in plots.summary(overflowing).axes] == ["step"]
+
+
+def test_plot_command_never_replaces_a_file_unasked(trained):
+    trained.save("a.npz")
+    Path("a.png").write_text("mine")
+    assert json.loads(run("plot a.npz --kind training --json").stdout)["out"] == "a-2.png"
+    assert run("plot a.npz --out a.png").exit_code == 2
+    assert Path("a.png").read_text() == "mine"
+    assert run("plot a.npz --kind range --force").exit_code == 0
+    assert Image.open("a.png").format == "PNG"
+    assert plot_command.KINDS == plots.KINDS
+
+
+def test_plot_command_takes_data_as_targets_or_as_rows(trained, gaussianized, monkeypatch):
+    drawn = []
+    monkeypatch.setattr(plots, "save_summary", lambda subject, *_, **__: drawn.append(subject))
+    trained.save("a.npz")
+    gaussianized.network.save("g.npz")
+    Path("t.csv").write_text(f"{NAMES[1]},{NAMES[0]}\n1,2\n3,5\n")
+    run("plot a.npz --data t.csv")
+    run("plot g.npz --data t.csv")
+    assert drawn[0].problem == sf.Problem(n=10, data=[[1, 2], [3, 5]])
+    assert drawn[1].rows.tolist() == [[2, 1], [5, 3]]
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("plot g.npz", "--data"),
+        ("plot g.npz --kind range", "takes rows"),
+        ("plot g.npz --kind training", "without a training run"),
+        ("plot g.npz --n 5", "does not apply"),
+        ("gd --plot a.txt", ".png"),
+        ("ga --plot nowhere/a.png", "cannot write"),
+        ("animate --out a.png", ".gif"),
+        ("animate --layers 1,4,3", "2 outputs"),
+    ],
+)
+def test_refusals_come_before_any_work(line, message, gaussianized):
+    gaussianized.network.save("g.npz")
+    shown = run(line)
+    assert shown.exit_code == 2 and shown.stderr.count("\n") == 1 and message in shown.stderr
+    assert [path.name for path in Path().iterdir()] == ["g.npz"]
+
+
+@pytest.mark.parametrize("line", ["gd --plot", "ga --plot a.png", "animate"])
+def test_a_missing_extra_is_one_line_before_any_training(line, monkeypatch):
+    monkeypatch.setitem(sys.modules, "matplotlib.figure", None)
+    shown = run(line)
+    assert shown.exit_code == 2 and shown.stderr.count("\n") == 1
+    assert "pip install matplotlib" in shown.stderr and not list(Path().iterdir())
+
+
+def test_animation_shows_the_run_that_descend_makes_and_changes_no_global_state():
+    before = dict(dict.items(matplotlib.rcParams))
+    facts = json.loads(run("animate --layers 1,8,2 --steps 200 --frames 4 --seed 0 --json").stdout)
+    assert facts["sf"] == sf.descend((1, 8, 2), steps=200, starts=1, rng=0).sf.value
+    with Image.open(facts["out"]) as gif:
+        assert len({frame.convert("RGB").tobytes() for frame in ImageSequence.Iterator(gif)}) == 4
+    assert dict(dict.items(matplotlib.rcParams)) == before
+
+
+def test_matplotlib_is_imported_late_and_pyplot_never():
+    script = (
+        "import sys, spacefill as sf, spacefill.plots\n"
+        "assert 'matplotlib' not in sys.modules\n"
+        "sf.plots.save_summary(sf.Network.random((1, 3, 2)), 'a.pdf', kind='range')\n"
+        "assert 'matplotlib.pyplot' not in sys.modules"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True)
+    assert Path("a.pdf").read_bytes().startswith(b"%PDF")
