@@ -2,18 +2,20 @@
 
 import contextlib
 import functools
+import logging
 import multiprocessing
 import os
+import queue
 import signal
 import threading
 import time
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Collection, Generator, Iterator, Sequence
 from concurrent.futures import (
     BrokenExecutor,
     CancelledError,
     Executor,
+    Future,
     ProcessPoolExecutor,
-    as_completed,
 )
 from multiprocessing.context import SpawnContext, SpawnProcess
 from typing import Any, TypeVar
@@ -66,6 +68,21 @@ def _explained(error: BaseException) -> BaseException:
     return error
 
 
+def _as_completed(futures: Collection[Future[T]], executor: Executor) -> Iterator[Future[T]]:
+    """Never waits for ever: dask leaves a future pending if its scheduler dies during delivery."""
+    done: queue.SimpleQueue[Future[T]] = queue.SimpleQueue()
+    for future in futures:
+        future.add_done_callback(done.put)
+    left = len(futures)
+    while left:
+        try:
+            yield done.get(timeout=0.5)
+            left -= 1
+        except queue.Empty:
+            if getattr(getattr(executor, "_client", None), "status", None) == "closed":
+                raise ConnectionError("the dask scheduler has gone away") from None
+
+
 def finished_tasks(
     function: Callable[..., T], tasks: Sequence[tuple[Any, ...]], executor: Executor | None
 ) -> Generator[tuple[int, T], None, None]:
@@ -88,7 +105,7 @@ def finished_tasks(
                 # dask would search bare arguments for tasks of its own, and rebuild them.
                 packed = functools.partial(function, *task)
                 futures[executor.submit(_on_one_thread, packed)] = index
-            for future in as_completed(futures):
+            for future in _as_completed(futures, executor):
                 index = futures.pop(future)
                 if error := CancelledError() if future.cancelled() else future.exception():
                     errors.append(error)
@@ -188,8 +205,12 @@ def _dask_cluster(address: str) -> Iterator[Executor]:
         raise ValueError(
             f"cannot use the scheduler address {address!r} ({error}); expected tcp://HOST:PORT"
         ) from error
-    with contextlib.closing(client):
+    try:
         yield client.get_executor(pure=False)
+    finally:
+        # Closing a client that has lost its scheduler logs a long traceback.
+        with distributed.utils.silence_logging_cmgr(logging.CRITICAL):
+            client.close()
 
 
 def open_executor(

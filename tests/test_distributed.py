@@ -7,7 +7,7 @@ import socket
 import subprocess
 import sys
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 
 import numpy as np
 import psutil
@@ -175,6 +175,14 @@ with ThreadPoolExecutor(1) as pool:
 def test_a_dead_local_worker_is_one_plain_error():
     with pytest.raises(ChildProcessError, match="worker died"), sf.open_executor(workers=1) as pool:
         executors.map_tasks(os._exit, [(1,)], pool)
+
+
+def test_a_future_orphaned_by_a_closed_dask_client_ends_the_wait(cluster, monkeypatch):
+    with Client(cluster, set_as_default=False) as client:
+        executor = client.get_executor()
+    monkeypatch.setattr(executor, "submit", lambda *task: Future())
+    with pytest.raises(ConnectionError, match="gone away"):
+        executors.map_tasks(abs, [(1,)], executor)
 
 
 def refusal(tmp_path, address):
