@@ -86,7 +86,7 @@ def estimate_sf(
     sizes = np.array([1 if problem.n == math.inf else problem.n])
     if rtol is not None:
         checks.real("rtol", rtol, 1e-6, 1)
-        n_targets = n_targets or WANTED_TERMS * MOST_TARGETS_PER_SET // 4
+        n_targets = WANTED_TERMS * MOST_TARGETS_PER_SET // 4 if n_targets is None else n_targets
     terms, per_term, count = _plan(net, problem, sizes, method, n_targets, inputs, rtol is not None)
     mean = Mean(terms, key(seed, "estimate"))
     if rtol is None:
@@ -136,7 +136,8 @@ def _plan(
     most = 1 if fresh or endless else MOST_TARGETS_PER_SET
     if n_targets is None:
         work = set_work(net, int(sizes[-1]), most) if isinstance(net, Network) else 1e8
-        n_targets = 4096 if most == 1 else most * int(min(max(2e10 / work, 64), 4096))
+        fewest, plenty = (4096, 65_536) if fresh else (64, 4096)
+        n_targets = 4096 if endless else most * int(min(max(2e10 / work, fewest), plenty))
         per_term = most
     else:
         n_targets = checks.whole("n_targets", n_targets, 2, MOST_TARGETS)
@@ -163,7 +164,7 @@ def _reach(mean: Mean, pilot: Mean, least: int, rtol: float, most: int) -> None:
 
     pilot.extend_to(max(least, WANTED_TERMS))
     pilot.extend_to(needed(pilot) // 8)
-    # The margin makes it rare that the sample must be topped up.
+    # The margin makes it unusual that the sample must be topped up.
     mean.extend_to(max(least, WANTED_TERMS, math.ceil(needed(pilot) * 1.5)))
     while needed(mean) > mean.count:
         mean.extend_to(math.ceil(needed(mean) * 1.1))

@@ -10,10 +10,12 @@ from . import checks
 from .kernels.activations import is_bounded
 from .network import Network
 from .problem import Problem, as_problem
+from .seeds import generator_from
 
 BIASES = ("zero", "random", "none")
 Generator = np.random.Generator
-PILOT_ROWS = 256
+# Unbounded activations give heavy tails, whose spread takes more rows to measure.
+PILOT_ROWS = {True: 256, False: 4096}
 
 
 def _uniform(rng: Generator, variance: float, shape: tuple[int, ...]) -> np.ndarray:
@@ -36,7 +38,7 @@ def initialize(
     """A network like `shape`, with new parameters."""
     checks.choice("init", init, INITIALIZERS)
     bias = checks.choice("bias", bias or ("random" if init == "spread" else "zero"), BIASES)
-    net, generator = shape.copy(), np.random.default_rng(rng)
+    net, generator = shape.copy(), generator_from(rng)
     net.bias = bias != "none"
     if init == "spread":
         _spread(net, as_problem(problem), bias == "random", generator)
@@ -62,7 +64,7 @@ def _spread(net: Network, problem: Problem, with_biases: bool, rng: Generator) -
     centre, spread = problem.centre_and_spread()
     last = len(net.layers) - 2
     folds = min(max(problem.n / 100, 1.0) ** (0.6 / net.inputs), 6.0)  # More outputs need more.
-    x = rng.standard_normal((PILOT_ROWS, net.inputs)).astype(np.float32)
+    x = rng.standard_normal((PILOT_ROWS[is_bounded(net.activation)], net.inputs)).astype(np.float32)
     for layer, (weights, biases) in enumerate(net.split(net.params)):
         width = len(weights)
         if layer == last:

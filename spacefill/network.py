@@ -101,7 +101,7 @@ class Network:
                 f"need one or more weight matrices and as many biases, "
                 f"got {len(matrices)} and {len(vectors)}"
             )
-        layers, pieces = [matrices[0].shape[-1]], []
+        layers, pieces = [np.atleast_1d(matrices[0]).shape[-1]], []
         for i, (matrix, given) in enumerate(zip(matrices, vectors, strict=True)):
             if matrix.ndim != 2 or matrix.shape[1] != layers[-1]:
                 raise ValueError(

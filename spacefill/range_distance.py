@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from . import checks, kernels
+from . import kernels
 from .network import Network, normal_draws, rows_per_call
 from .problem import Problem
-from .terms import Terms
+from .terms import Terms, check_network
 
 # Each target starts from its nearest output in pools of inputs at these deviations. Wide pools
 # reach parts of the range that N(0, I) almost never does.
@@ -15,8 +15,7 @@ STEPS = 100
 
 
 def range_terms(net: Network, problem: Problem) -> Terms:
-    checks.finite_array("params", net.params)
-    problem.check_outputs(net.outputs)
+    check_network(net, problem)
     law = kernels.target_law(problem, net.outputs)
 
     def draw(seed: int, stream: int, out: np.ndarray) -> None:

@@ -10,16 +10,20 @@ import numpy as np
 from . import checks
 
 
+def generator_from(rng: Any) -> np.random.Generator:
+    try:
+        return np.random.default_rng(rng)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"rng must be a seed or a NumPy generator, got {rng!r}") from error
+
+
 def seed_from(rng: Any) -> int:
     """A whole number that repeats the run, from anything that `default_rng` takes."""
     if rng is None:
         return secrets.randbelow(2**32)
     if isinstance(rng, numbers.Integral):
         return checks.whole("the seed", rng, 0, 2**1024)
-    try:
-        return int(np.random.default_rng(rng).integers(2**53))
-    except (TypeError, ValueError) as error:
-        raise ValueError(f"rng must be a seed or a NumPy generator, got {rng!r}") from error
+    return int(generator_from(rng).integers(2**53))
 
 
 def key(seed: int, purpose: str) -> int:

@@ -8,7 +8,7 @@ import numpy as np
 
 from . import checks, kernels
 from .kernels.simd import LANES
-from .network import Network, rows_per_call
+from .network import Network, normal_draws, rows_per_call
 from .problem import Problem
 
 MOST_TERMS_PER_CALL = 2**16
@@ -29,14 +29,18 @@ class Terms:
     per_call: int
 
 
-def network_terms(
-    net: Network, problem: Problem, sizes: np.ndarray, targets: int, fresh: bool
-) -> Terms:
-    """Each term scores `targets` targets against one set, or just one target if `fresh`."""
+def check_network(net: Network, problem: Problem) -> None:
     if net.input_offset is not None:
         raise ValueError("this network takes raw data rows, not N(0, I), so it has no SF")
     checks.finite_array("params", net.params)
     problem.check_outputs(net.outputs)
+
+
+def network_terms(
+    net: Network, problem: Problem, sizes: np.ndarray, targets: int, fresh: bool
+) -> Terms:
+    """Each term scores `targets` targets against one set, or just one target if `fresh`."""
+    check_network(net, problem)
     law = kernels.target_law(problem, net.outputs, 0 if fresh else targets)
     common = net.params, net.topology, law, sizes, problem.power
     calls = rows_per_call(set_work(net, int(sizes[-1]), targets), 2 * LANES if fresh else 4)
@@ -62,7 +66,7 @@ def callable_terms(
             raise ValueError(f"the generator returned {len(z)} rows for {len(x)} inputs")
         return z
 
-    n, width = int(sizes[-1]), outputs_for(np.zeros((2, inputs), np.float32), None).shape[1]
+    n, width = int(sizes[-1]), outputs_for(normal_draws(0, 2, inputs), None).shape[1]
     problem.check_outputs(width)
     checks.fits_in_memory(f"a set of {n:,} outputs", 16 * n * (inputs + width))
     law = kernels.target_law(problem, width, targets)
@@ -98,6 +102,7 @@ class Mean:
             batch = np.empty((added, self._terms.columns))
             self._terms.draw(self._seed, self._stream, batch)
             self._stream += 1
+            batch[np.isinf(batch)] = np.nan  # An overflow spoils the mean, without warnings.
             # Chan's update, which avoids the cancellation of a plain sum of squares.
             mean = np.add.reduce(batch) / added
             batch -= mean

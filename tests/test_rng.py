@@ -9,8 +9,9 @@ from scipy import special, stats
 
 import spacefill as sf
 from spacefill import kernels
+from spacefill.kernels.pointers import bit_vectors, vectors
 from spacefill.kernels.rng import FILL_BLOCK, next_bits, splitmix, to_normals
-from spacefill.kernels.simd import LANES, bit_vectors, vectors
+from spacefill.kernels.simd import LANES
 
 # Outputs of the authors' C programs: SplitMix64 from 1234567, and xoshiro128++ from (1, 2, 3, 4).
 SPLITMIX = [

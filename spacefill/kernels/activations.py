@@ -1,7 +1,8 @@
 """Activations and their slopes, applied to a layer's vectors."""
 
 from .elementary import cosine, sine, tanh
-from .simd import Ptr, at_least, fma, where
+from .pointers import Ptr
+from .simd import at_least, fma, where
 from .workers import inline, worker
 
 # Each name, in the order of its code, with the range of its outputs.

@@ -27,22 +27,18 @@ from .layout import (
     tiles_for,
     workspace,
 )
+from .pointers import Ptr, quads, registers, scalars, stack
 from .products import multiply
 from .simd import (
     BLOCK,
     LANES,
     REGISTER_LANES,
-    Ptr,
     Vec,
     each_row,
     fma,
     lane_numbers,
-    quads,
-    registers,
-    scalars,
     splat,
     sqrt,
-    stack,
     total,
     totals,
     where,

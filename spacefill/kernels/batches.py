@@ -15,9 +15,10 @@ from .estimators import sum_of_powers
 from .feedforward import forward_tile
 from .jit import Bits, Floats, OutDoubles, OutFloats, Rows, Topology
 from .layout import copy_vectors, ends, tiles_for
+from .pointers import Ptr, bit_vectors, scalars, vectors
 from .rng import STATE, draw_normals, item_seed, seed_lanes
 from .sampling import TargetLaw, draw_targets
-from .simd import LANES, Ptr, bit_vectors, fma, lane_numbers, scalars, splat, total, vectors, where
+from .simd import LANES, fma, lane_numbers, splat, total, where
 from .workers import define, inline, worker
 
 _WORKERS: dict[type, Callable[..., float]] = {}

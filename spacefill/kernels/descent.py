@@ -12,7 +12,8 @@ from .distances import fill
 from .jit import Doubles, OutDoubles, OutRows, Rows, Topology, kernel, signed
 from .layout import copy_vectors, floats_for, workspace
 from .lipschitz import lipschitz_update, wanted_power
-from .simd import LANES, Ptr, doubles, scalars, vectors
+from .pointers import Ptr, doubles, scalars, vectors
+from .simd import LANES
 from .updates import (
     DIVERGED,
     LIPSCHITZ,
@@ -53,6 +54,18 @@ def _update(
     flips = first_order_update(rule, slots, size, memory, gradient, rate / folded)
     record[0], record[1], record[2], record[3] = loss, rate, math.nan, flips
     return STEPPED if flips >= 0 else give_up(slots, size)
+
+
+@worker
+def _work(
+    batch: Any, net: Topology, slots: OutRows, step: int, part: int, power: int, weight: float,
+    gradients: np.ndarray, scratch: np.ndarray,
+) -> float:  # fmt: skip
+    """One part's gradient, in its own stretch of `gradients` and `scratch`."""
+    size = slots.shape[1] // LANES
+    gradient, own = workspace(gradients) + part * size, workspace(scratch) + part * batch.scratch
+    state = vectors(slots)
+    return _part_gradient(batch, net, state, size, step, part, power, weight, gradient, own)
 
 
 @kernel
@@ -97,18 +110,6 @@ def descend_steps(
             break
         done += outcome == STEPPED
     return done
-
-
-@worker
-def _work(
-    batch: Any, net: Topology, slots: OutRows, step: int, part: int, power: int, weight: float,
-    gradients: np.ndarray, scratch: np.ndarray,
-) -> float:  # fmt: skip
-    size = slots.shape[1] // LANES
-    gradient, own = workspace(gradients) + part * size, workspace(scratch) + part * batch.scratch
-    return _part_gradient(
-        batch, net, vectors(slots), size, step, part, power, weight, gradient, own
-    )
 
 
 @worker

@@ -11,21 +11,8 @@ from numba import prange
 
 from .jit import OutFloats, OutInts, Rows, kernel, signed
 from .layout import floats_for, rows_to_tiles, tiles_for, workspace
-from .simd import (
-    BLOCK,
-    LANES,
-    Ptr,
-    Vec,
-    at_most,
-    bit_vectors,
-    fma,
-    row,
-    scalars,
-    splat,
-    sqrt,
-    stack,
-    where,
-)
+from .pointers import Ptr, bit_vectors, scalars, stack
+from .simd import BLOCK, LANES, Vec, at_most, fma, row, splat, sqrt, where
 from .workers import inline, worker
 
 

@@ -13,9 +13,10 @@ from .distances import fill, poison, scan_tiles, squared_distance, to_power
 from .feedforward import forward_tile
 from .jit import Floats, Ints, OutDoubleRows, Topology, kernel, signed
 from .layout import ends, first_lanes, floats_for, parameter_count, tiles_for, workspace
+from .pointers import Ptr, scalars
 from .rng import AHEAD, STATE, item_seed, next_inputs, seed_lanes
 from .sampling import TargetLaw, draw_targets, fits
-from .simd import LANES, Ptr, at_most, scalars, splat, total
+from .simd import LANES, at_most, splat, total
 from .workers import worker
 
 
@@ -26,6 +27,14 @@ def sum_of_powers(squared: Ptr, count: int, power: int) -> float:
     for t in range(tiles_for(count)):
         result += total(first_lanes(to_power(squared[t], power), count - t * LANES))
     return result
+
+
+@worker
+def _rising(sizes: Ints) -> bool:
+    rising = len(sizes) > 0 and sizes[0] > 0
+    for i in range(1, len(sizes)):
+        rising &= sizes[i - 1] <= sizes[i]
+    return rising
 
 
 @worker
@@ -91,6 +100,8 @@ def fresh_terms(
     inputs, outputs, units = ends(net)
     if len(params) != parameter_count(net) or not fits(law, outputs) or len(law.sobol):
         raise ValueError("fresh_terms: params and law must match the topology, with no Sobol")
+    if not _rising(sizes):
+        raise ValueError("fresh_terms: sizes must be positive and in rising order")
     if terms.shape[1] != len(sizes):
         raise ValueError("fresh_terms: terms must have a column for each size")
     room = floats_for(STATE + 1 + outputs + units + AHEAD * inputs)
@@ -110,6 +121,8 @@ def shared_terms(
     inputs, outputs, units = ends(net)
     if len(params) != parameter_count(net) or not fits(law, outputs):
         raise ValueError("shared_terms: params and law must match the topology")
+    if not _rising(sizes):
+        raise ValueError("shared_terms: sizes must be positive and in rising order")
     if terms.shape[1] != len(sizes) or targets < 1:
         raise ValueError("shared_terms: needs a column of terms for each size, and a target")
     size = STATE + units + AHEAD * inputs + tiles_for(targets) * (outputs + 1)

@@ -21,8 +21,9 @@ from .layout import (
     tiles_for,
     workspace,
 )
+from .pointers import Ptr, scalars, vectors
 from .products import Affine, transform
-from .simd import LANES, Ptr, fma, scalars, splat, total, vectors
+from .simd import LANES, fma, splat, total
 from .workers import worker
 
 ROWS_PER_TASK = 4 * LANES

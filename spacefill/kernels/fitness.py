@@ -19,7 +19,8 @@ from .layout import (
     tiles_for,
     workspace,
 )
-from .simd import LANES, Ptr, scalars, splat, total
+from .pointers import Ptr, scalars
+from .simd import LANES, splat, total
 from .workers import worker
 
 
@@ -73,6 +74,7 @@ def _sf_loss(
     loss, faults, done = 0.0, splat(0.0, 1), 0
     for s in range(sets):
         fill(best, tiles, math.inf)
+        faults += poison(y + s * tiles * outputs, tiles * outputs)
         while done < (s + 1) * n:
             lane = done % LANES
             if lane == 0:

@@ -14,22 +14,10 @@ from .elementary import log
 from .feedforward import forward_tile
 from .jit import Floats, Ints, Rows, Topology
 from .layout import copy_vectors, ends
+from .pointers import Ptr, bit_vectors, scalars
 from .products import multiply
 from .rng import STATE, draw_normals, item_seed, seed_lanes, unit_interval
-from .simd import (
-    LANES,
-    Ptr,
-    as_bits,
-    as_floats,
-    at_least,
-    at_most,
-    bit_vectors,
-    fma,
-    scalars,
-    splat,
-    sqrt,
-    total,
-)
+from .simd import LANES, as_bits, as_floats, at_least, at_most, fma, splat, sqrt, total
 from .workers import worker
 
 # Added to squared distances, so that repeated rows do not pull infinitely hard.

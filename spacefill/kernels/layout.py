@@ -11,21 +11,8 @@ import numpy as np
 from .. import checks
 from .activations import ACTIVATIONS, default_output
 from .jit import Topology
-from .simd import (
-    LANES,
-    Ptr,
-    Vec,
-    aligned,
-    gather_quads,
-    lane_numbers,
-    scalars,
-    scatter_quads,
-    splat,
-    stack,
-    transposed,
-    vectors,
-    where,
-)
+from .pointers import Ptr, aligned, gather_quads, scalars, scatter_quads, stack, vectors
+from .simd import LANES, Vec, lane_numbers, splat, transposed, where
 from .workers import inline, worker
 
 # Columns of a topology, which has a row for each layer. WEIGHTS is an offset into the parameters,

@@ -13,7 +13,8 @@ A step takes up to three gradients, which the descent loop supplies one at a tim
 import math
 
 from .layout import copy_vectors
-from .simd import Ptr, fma, magnitude, splat, total, where
+from .pointers import Ptr
+from .simd import fma, magnitude, splat, total, where
 from .updates import (
     BEST,
     EVALUATE_AGAIN,

@@ -23,8 +23,9 @@ from .jit import (
     signed,
 )
 from .layout import floats_for, workspace
+from .pointers import Ptr, bit_vectors, scalars, vectors
 from .rng import STATE, below, item_seed, next_bits, seed_lanes, splitmix, unit_interval
-from .simd import LANES, Ptr, bit_vectors, fma, scalars, vectors
+from .simd import LANES, fma
 from .workers import worker
 
 

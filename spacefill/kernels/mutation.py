@@ -7,8 +7,9 @@ from numba import prange
 
 from .jit import Floats, OutRows, Topology, kernel, signed
 from .layout import FAN_IN, FAN_OUT, WEIGHTS, first_lanes, floats_for, parameter_count, workspace
+from .pointers import Ptr, bit_vectors, scalars, vectors
 from .rng import STATE, below, draw_normals, item_seed, next_bits, next_uniform, seed_lanes
-from .simd import LANES, Ptr, bit_vectors, fma, scalars, splat, total, vectors, where
+from .simd import LANES, fma, splat, total, where
 from .workers import inline, worker
 
 

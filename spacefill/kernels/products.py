@@ -3,7 +3,8 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from .simd import BLOCK, Ptr, fma, stack
+from .pointers import Ptr, stack
+from .simd import BLOCK, fma
 from .workers import inline, worker
 
 

@@ -10,19 +10,8 @@ from numba import prange
 from .elementary import normal_from_bits
 from .jit import OutFloats, kernel, signed
 from .layout import copy_vectors, floats_for, tile_to_rows, workspace
-from .simd import (
-    BLOCK,
-    LANES,
-    Ptr,
-    Vec,
-    as_bits,
-    bit_vectors,
-    scalars,
-    signed_to_floats,
-    stack,
-    vectors,
-    words,
-)
+from .pointers import Ptr, bit_vectors, scalars, stack, vectors, words
+from .simd import BLOCK, LANES, Vec, as_bits, signed_to_floats
 from .workers import inline, worker
 
 STATE = 4
@@ -112,18 +101,20 @@ def next_inputs(state: Ptr, done: int, tiles: int, width: int, supply: Ptr, out:
 
 
 @worker
-def _fill_block(out: Ptr, count: int, normal: bool, seed: int, scratch: np.ndarray) -> None:
-    state = workspace(scratch)
+def _fill_block(
+    out: OutFloats, block: int, normal: bool, seed: int, stream: int, scratch: np.ndarray
+) -> None:
+    state, start = workspace(scratch), scalars(out) + block * FILL_BLOCK
+    whole, rest = divmod(min(FILL_BLOCK, len(out) - block * FILL_BLOCK), LANES)
     spare = state + STATE
-    seed_lanes(state, seed)
-    whole = count // LANES
-    for start, vector_count in ((vectors(out), whole), (spare, 1)):
+    seed_lanes(state, item_seed(seed, stream, block))
+    for target, count in ((vectors(start), whole), (spare, 1)):
         if normal:
-            draw_normals(state, vector_count, start)
+            draw_normals(state, count, target)
         else:
-            for i in range(vector_count):
-                start[i] = next_uniform(state)
-    tile_to_rows(spare, count % LANES, 1, out + whole * LANES)
+            for i in range(count):
+                target[i] = next_uniform(state)
+    tile_to_rows(spare, rest, 1, start + whole * LANES)
 
 
 @kernel
@@ -131,10 +122,7 @@ def fill_normal(seed: int, stream: int, out: OutFloats) -> None:
     """Fill `out` with standard normal draws. A longer `out` starts with the same ones."""
     room = floats_for(STATE + 1)
     for block in prange((len(out) + FILL_BLOCK - 1) // FILL_BLOCK):
-        start = signed(block) * FILL_BLOCK
-        count, key = min(FILL_BLOCK, len(out) - start), item_seed(seed, stream, signed(block))
-        scratch = np.empty(room, np.float32)
-        _fill_block(scalars(out) + start, count, True, key, scratch)
+        _fill_block(out, signed(block), True, seed, stream, np.empty(room, np.float32))
 
 
 @kernel
@@ -142,7 +130,4 @@ def fill_uniform(seed: int, stream: int, out: OutFloats) -> None:
     """Fill `out` with uniform draws from [0, 1). A longer `out` starts with the same ones."""
     room = floats_for(STATE + 1)
     for block in prange((len(out) + FILL_BLOCK - 1) // FILL_BLOCK):
-        start = signed(block) * FILL_BLOCK
-        count, key = min(FILL_BLOCK, len(out) - start), item_seed(seed, stream, signed(block))
-        scratch = np.empty(room, np.float32)
-        _fill_block(scalars(out) + start, count, False, key, scratch)
+        _fill_block(out, signed(block), False, seed, stream, np.empty(room, np.float32))

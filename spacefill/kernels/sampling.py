@@ -12,8 +12,9 @@ from ..problem import Problem
 from .elementary import clamp
 from .jit import Bits, OutSets, Rows, kernel, read_only, signed
 from .layout import floats_for, tile_to_rows, tiles_for, workspace
+from .pointers import Ptr, bit_vectors, scalars
 from .rng import STATE, below, draw_normals, item_seed, next_bits, seed_lanes, to_normals
-from .simd import LANES, Ptr, bit_vectors, scalars
+from .simd import LANES
 from .workers import worker
 
 _NONE = read_only(np.empty((0, 0, LANES), np.uint32))

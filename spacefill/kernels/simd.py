@@ -1,4 +1,4 @@
-"""Explicit SIMD: a vector type with arithmetic operators, and pointers that load and store it.
+"""Explicit SIMD: a vector type with arithmetic operators.
 
 A `Vector` holds one number for each of LANES samples. LLVM splits it over the registers that the
 processor has, so AVX2, AVX-512 and NEON share one code path. A vector may stack several `rows`,
@@ -24,11 +24,9 @@ REGISTER_LANES = 16 if "+avx512f" in _FEATURES else 8 if "+avx" in _FEATURES els
 BLOCK = 4 if REGISTER_LANES == 16 else 2
 
 Vec = Any  # A Vector, inside compiled code.
-Ptr = Any  # A Pointer, inside compiled code.
 
-_I32 = ir.IntType(32)
-_BYTES = ir.IntType(8).as_pointer()
-_ELEMENTS = {types.float32: ir.FloatType(), types.uint32: _I32, types.boolean: ir.IntType(1)}
+I32 = ir.IntType(32)
+_ELEMENTS = {types.float32: ir.FloatType(), types.uint32: I32, types.boolean: ir.IntType(1)}
 
 
 class Vector(types.Type):
@@ -40,37 +38,23 @@ class Vector(types.Type):
         return Vector(dtype, self.lanes, self.rows)
 
 
-class Pointer(types.Type):
-    """An unchecked address. `p[i]` and `p + i` count in items, which are scalars or vectors."""
-
-    def __init__(self, item: Any) -> None:
-        self.item = item
-        super().__init__(f"Pointer({item})")
-
-
-def _row_type(vector: Vector) -> Any:
+def row_type(vector: Vector) -> Any:
     return ir.VectorType(_ELEMENTS[vector.dtype], vector.lanes)
 
 
 @register_model(Vector)
 class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, vector: Vector) -> None:
-        super().__init__(manager, vector, ir.ArrayType(_row_type(vector), vector.rows))
-
-
-@register_model(Pointer)
-class _PointerModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, pointer: Pointer) -> None:
-        super().__init__(manager, pointer, _BYTES)
+        super().__init__(manager, vector, ir.ArrayType(row_type(vector), vector.rows))
 
 
 def _shuffle(builder: Any, first: Any, second: Any, lanes: Any) -> Any:
     lanes = list(lanes)
-    return builder.shuffle_vector(first, second, ir.VectorType(_I32, len(lanes))(lanes))
+    return builder.shuffle_vector(first, second, ir.VectorType(I32, len(lanes))(lanes))
 
 
-def _broadcast(builder: Any, scalar: Any, lanes: int) -> Any:
-    one = builder.insert_element(ir.VectorType(scalar.type, 1)(ir.Undefined), scalar, _I32(0))
+def broadcast(builder: Any, scalar: Any, lanes: int) -> Any:
+    one = builder.insert_element(ir.VectorType(scalar.type, 1)(ir.Undefined), scalar, I32(0))
     return _shuffle(builder, one, one, [0] * lanes)
 
 
@@ -99,7 +83,7 @@ def _lanewise(emit: Callable[..., Any]) -> Callable[..., Any]:
             if isinstance(kind, Vector):
                 return builder.extract_value(value, row % kind.rows)
             scalar = context.cast(builder, value, kind, common.dtype)
-            return _broadcast(builder, scalar, common.lanes)
+            return broadcast(builder, scalar, common.lanes)
 
         operands = list(zip(args, signature.args, strict=True))
         rows = [emit(builder, *(row_of(*o, row) for o in operands)) for row in range(common.rows)]
@@ -113,9 +97,9 @@ def _define_operator(function: Any, on_floats: str, on_bits: str) -> None:
 
     def emit(builder: Any, a: Any, b: Any) -> Any:
         if compares:
-            compare = builder.icmp_unsigned if a.type.element == _I32 else builder.fcmp_ordered
+            compare = builder.icmp_unsigned if a.type.element == I32 else builder.fcmp_ordered
             return compare(on_floats, a, b)
-        return getattr(builder, on_bits if a.type.element == _I32 else on_floats)(a, b)
+        return getattr(builder, on_bits if a.type.element == I32 else on_floats)(a, b)
 
     def result_type(a: Any, b: Any) -> Vector | None:
         common = _common_type((a, b))
@@ -146,7 +130,7 @@ for _functions, _on_floats, _on_bits in (
 def _unary(dtype: Any, emit: Callable[[Any, Any, Any], Any]) -> Any:
     def typer(typing: Any, x: Any) -> Any:
         result = x.like(dtype)
-        return result(x), _lanewise(lambda builder, v: emit(builder, v, _row_type(result)))
+        return result(x), _lanewise(lambda builder, v: emit(builder, v, row_type(result)))
 
     return intrinsic(typer)
 
@@ -216,7 +200,7 @@ def splat(typing: Any, value: Any, rows: Any) -> Any:
 def lane_numbers(typing: Any) -> Any:
     """0, 1, 2, ... as bits."""
     result = Vector(types.uint32)
-    return result(), _lanewise(lambda builder: _row_type(result)(list(range(LANES))))
+    return result(), _lanewise(lambda builder: row_type(result)(list(range(LANES))))
 
 
 @intrinsic
@@ -267,7 +251,7 @@ def total(typing: Any, vector: Any) -> Any:
     """The sum of a row's lanes, in a fixed order."""
 
     def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.extract_element(_row_sums(builder, args[0], vector)[0], _I32(0))
+        return builder.extract_element(_row_sums(builder, args[0], vector)[0], I32(0))
 
     return types.float32(vector), codegen
 
@@ -304,143 +288,3 @@ def transposed(typing: Any, vector: Any) -> Any:
         return cgutils.pack_array(builder, [_shuffle(builder, turned, turned, p) for p in pieces])
 
     return Vector(vector.dtype, vector.rows, vector.lanes)(vector), codegen
-
-
-# Pointers
-
-
-def _view(item: Callable[[Any], Any]) -> Any:
-    """An intrinsic that points at an array's data, or retypes a pointer."""
-
-    def typer(typing: Any, source: Any) -> Any:
-        def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            if isinstance(source, Pointer):
-                return args[0]
-            data = context.make_array(source)(context, builder, args[0]).data
-            return builder.bitcast(data, _BYTES)
-
-        held = source.item if isinstance(source, Pointer) else source
-        return Pointer(item(getattr(held, "dtype", held)))(source), codegen
-
-    return intrinsic(typer)
-
-
-# A pointer does not keep its array alive: take one only of an array that the caller holds.
-scalars = _view(lambda dtype: dtype)
-vectors = _view(lambda dtype: Vector(types.float32))
-bit_vectors = _view(lambda dtype: Vector(types.uint32))
-registers = _view(lambda dtype: Vector(types.float32, REGISTER_LANES))
-quads = _view(lambda dtype: Vector(types.float32, 4))
-words = _view(lambda dtype: types.uint64)
-doubles = _view(lambda dtype: types.float64)
-
-
-@intrinsic
-def aligned(typing: Any, pointer: Any) -> Any:
-    """The next address on a 64-byte boundary, where no load straddles two cache lines."""
-
-    def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        address = builder.ptrtoint(args[0], cgutils.intp_t)
-        return builder.gep(args[0], [builder.and_(builder.neg(address), cgutils.intp_t(63))])
-
-    return pointer(pointer), codegen
-
-
-def _address(context: Any, builder: Any, pointer: Pointer, base: Any, index: Any) -> Any:
-    item = pointer.item
-    stored = _row_type(item) if isinstance(item, Vector) else context.get_data_type(item)
-    return builder.gep(builder.bitcast(base, stored.as_pointer()), [index])
-
-
-def _indexed(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    index = context.cast(builder, args[1], signature.args[1], types.intp)
-    return _address(context, builder, signature.args[0], args[0], index)
-
-
-@type_callable(operator.add)
-def _type_offset(typing: Any) -> Any:
-    return lambda pointer, index: pointer if isinstance(pointer, Pointer) else None
-
-
-@lower_builtin(operator.add, Pointer, types.Integer)
-def _offset(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    return builder.bitcast(_indexed(context, builder, signature, args), _BYTES)
-
-
-@type_callable(operator.getitem)
-def _type_load(typing: Any) -> Any:
-    return lambda pointer, index: pointer.item if isinstance(pointer, Pointer) else None
-
-
-@lower_builtin(operator.getitem, Pointer, types.Integer)
-def _load(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    value = builder.load(_indexed(context, builder, signature, args), align=4)
-    is_vector = isinstance(signature.return_type, Vector)
-    return cgutils.pack_array(builder, [value]) if is_vector else value
-
-
-@type_callable(operator.setitem)
-def _type_store(typing: Any) -> Any:
-    return lambda pointer, index, value: types.none if isinstance(pointer, Pointer) else None
-
-
-@lower_builtin(operator.setitem, Pointer, types.Integer, types.Any)
-def _store(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    """Store a scalar, or a vector's rows one after another."""
-    pointer, _, kind = signature.args
-    address = _indexed(context, builder, signature, args)
-    if isinstance(kind, Vector):
-        for index, value in enumerate(cgutils.unpack_tuple(builder, args[2], kind.rows)):
-            builder.store(value, builder.gep(address, [_I32(index)]), align=4)
-    else:
-        builder.store(context.cast(builder, args[2], kind, pointer.item), address, align=4)
-    return context.get_dummy_value()
-
-
-@intrinsic(prefer_literal=True)
-def stack(typing: Any, pointer: Any, step: Any, rows: Any) -> Any:
-    """pointer[0], pointer[step], ... as the rows of one vector. Scalars fill their row."""
-    item, count = pointer.item, rows.literal_value
-    result = Vector(types.float32, getattr(item, "lanes", LANES), count)
-
-    def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        offsets = [builder.mul(args[1], args[1].type(index)) for index in range(count)]
-        addresses = [_address(context, builder, pointer, args[0], offset) for offset in offsets]
-        loaded = [builder.load(address, align=4) for address in addresses]
-        if not isinstance(item, Vector):
-            loaded = [_broadcast(builder, value, LANES) for value in loaded]
-        return cgutils.pack_array(builder, loaded)
-
-    return result(pointer, types.intp, rows), codegen
-
-
-@intrinsic(prefer_literal=True)
-def gather_quads(typing: Any, pointer: Any, step: Any, rows: Any) -> Any:
-    """Rows of four consecutive scalars, which start `step` scalars apart."""
-    result = Vector(types.float32, 4, rows.literal_value)
-
-    def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        addresses = _quad_addresses(context, builder, pointer, args, result.rows)
-        return cgutils.pack_array(builder, [builder.load(at, align=4) for at in addresses])
-
-    return result(pointer, types.intp, rows), codegen
-
-
-@intrinsic
-def scatter_quads(typing: Any, pointer: Any, step: Any, vector: Any) -> Any:
-    """Undo `gather_quads`."""
-
-    def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        for index, at in enumerate(_quad_addresses(context, builder, pointer, args, vector.rows)):
-            builder.store(builder.extract_value(args[2], index), at, align=4)
-        return context.get_dummy_value()
-
-    return types.none(pointer, types.intp, vector), codegen
-
-
-def _quad_addresses(context: Any, builder: Any, pointer: Pointer, args: Any, rows: int) -> Any:
-    quad = ir.VectorType(ir.FloatType(), 4).as_pointer()
-    offsets = [builder.mul(args[1], args[1].type(index)) for index in range(rows)]
-    return [
-        builder.bitcast(_address(context, builder, pointer, args[0], at), quad) for at in offsets
-    ]

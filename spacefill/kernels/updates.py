@@ -8,7 +8,8 @@ import math
 from typing import NamedTuple
 
 from .layout import copy_vectors
-from .simd import Ptr, Vec, fma, magnitude, splat, sqrt, total, where
+from .pointers import Ptr
+from .simd import Vec, fma, magnitude, splat, sqrt, total, where
 from .workers import inline, worker
 
 OPTIMIZERS = ("sgd", "adam", "adadelta", "lipschitz")
