@@ -1,4 +1,4 @@
-"""The same jobs in PyTorch and NumPy: float32, in place where possible, and blocked for the cache."""
+"""The same jobs in PyTorch and NumPy: float32, in place where possible, and in blocks."""
 
 import math
 

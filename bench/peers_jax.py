@@ -127,7 +127,7 @@ def epochs(net, x, y, rate, count):
 
 
 def simple_ga(net, population, x, y, generations):
-    """evosax's SimpleGA on the proxy task. Each variant returns the best loss of each generation."""
+    """evosax's SimpleGA on the proxy task. Each variant returns each generation's best loss."""
     from evosax.algorithms import SimpleGA
 
     ga = SimpleGA(len(population), jnp.array(net.params), optax.constant_schedule(0.05))

@@ -1,12 +1,15 @@
 """How good the default runs are, and how soon they get there."""
 
 import time
+from unittest import mock
 
 import numpy as np
 import peers_jax as jax
 from timing import duration, race, shape, table
 
 import spacefill as sf
+from spacefill import kernels
+from spacefill.kernels.jit import Kernel
 
 PROBLEM = sf.Problem(power=2)
 SEEDS = range(5)
@@ -72,39 +75,45 @@ def genetic():
     return table(header, (row(*case) for case in (((1, 10, 2), 1000), ((5, 10, 25), 500))))
 
 
-def scaling():
-    """The default GA on one thread and on all, and the time in a generation outside `prange`."""
+def _serial_seconds(layers, generations):
+    """A run's time outside the parallel kernels, plus what those do before their loops start."""
+    call, inside, empty = Kernel.__call__, [], []
 
-    def row(layers):
+    def timed_call(kernel, *arguments):
+        result, seconds = timed(call, kernel, *arguments)
+        inside.append(seconds if kernel._parallel else 0)
+        if kernel is kernels.sf_losses:  # The only one with serial work to speak of.
+            population, *rest, losses = arguments
+            empty.append(timed(call, kernel, population[:0], *rest, losses[:0])[1])
+        return result
+
+    with mock.patch.object(Kernel, "__call__", timed_call):
+        whole = timed(sf.evolve, layers, PROBLEM, generations=generations, rng=0)[1]
+    return whole - sum(inside), whole - sum(empty)
+
+
+def scaling():
+    """A generation of the default GA on one thread and on all, and its serial share on one."""
+
+    def row(layers, generations=300):
         def run(threads):
             sf.set_threads(threads)
-            return sf.evolve(layers, PROBLEM, generations=150, rng=0)
+            return sf.evolve(layers, PROBLEM, generations=generations, rng=0)
 
         cores = sf.get_threads()
-        times = race({"one": lambda: run(1), "all": lambda: run(cores)}, 6)
-        # With one target and one input the parallel loops do almost nothing, and the rest stays.
-        tiny = sf.GeneticAlgorithm(layers, sf.Problem(n=1), sets=1, targets=1, rng=0)
-        full = sf.GeneticAlgorithm(layers, PROBLEM, rng=0)
-        one_specimen, losses = full.ask()[:1], tiny.objective(tiny.ask())
+        times = race({"one": lambda: run(1), "all": lambda: run(cores)})
         sf.set_threads(1)
-        parts = race(
-            {"tell": lambda: tiny.tell(losses), "draws": lambda: full.objective(one_specimen)}
-        )
+        serial, whole = _serial_seconds(layers, 1500)
         sf.set_threads(cores)
-        speedup = times["one"] / times["all"]
-        serial = (cores / speedup - 1) / max(cores - 1, 1)
-        outside = sum(parts.values()) / (times["one"] / 150)
-        each = [duration(times[name] / 150) for name in ("one", "all")]
-        return [shape(layers), *each, f"{speedup:.2f}x", f"{serial:.1%}", f"{outside:.1%}"]
+        each = [duration(times[name] / generations) for name in ("one", "all")]
+        return [
+            shape(layers),
+            *each,
+            f"{times['one'] / times['all']:.2f}x",
+            f"{serial / whole:.1%}",
+        ]
 
-    header = [
-        "layers",
-        "one thread",
-        "all",
-        "speed-up",
-        "serial share by Amdahl's law",
-        "all but scoring",
-    ]
+    header = ["layers", "one thread", "all", "speed-up", "serial"]
     return table(header, (row(layers) for layers in ((1, 10, 2), (5, 10, 25))))
 
 
@@ -142,7 +151,7 @@ def _recipe_time(layers, activation, goal, usual_steps):
 
 
 def descent():
-    """Default descent at power 2 (median of 5 seeds), and the time that each side takes to a goal."""
+    """Default descent at power 2 (median of 5 seeds), and each side's time to a goal."""
 
     def row(layers, activation, goal, usual_steps):
         def ours(seed, steps=None):

@@ -44,8 +44,15 @@ def on_one_thread(function):
     return run
 
 
-def row(net, case, ours, peers, per=1):
-    raced = race({"ours": ours, "one": on_one_thread(ours), **peers})
+def row(net, case, ours, peers, per=1, setup=None):
+    """`setup` is a run of one step. Peers are handed their start, so its time is taken off."""
+    contestants = {"ours": ours, "one": on_one_thread(ours), **peers}
+    if setup:
+        contestants |= {"setup": setup, "setup on one": on_one_thread(setup)}
+    raced = race(contestants, again=lambda best: 1e-3 < best["one"] < 1.5 * best["ours"])
+    if setup:
+        for whole, part in ("ours", "setup"), ("one", "setup on one"):
+            raced[whole] = (raced[whole] - raced.pop(part)) * per / (per - 1)
     all_threads, one = raced.pop("ours"), raced.pop("one")
     times = by_library(raced)
     peer = min(times, key=times.get)
@@ -147,12 +154,12 @@ def fitness():
 
 def generation_row(layers, activation, pop):
     net = network(layers, activation)
-    count = budget(net, 3e10 / pop / 200, 16, 1024)
+    count = budget(net, 1.5e10 / pop / 200, 16, 512)
     x, y = normal(200, net.inputs), 0.3 * normal(200, net.outputs)
     population = np.array([network(layers, activation, seed).params for seed in range(pop)])
     peers = jax.simple_ga(net, population, x, y, count)
 
-    def ours():
+    def ours(count=count):
         return sf.evolve(
             layers, preset="original", activation=activation, pop=pop, generations=count, rng=0
         )
@@ -163,30 +170,32 @@ def generation_row(layers, activation, pop):
     ]:
         if not np.isfinite(losses).all() or len(losses) != count:
             raise AssertionError(f"{name} did not run its generations")
-    return row(net, f"{pop:,} specimens, {count:,} generations", ours, peers, count)
+    return row(
+        net, f"{pop:,} specimens, {count:,} generations", ours, peers, count, lambda: ours(1)
+    )
 
 
 def generation():
-    """A generation of the original preset on 200 pairs: a whole `evolve` call, over its length."""
+    """A generation of the original preset on 200 pairs, through `evolve`, less its set-up."""
     cases = [(*case, 200) for case in SHAPES[:8]] + [((3, 17, 7), "tanh", pop) for pop in (8, 5000)]
     return table(LAYOUTS_HEADER, (generation_row(*case) for case in cases))
 
 
 def epoch_row(net):
-    count = budget(net, 4e6, 16, 1024)
+    count = budget(net, 2e6, 8, 1024)
     x, y = normal(2000, net.inputs), np.clip(0.3 * normal(2000, net.outputs), -1, 1)
 
-    def ours():
+    def ours(count=count):
         return sf.descend(
             net, preset="original", pairs=(x, y), rate=0.002, steps=count
         ).network.params
 
     peers = jax.epochs(net, x, y, 0.002, count) | eager.epochs(net, x, y, 0.002, count)
-    return row(net, f"{count:,} epochs", ours, checked(peers, ours(), 1e-3), count)
+    return row(net, f"{count:,} epochs", ours, checked(peers, ours(), 1e-3), count, lambda: ours(1))
 
 
 def epoch():
-    """A full-batch epoch over 2,000 pairs: a whole `descend` call, over its length."""
+    """A full-batch epoch over 2,000 pairs, through `descend`, less its set-up."""
     return table(LAYOUTS_HEADER, (epoch_row(network(*case)) for case in SHAPES))
 
 

@@ -4,25 +4,30 @@ import time
 
 import numpy as np
 
-ROUNDS = 5
-SLOT_SECONDS = 0.06
+ROUNDS = 4
+SLOT_SECONDS = 0.05
 
 
 def _family(name):
     return name.split("/")[0], "columns" in name
 
 
-def race(contestants, rounds=ROUNDS):
-    """Each function's best time in seconds. They take turns, so all meet the same noise."""
+def race(contestants, rounds=ROUNDS, again=lambda best: False):
+    """Each function's best time in seconds. They take turns, so all meet the same noise.
+
+    While `again(best)` holds, all get more turns, up to three times as many.
+    """
     best = {}
     for name, function in contestants.items():
         function()  # Compiles.
         best[name] = np.inf
-    for turn in range(rounds):
+    for turn in range(3 * rounds):
+        if turn >= rounds and not again(best):
+            break
         for name, function in contestants.items():
             # A variant far behind its library's best cannot catch up.
             kin = [t for other, t in best.items() if _family(other) == _family(name)]
-            if (turn and best[name] > 1.7 * min(kin)) or (turn > 2 and best[name] > 0.2):
+            if (turn and best[name] > 1.7 * min(kin)) or (turn > 1 and best[name] > 0.5):
                 continue
             time.sleep(0.02)  # Lets the last library's threads stop spinning.
             end = time.perf_counter() + SLOT_SECONDS

@@ -9,6 +9,7 @@ from typing import Any
 import click
 
 import spacefill
+from spacefill import files
 from spacefill.settings import Settings, kind_of
 
 Decorator = Callable[[Any], Any]
@@ -30,6 +31,10 @@ def taken(options: Options, *names: str) -> Options:
     """Remove `names` from a command's options, and return those that were given."""
     values = {name: options.pop(name, None) for name in names}
     return {name: value for name, value in values.items() if value is not None}
+
+
+def default_name(path: Path, force: bool) -> Path:
+    return path if force else files.unused_name(path)
 
 
 def parse_layers(text: str) -> tuple[int, ...]:

@@ -7,7 +7,6 @@ from typing import Any
 import click
 
 import spacefill
-from spacefill import files
 
 from . import options as shared
 from .progress import Display
@@ -15,10 +14,6 @@ from .report import describe_network, describe_sf, show
 
 # The library's list, which cannot be imported without numba.
 KINDS = ("summary", "range", "training", "sf", "gaussianization")
-
-
-def _default(path: Path, force: bool) -> Path:
-    return path if force else files.unused_name(path)
 
 
 @click.command()
@@ -41,7 +36,7 @@ def plot(
     The summary shows the range, the training curve and SF against n. For a Gaussianization, it
     shows rows before and after.
     """
-    out = out or _default(file.with_suffix(".png"), force)
+    out = out or shared.default_name(file.with_suffix(".png"), force)
     spacefill.plots.check_ready(out, force)
     subject = spacefill.plots.Subject.of(file)
     if subject.gaussianizes or kind == "gaussianization":
@@ -76,7 +71,7 @@ def plot(
 @shared.data
 def animate(out: Path | None, force: bool, seed: int | None, as_json: bool, **options: Any) -> None:
     """Train a curve to fill the plane, and save its progress as a GIF."""
-    out = out or _default(Path("learning.gif"), force)
+    out = out or shared.default_name(Path("learning.gif"), force)
     problem = shared.read_problem(options)
     shared.read_table(None, options)
     with Display() as display:

@@ -7,15 +7,10 @@ from typing import Any
 import click
 
 import spacefill
-from spacefill import files
 
 from . import options as shared
 from .progress import Display
 from .report import show
-
-
-def _default(path: Path, force: bool) -> Path:
-    return path if force else files.unused_name(path)
 
 
 def _table(rows: list[dict[str, Any]]) -> str:
@@ -61,8 +56,8 @@ def study(
     """
     if plot and no_plot:
         raise ValueError("give --plot or --no-plot, not both")
-    out = out or _default(Path(f"{name}.csv"), force)
-    plot = None if no_plot else plot or _default(out.with_suffix(".png"), force)
+    out = out or shared.default_name(Path(f"{name}.csv"), force)
+    plot = None if no_plot else plot or shared.default_name(out.with_suffix(".png"), force)
     began = time.perf_counter()
     with spacefill.open_executor(**where) as executor, Display() as display:
         result = spacefill.study(

@@ -34,7 +34,7 @@ on_sf = several(
         "--layers",
         type=parse_layers,
         metavar="WIDTHS",
-        help="From inputs to outputs. [default: 1,10,2]",
+        help="From inputs to outputs. [default: 1,10,2, or to suit --data]",
     ),
     click.option("--start", type=EXISTING_FILE, help="Start from this saved network."),
     click.option(
@@ -56,8 +56,7 @@ def _run(options: Options, train: Callable[..., Any], default_out: Path | None) 
     with Display() as display:
         result = train(callback=display, callback_every=None, **controls, **options)
     if plot == BESIDE_THE_RESULT:
-        beside = result.path.with_suffix(".png")
-        plot = beside if force else files.unused_name(beside)
+        plot = shared.default_name(result.path.with_suffix(".png"), force)
     if plot is not None:
         spacefill.plots.save_summary(result, plot, overwrite=force)
     show_result(result, as_json, plot)
@@ -73,18 +72,16 @@ def _seeded(options: Options, method: str) -> Path:
     return Path(f"{method}-{options['rng']}.npz")
 
 
-def _start_and_problem(options: Options, power: int = 1) -> tuple[Any, Any]:
+def _start_and_problem(options: Options, usual: Any = None) -> tuple[Any, Any]:
     """A saved network brings the problem that it was trained on, unless options change it."""
+    from spacefill.training.setup import problem_for, usual_layers
+
     layers, path = options.pop("layers"), options.pop("start")
     if layers and path:
         raise ValueError("give --layers or --start, not both")
-    usual = spacefill.Problem(power=2 if options["preset"] else power)
     start, saved = spacefill.load_with_problem(path) if path else (None, None)
-    problem = shared.read_problem(options, saved or usual)
-    if problem.data is not None and not (layers or start):
-        width = problem.data.shape[1]
-        layers = min(width, 8), 64, 64, width
-    return start or layers or (1, 10, 2), problem
+    problem = shared.read_problem(options, problem_for(saved or usual, options["preset"]))
+    return start or layers or usual_layers(problem), problem
 
 
 @click.command()
@@ -108,7 +105,7 @@ def ga(**options: Any) -> None:
 @shared.data
 def gd(pairs: Path | None, **options: Any) -> None:
     """Lower SF by gradient descent."""
-    start, problem = _start_and_problem(options, power=2 if pairs else 1)
+    start, problem = _start_and_problem(options, spacefill.Problem(power=2) if pairs else None)
     if table := shared.read_table(pairs, options):
         layers = getattr(start, "layers", start)
         if table.rows.shape[1] != layers[0] + layers[-1]:

@@ -20,6 +20,8 @@ from concurrent.futures import (
 from multiprocessing.context import SpawnContext, SpawnProcess
 from typing import Any, TypeVar
 
+from threadpoolctl import ThreadpoolController
+
 from . import checks
 from .kernels.threads import get_threads, set_threads
 
@@ -34,16 +36,12 @@ THREAD_VARIABLES = (
 @functools.cache
 def _blas() -> Any:
     """A handle on BLAS's thread count. Once BLAS is loaded, only threadpoolctl can change it."""
-    try:
-        from threadpoolctl import ThreadpoolController
-    except ImportError:
-        return None
     return ThreadpoolController().select(user_api="blas")
 
 
 def _serial_blas() -> contextlib.AbstractContextManager[object]:
     """The count is process-wide, so a task that finds it lowered leaves it to whoever did that."""
-    if _blas() and any(library["num_threads"] != 1 for library in _blas().info()):
+    if any(library["num_threads"] != 1 for library in _blas().info()):
         return _blas().limit(limits=1)
     return contextlib.nullcontext()
 

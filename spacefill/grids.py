@@ -19,10 +19,9 @@ from .kernels.activations import ACTIVATIONS
 from .network import Network
 from .problem import Problem
 from .training.methods import TRAINERS
-from .training.setup import new_job, problem_for
+from .training.setup import new_job, problem_for, usual_layers
 
 PROBLEM_NAMES = ("n", "power", "scale", "clip")
-USUAL_LAYERS = (1, 10, 2)
 MOST_RUNS = 10**6
 
 
@@ -78,7 +77,7 @@ class Point:
             return layers, None, None, settings
         changes = {name: settings.pop(name) for name in PROBLEM_NAMES if name in settings}
         problem = dataclasses.replace(problem_for(None, preset), **changes, data=self.data)
-        return layers or USUAL_LAYERS, problem, preset, settings
+        return layers or usual_layers(problem), problem, preset, settings
 
     def described(self) -> dict[str, Any]:
         """Every setting with its default filled in, so that spelling one out makes no new run."""

@@ -29,7 +29,9 @@ PLAIN: dict[str, Callable[[Generator, int, int], np.ndarray]] = {
     "kaiming": lambda rng, out, in_: _uniform(rng, 2 / in_, (out, in_)),
     "normal": lambda rng, out, in_: rng.standard_normal((out, in_)),
 }
-INITIALIZERS = (*PLAIN, "spread")
+# Scaled on a pilot batch. The smooth start is the spread one without its steep layers.
+PILOTED = ("spread", "smooth")
+INITIALIZERS = (*PLAIN, *PILOTED)
 
 
 def initialize(
@@ -37,11 +39,11 @@ def initialize(
 ) -> Network:
     """A network like `shape`, with new parameters."""
     checks.choice("init", init, INITIALIZERS)
-    bias = checks.choice("bias", bias or ("random" if init == "spread" else "zero"), BIASES)
+    bias = checks.choice("bias", bias or ("random" if init in PILOTED else "zero"), BIASES)
     net, generator = shape.copy(), generator_from(rng)
     net.bias = bias != "none"
-    if init == "spread":
-        _spread(net, as_problem(problem), bias == "random", generator)
+    if init in PILOTED:
+        _spread(net, as_problem(problem), init == "spread", bias == "random", generator)
         return net
     for weights, biases in net.split(net.params):
         weights[:] = PLAIN[init](generator, *weights.shape)
@@ -54,7 +56,7 @@ def _layer_output(weights: np.ndarray, biases: Any, activation: str, x: np.ndarr
     return Network.from_arrays([weights], [biases], activation, activation)(x)
 
 
-def _spread(net: Network, problem: Problem, with_biases: bool, rng: Generator) -> None:
+def _spread(net: Network, problem: Problem, steep: bool, with_biases: bool, rng: Generator) -> None:
     """Scale each layer on a pilot batch, so that depth neither shrinks nor saturates the range.
 
     First-layer units are steep and switch at different inputs, which folds even one input into a
@@ -70,7 +72,7 @@ def _spread(net: Network, problem: Problem, with_biases: bool, rng: Generator) -
         if layer == last:
             # The spread of the best code of n points for a Gaussian source.
             size = spread * math.sqrt(1 - max(problem.n, 2) ** (-2 / width))
-        elif not is_bounded(net.activation):
+        elif not (steep and is_bounded(net.activation)):
             size = 1.0
         elif layer == 0:
             size = min(max(width / 3, 2.0), 20.0)

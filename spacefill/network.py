@@ -28,7 +28,7 @@ class Network:
     biases at zero.
 
     `columns` names the inputs. `input_offset` is subtracted from inputs in float64, which keeps
-    columns such as timestamps accurate; only Gaussianization sets it, and only where needed.
+    columns such as timestamps accurate; training on data sets it where it is needed.
     """
 
     def __init__(
@@ -74,10 +74,10 @@ class Network:
         problem: Problem | None = None,
         rng: Any = None,
     ) -> "Network":
-        """A network from an initialiser: original, xavier, kaiming, normal or spread.
+        """A network from an initialiser: original, xavier, kaiming, normal, spread or smooth.
 
         `bias` is "zero", "random" or "none", and defaults to the initialiser's own choice. The
-        spread start scales its outputs to suit `problem`.
+        last two scale their outputs to suit `problem`.
         """
         from .initializers import initialize
 

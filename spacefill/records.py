@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from .files import PathLike, atomic_write, check_writable
-from .tables import _header_line
+from .tables import header_line
 
 Row = dict[str, Any]
 # Every log starts with these columns, which is how one is told from someone else's file.
@@ -32,7 +32,7 @@ def csv_line(values: Iterable[Any]) -> str:
 
 def _cell(value: Any) -> str:
     if isinstance(value, str):
-        return _header_line([value], ",")[:-1]  # Quoted, and never run as a formula.
+        return header_line([value], ",")[:-1]  # Quoted, and never run as a formula.
     return "" if value is None else str(value)
 
 

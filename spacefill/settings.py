@@ -71,7 +71,9 @@ class NetworkSettings(Settings):
     output_activation: str | None = setting(
         None, "The last layer's. By default the same, or identity if that cannot reach the targets."
     )
-    init: str | None = setting(None, "spread (the default), original, xavier, kaiming or normal.")
+    init: str | None = setting(
+        None, "spread (the default), smooth, original, xavier, kaiming or normal."
+    )
     bias: str | None = setting(
         None, "Starting biases. With none they stay zero.", options=("zero", "random", "none")
     )

@@ -60,7 +60,7 @@ def sweep(
     rows = {
         run: row
         for run, row in (log.rows if log else {}).items()
-        if run in runs and _is_done(row, retry, folder is not None)
+        if run in runs and _is_done(row, retry, folder)
     }
     waiting = [runs[run] for run in runs if run not in rows]
     tasks = [(point, row["seed"], columns, folder is not None) for point, row in waiting]
@@ -99,10 +99,10 @@ def _writable_folder(path: PathLike) -> Path:
     return check_writable(Path(path, "run.npz"), overwrite=True).parent
 
 
-def _is_done(row: Row, retry: bool, wants_network: bool) -> bool:
+def _is_done(row: Row, retry: bool, folder: Path | None) -> bool:
     if row["status"] != "ok":
         return not retry
-    return bool(row.get("network")) or not wants_network
+    return folder is None or (folder / f"{row['run']}.npz").exists()
 
 
 def _runs(

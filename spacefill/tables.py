@@ -181,13 +181,13 @@ def write_table(file: IO[bytes], rows: ArrayLike, names: Sequence[str] | None, s
         return
     separator = "," if suffix == ".csv" else "\t"
     if names is not None:
-        file.write(_header_line(names, separator).encode())
+        file.write(header_line(names, separator).encode())
     line = separator.join(["%.9g"] * width) + "\n"  # nine digits identify any float32
     for block in blocks:
         file.write((line * len(block) % tuple(block.ravel().tolist())).encode())
 
 
-def _header_line(names: Sequence[str], separator: str) -> str:
+def header_line(names: Sequence[str], separator: str) -> str:
     # A leading apostrophe keeps a spreadsheet from running the name as a formula.
     safe = ["'" + name if name.lstrip().startswith(tuple("=+-@")) else name for name in names]
     # Other locales split cells at other separators, so a name that holds one is quoted too.

@@ -158,6 +158,17 @@ def test_minibatches_fit_sorted_pairs(batch):
     assert spiral_loss(spiral_run(steps=20_000, batch=batch, rng=0)) < 0.3 * np.mean(SPIRAL[1] ** 2)
 
 
+@pytest.mark.parametrize("optimizer", ["adam", "lipschitz", "sgd"])
+@pytest.mark.parametrize(
+    ("scale", "offset", "height"), [(1, 0, 1), (20, 2000, 500), (9, 2e9, 1e-3)]
+)
+def test_pairs_in_any_units_are_fitted(scale, offset, height, optimizer):
+    t = np.linspace(-1, 1, 200)
+    x, y = offset + scale * t, height * (2 + np.sin(3 * t))
+    result = sf.descend((1, 16, 1), pairs=(x[::2], y[::2]), optimizer=optimizer, rng=0)
+    assert np.mean((result.network(x)[:, 0] - y) ** 2) < 0.01 * y.var()
+
+
 @pytest.mark.parametrize("activation", ["identity", "tanh"])
 def test_divergence_is_reported_with_a_finite_network(activation):
     result = sf.descend(

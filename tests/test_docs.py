@@ -11,7 +11,7 @@ from spacefill_cli.main import commands
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-HEAVY_EXTRAS = ("torch", "cma")
+HEAVY_EXTRAS = ("torch",)
 
 
 def blocks(page, language):

@@ -139,7 +139,8 @@ import numpy as np, spacefill as sf
 from spacefill import kernels
 net = sf.Network.random((6, 19, 5), "sine", "tanh", bias="random", rng=0)
 x = np.linspace(-30, 30, 1800, dtype=np.float32).reshape(-1, 6)
-losses, slopes, input_slopes = np.empty(300, np.float32), np.empty_like(net.params), np.empty_like(x)
+losses, slopes = np.empty(300, np.float32), np.empty_like(net.params)
+input_slopes = np.empty_like(x)
 kernels.backward(net.params, net.topology, x, x[:, :5] / 99, 2, losses, slopes, input_slopes)
 print(*losses, *slopes / 100, *input_slopes.ravel())
 """

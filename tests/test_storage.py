@@ -87,6 +87,14 @@ def test_a_checkpoint_that_disagrees_with_itself_is_refused(name, change, tmp_pa
         sf.resume(path)
 
 
+@pytest.mark.parametrize("y", [None, np.zeros(3, np.float32), np.zeros((50, 2), np.float32)])
+def test_a_checkpoint_with_damaged_pairs_is_refused(y, tmp_path):
+    x, path = np.linspace(0, 1, 50), tmp_path / "run.npz"
+    sf.descend((1, 3, 1), pairs=(x, x), out=path, callback=lambda progress: True)
+    with pytest.raises(ValueError, match="damaged"):
+        sf.resume(rewritten(path, tmp_path / "changed.npz", **{"job/y": y}))
+
+
 class Trap:
     def __init__(self, path):
         self.path = path

@@ -12,8 +12,11 @@ from numba import prange
 from .jit import OutFloats, OutInts, Rows, kernel, signed
 from .layout import floats_for, rows_to_tiles, tiles_for, workspace
 from .pointers import Ptr, bit_vectors, scalars, stack
-from .simd import BLOCK, LANES, Vec, at_most, fma, row, splat, sqrt, where
+from .simd import LANES, REGISTER_LANES, Vec, at_most, fma, row, splat, sqrt, where
 from .workers import inline, worker
+
+# Points scanned side by side. With 16 registers, more than one would spill the running sums.
+POINTS = 4 if REGISTER_LANES == 16 else 1
 
 
 @inline
@@ -53,15 +56,15 @@ def scan(
     least = best[0]
     if winners is not None:
         winner = winners[0]
-    blocked = count - count % BLOCK
-    for i in range(0, blocked, BLOCK):
+    blocked = count - count % POINTS
+    for i in range(0, blocked, POINTS):
         head = points + i * point_step
-        gaps = stack(head, point_step, BLOCK) - targets[0]
+        gaps = stack(head, point_step, POINTS) - targets[0]
         block = gaps * gaps
         for k in range(1, width):
-            gaps = stack(head + k * step, point_step, BLOCK) - targets[k]
+            gaps = stack(head + k * step, point_step, POINTS) - targets[k]
             block = fma(gaps, gaps, block)
-        for r in range(BLOCK):
+        for r in range(POINTS):
             if winners is not None:
                 winner = where(row(block, r) < least, first + i + r, winner)
             least = at_most(least, row(block, r))

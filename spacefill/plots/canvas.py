@@ -39,10 +39,14 @@ def save_figure(figure: Figure, path: PathLike, *, overwrite: bool = False) -> N
         figure.savefig(file, format=Path(path).suffix[1:].lower(), dpi=DPI)
 
 
+def new_figure(width: float, height: float) -> Figure:
+    """A figure that pyplot knows nothing of, so that no backend or style is changed."""
+    return checks.extra("matplotlib.figure", "plot").Figure((width, height), layout="constrained")
+
+
 def new_grid(rows: int, columns: int) -> Any:
-    """A (rows, columns) array of axes, on a figure that pyplot knows nothing of."""
-    size = PANEL_INCHES * columns + 0.6, PANEL_INCHES * rows + 0.4
-    figure = checks.extra("matplotlib.figure", "plot").Figure(size, layout="constrained")
+    """A (rows, columns) array of axes."""
+    figure = new_figure(PANEL_INCHES * columns + 0.6, PANEL_INCHES * rows + 0.4)
     return figure.subplots(rows, columns, squeeze=False)
 
 

@@ -45,7 +45,8 @@ def plot_training(result: Result, ax: Axes | None = None) -> Axes:
         legend(ax)
     ax.set_xlabel("generation" if result.method == "ga" else "step")
     ax.locator_params(axis="x", integer=True, nbins=5)
-    ax.set(ylabel="SF" if problem else "training loss", title="Training")
+    title = f"Training at n = {problem.n}, power {problem.power}" if problem else "Training"
+    ax.set(ylabel="SF" if problem else "training loss", title=title)
     return _scaled(ax)
 
 

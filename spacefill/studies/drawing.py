@@ -1,29 +1,22 @@
-"""A study's figure. It never goes through pyplot, so no backend or style is changed."""
+"""A study's figure."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from .. import checks
+from ..plots import canvas
 from ..records import Row
 from .design import Panel
 
-SUFFIXES = (".png", ".svg", ".pdf")
-DPI = 80
 COLUMNS = 3
-# Okabe and Ito's colours, which most colour-blind readers can tell apart.
-COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
+COLOURS = (canvas.BLUE, canvas.RED, canvas.GREEN, "#cc79a7", "#e69f00", "#56b4e9", "#000000")
 VARIANTS = ({"linestyle": "-", "marker": "o"}, {"linestyle": "--", "marker": "s", "mfc": "white"})
-
-
-def figure_type() -> Any:
-    return checks.extra("matplotlib.figure", "plot").Figure
 
 
 def draw(title: str, panels: Sequence[Panel], rows: Sequence[Row]) -> Any:
     lines = -(-len(panels) // COLUMNS)
-    figure = figure_type()(figsize=(5 * COLUMNS, 4.4 * lines + 0.3), layout="constrained")
+    figure = canvas.new_figure(5 * COLUMNS, 4.4 * lines + 0.3)
     figure.suptitle(title)
     for place, panel in enumerate(panels, 1):
         axes = figure.add_subplot(lines, COLUMNS, place)

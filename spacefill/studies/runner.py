@@ -15,6 +15,7 @@ from .. import checks
 from ..executors import finished_tasks
 from ..files import PathLike, atomic_write, check_writable
 from ..grids import seed_list
+from ..plots import canvas
 from ..records import Row, csv_line, plain
 from . import compare, depth, drawing, estimator, lipschitz
 from .design import Reading, Trial
@@ -46,20 +47,11 @@ class Study:
 
     def save_figure(self, path: PathLike, *, overwrite: bool = False) -> None:
         """Write the figure as .png, .svg or .pdf."""
-        suffix = _check_figure(path, overwrite)
-        with atomic_write(path, overwrite) as file:
-            self.figure().savefig(file, format=suffix[1:], dpi=drawing.DPI)
+        canvas.save_figure(self.figure(), path, overwrite=overwrite)
 
 
 def _check_table(path: PathLike, overwrite: bool) -> str:
     suffix = checks.choice("the table's suffix", Path(path).suffix.lower(), (".csv", ".json"))
-    check_writable(path, overwrite)
-    return suffix
-
-
-def _check_figure(path: PathLike, overwrite: bool) -> str:
-    drawing.figure_type()
-    suffix = checks.choice("the figure's suffix", Path(path).suffix.lower(), drawing.SUFFIXES)
     check_writable(path, overwrite)
     return suffix
 
@@ -84,7 +76,7 @@ def study(
     if out is not None:
         _check_table(out, overwrite)
     if plot is not None:
-        _check_figure(plot, overwrite)
+        canvas.check_ready(plot, overwrite)
     tasks = [(trial, seed) for seed in listed for trial in module.trials(quick)]
     report = callback or (lambda done, total: None)
     report(0, len(tasks))

@@ -1,5 +1,6 @@
 """Gradient descent on SF, on pairs, or by stretching, as a trainer."""
 
+import functools
 import math
 from concurrent.futures import Executor
 from typing import Any
@@ -7,13 +8,16 @@ from typing import Any
 import numpy as np
 
 from .. import checks
+from ..initializers import PILOTED
 from ..network import Network
 from ..problem import Problem
 from ..settings import GDSettings
 from ..terms import set_work
+from ..whitening import fold_whitening
 from .batches import pair_batch, sf_batch, stretch_batch
 from .gradient import Stepper
 from .optimizers import RATES, cosine, fresh_state, layer_scales, usual_sf_rate
+from .pairs import checked_pairs
 from .setup import USUAL_SPREAD, proxy_pairs, starting_networks, targets_per_set, validation_sf
 from .trainer import Advance, Arrays, Job, Trainer, joined
 
@@ -53,6 +57,13 @@ class Descent(Trainer):
         steady = same_draws and self.stepper.is_lipschitz
         self.schedule = s.schedule or ("constant" if steady else "cosine")
 
+    @functools.cached_property
+    def _pairs(self) -> tuple[np.ndarray, np.ndarray]:
+        job = self.job
+        if job.problem is not None:
+            return proxy_pairs(job, job.problem)
+        return checked_pairs(job.arrays["x"], job.arrays["y"], job.network.layers)
+
     def _usual_rate(self) -> float:
         s, net = self.settings, self.job.network
         adam_on_sf = s.optimizer == "adam" and s.objective != "proxy"
@@ -72,7 +83,7 @@ class Descent(Trainer):
             return sf_batch(net, problem, s.sets, targets, job.key("draws")), s.sets * work, False
         if s.objective == "stretch":
             return stretch_batch(net, problem, s, job.key("draws")), set_work(net, 128, 1), False
-        x, y = (job.arrays["x"], job.arrays["y"]) if job.arrays else proxy_pairs(job, problem)
+        x, y = self._pairs
         size = min(s.batch or len(x), len(x))
         if size < len(x):  # Users' rows often come sorted.
             order = np.random.default_rng(job.key("shuffle")).permutation(len(x))
@@ -84,11 +95,12 @@ class Descent(Trainer):
 
     def _fresh(self, start: Network) -> Arrays:
         s, spread = self.settings, self.problem.centre_and_spread()[1]
-        how = "equal" if s.layer_rates == "auto" and s.objective == "proxy" else s.layer_rates
-        scales = layer_scales(start, how, spread)
-        if s.layer_rates == "auto" and s.objective == "proxy" and s.optimizer == "adam":
-            scales = layer_scales(start, "auto", max(spread, USUAL_SPREAD))
-        elif how == "auto" and s.optimizer in ("sgd", "lipschitz"):
+        scales = layer_scales(start, s.layer_rates, spread)
+        if s.layer_rates != "auto" or s.optimizer == "adam":
+            return fresh_state(start, scales, s)
+        if s.objective == "proxy" and s.init not in PILOTED:  # The plain textbook rule.
+            scales = layer_scales(start, "equal")
+        elif s.optimizer != "adadelta":
             # These steps are proportional to the gradient, which shrinks as a layer's size grows.
             scales = scales**2 * np.float32(USUAL_SPREAD / spread) ** self.problem.power
         return fresh_state(start, scales, s)
@@ -129,12 +141,12 @@ class Descent(Trainer):
         """While starts are on trial, the best one so far."""
         if math.isfinite(state["winner_sf"]):
             return self.job.network.with_params(state["winner"])
-        return self.stepper.network(state)
+        net, arrays = self.stepper.network(state), self.job.arrays
+        return fold_whitening(net, arrays["mean"], arrays["matrix"]) if "mean" in arrays else net
 
-    def review(self, network: Network, history: Arrays) -> tuple[str | None, Any]:
+    def review(self, state: Arrays) -> tuple[str | None, Any]:
         """Bounded activations saturate where others overflow, so the loss stays finite."""
-        first = self._start(0)
-        before, after = (self._score(net) for net in (first, network))
+        before, after = self._score(self._start(0)), self._score(self.stepper.network(state))
         if after <= 1.5 * before:
             return None, None
         return f"diverged: the loss rose from {before:.4g} to {after:.4g}; lower the rate", None
@@ -142,7 +154,6 @@ class Descent(Trainer):
     def _score(self, net: Network) -> float:
         if self.settings.objective != "proxy":
             return validation_sf(net, self.problem, self.job.key("validation"), 64)
-        arrays = self.job.arrays
-        x, y = (arrays["x"], arrays["y"]) if arrays else proxy_pairs(self.job, self.problem)
+        x, y = self._pairs
         distances = np.linalg.norm(net(x) - y.astype(np.float64), axis=1)
         return float(np.mean(distances**self.problem.power))

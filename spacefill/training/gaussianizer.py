@@ -161,9 +161,9 @@ class Gaussianizer(Trainer):
     def held_out(self) -> np.ndarray:
         return self.job.arrays["held_out"][:KEPT_ROWS].copy()
 
-    def review(self, network: Network, history: Arrays) -> tuple[str | None, Any]:
+    def review(self, state: Arrays) -> tuple[str | None, Any]:
         held = self.job.arrays["held_out"]
-        outputs = network(held)
+        outputs = self.current(state)(held)
         if not np.isfinite(outputs).all():
             return "diverged: the outputs overflow; lower the rate", None
         report = normality_report(outputs, tuple(self._obstacles()))

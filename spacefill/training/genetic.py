@@ -6,6 +6,7 @@ from concurrent.futures import Executor
 import numpy as np
 
 from .. import checks, kernels
+from ..initializers import PILOTED
 from ..network import Network
 from ..problem import Problem, as_problem
 from ..settings import GASettings
@@ -87,7 +88,7 @@ class Evolution(Trainer):
 
     def start(self) -> Arrays:
         s = self.settings
-        distinct = {None: 1, "spread": min(s.pop, FOUNDERS)}.get(s.init, s.pop)
+        distinct = min(s.pop, FOUNDERS) if s.init in PILOTED else s.pop if s.init else 1
         starts = starting_networks(self.job, self.problem)
         founders = np.array([next(starts).params for _ in range(distinct)])
         population = founders[np.arange(s.pop) % distinct]

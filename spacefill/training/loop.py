@@ -90,6 +90,10 @@ class Position:
     watch: tuple[tuple[float, float, float], ...] = ()
 
 
+def _rounded_up(steps: int, unit: int) -> int:
+    return -(-steps // unit) * unit
+
+
 class Run:
     def __init__(self, trainer: Trainer, controls: Controls, saved: Result | None = None) -> None:
         self.trainer, self.controls = trainer, controls
@@ -98,7 +102,7 @@ class Run:
         self._history = [saved.history] if saved else []
         self._began = time.perf_counter() - (saved.seconds if saved else 0.0)
         interval = max(-(-trainer.steps // WATCHES), FEWEST_STEPS_BETWEEN_WATCHES)
-        self._watch_interval = -(-interval // trainer.least_chunk) * trainer.least_chunk
+        self._watch_interval = _rounded_up(interval, trainer.least_chunk)
         self._watch_key = trainer.job.key("watch")
 
     def go(self, position: Position | None = None) -> Result:
@@ -116,6 +120,7 @@ class Run:
         """Returns the reason for a failure, and whether the callback asked to stop."""
         trainer, controls = self.trainer, self.controls
         every = controls.callback_every if controls.callback else None
+        every = every and _rounded_up(every, trainer.least_chunk)
         chunk, saved_at = trainer.least_chunk, time.perf_counter()
         while (step := self.position.step) < trainer.steps:
             marks = [(step // gap + 1) * gap for gap in (self._watch_interval, every) if gap]
@@ -181,7 +186,7 @@ class Run:
         trainer, job = self.trainer, self.trainer.job
         result = self._unfinished(trainer.best(self.position.state))
         sf = estimate_sf(result.network, job.problem, rng=job.key("final")) if job.problem else None
-        fault, report = trainer.review(result.network, result.history)
+        fault, report = trainer.review(self.position.state)
         if sf and not math.isfinite(sf.value):
             fault = "the network's outputs overflow; use smaller weights or a lower rate"
         failure = failure or fault

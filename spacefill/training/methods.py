@@ -18,6 +18,7 @@ from .gaussianizer import Gaussianizer, gaussianize_job
 from .genetic import Evolution
 from .islands import Archipelago
 from .loop import Controls, Position, Run
+from .pairs import pairs_job
 from .result import Result, result_from
 from .setup import Start, new_job, problem_for
 from .trainer import Job, Trainer
@@ -86,28 +87,8 @@ def descend(
         settings = GDSettings.resolve(preset, given)
         job = new_job(layers, problem_for(problem, preset), settings, given, rng)
     else:
-        job = _pairs_job(layers, pairs, problem or Problem(power=2), preset, rng, given)
+        job = pairs_job(layers, pairs, problem or Problem(power=2), preset, rng, given)
     return Run(Descent(job), controls).go()
-
-
-def _pairs_job(
-    layers: Start, pairs: Any, problem: Problem, preset: str | None, rng: Any, given: dict[str, Any]
-) -> Job:
-    if given["objective"] not in (None, "proxy"):
-        raise ValueError(f"pairs go with the proxy objective, not with {given['objective']!r}")
-    if not isinstance(pairs, tuple | list) or len(pairs) != 2:
-        raise ValueError("pairs must be two arrays, (x, y)")
-    widths = checks.widths(getattr(layers, "layers", layers))
-    x, y = (
-        checks.finite_rows("x", pairs[0], widths[0]),
-        checks.finite_rows("y", pairs[1], widths[-1]),
-    )
-    if len(x) != len(y):
-        raise ValueError(f"x and y must be equally long, got {len(x)} and {len(y)} rows")
-    settings = GDSettings.resolve(preset, {**given, "objective": "proxy", "n_pairs": len(x)})
-    job = new_job(layers, problem_for(problem, None), settings, given, rng, y)
-    arrays = {"x": x, "y": y, "power": np.array(problem.power)}
-    return dataclasses.replace(job, problem=None, arrays=arrays)
 
 
 def gaussianize(
@@ -153,6 +134,7 @@ def resume(path: PathLike, *, executor: Executor | None = None, **controls: Any)
         start = saved.network.with_params(saved.arrays["start"])
         start.input_offset = None  # Training works on whitened rows.
         job = Job(start, result.problem, settings, result.seed, storage.group("job", saved.arrays))
+        _trainer(result.method, job, None)  # Its checks are of the file, not of the executor.
     trainer = _trainer(result.method, job, executor)
     with storage.blaming(path):
         position = _position(trainer, result, storage.group("state", saved.arrays))

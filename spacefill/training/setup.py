@@ -29,6 +29,12 @@ def problem_for(problem: Problem | None, preset: str | None) -> Problem:
     return problem
 
 
+def usual_layers(problem: Problem) -> tuple[int, ...]:
+    """The original's network, or one that suits the problem's data."""
+    width = None if problem.data is None else problem.data.shape[1]
+    return (1, 10, 2) if width is None else (min(width, 8), 64, 64, width)
+
+
 def _reaches(activation: str, targets: np.ndarray) -> bool:
     least, most = ACTIVATIONS[activation]
     return bool(least <= targets.min() and targets.max() <= most)
@@ -77,7 +83,7 @@ def _given_network(start: Network, given: dict[str, Any]) -> Network:
                 f"{field.name} applies to layer widths, not to a Network to start from"
             )
     if start.input_offset is not None:
-        raise ValueError("this network takes raw data rows; only gaussianize can train it")
+        raise ValueError("this network subtracts an input_offset, and cannot be trained further")
     return start.with_params(start.params)  # A copy that refuses NaN.
 
 

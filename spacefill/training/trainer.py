@@ -80,7 +80,7 @@ class Trainer(ABC):
     def check(self, state: Arrays) -> None:  # noqa: B027
         """Raise ValueError if a loaded state holds indices that kernels must not follow."""
 
-    def review(self, network: Network, history: Arrays) -> tuple[str | None, Any]:
+    def review(self, state: Arrays) -> tuple[str | None, Any]:
         """What went wrong in a run that reached its end, if anything, and a report on it."""
         return None, None
 
