@@ -139,7 +139,7 @@ def test_a_gaussianization_keeps_raw_rows_and_draws_names_as_written(gaussianize
 
 
 def test_summaries_show_what_applies(trained, rows):
-    problem, whole = trained.problem, ["Range", "Training", "SF against n"]
+    problem, whole = trained.problem, ["Range", "Training at n = 10, power 1", "SF against n"]
     sf.evolve((1, 4, 2), problem, pop=8, callback=lambda _: True, out="stopped.npz", rng=0)
     assert titles(plots.summary("stopped.npz")) == whole
     assert "stopped at generation 1" in plots.summary("stopped.npz").get_suptitle()

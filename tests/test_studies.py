@@ -87,7 +87,7 @@ def test_files_are_checked_before_any_work(tmp_path, option, name):
     (tmp_path / name).write_text("mine")
     with pytest.raises(FileExistsError):
         sf.study("depth", callback=no_work, **{option: tmp_path / name})
-    with pytest.raises(ValueError, match="suffix"):
+    with pytest.raises(ValueError, match="suffix|must end in"):
         sf.study("depth", callback=no_work, **{option: tmp_path / "a.txt"})
 
 

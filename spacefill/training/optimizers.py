@@ -11,7 +11,8 @@ from ..settings import OptimizerSettings
 from .setup import USUAL_SPREAD, by_layer, steepness
 from .trainer import Arrays
 
-WARM_UP = 0.02  # Share of a cosine schedule over which the rate rises.
+# The rate rises over this share of a cosine schedule, and over this many steps at least.
+WARM_UP, SHORTEST_WARM_UP = 0.02, 20
 # Each optimiser's momentum, smoothing and epsilon.
 CONSTANTS = {
     "sgd": (0.9, 0.0, 0.0),
@@ -89,5 +90,5 @@ def fresh_state(start: Network, scales: np.ndarray, settings: OptimizerSettings)
 
 def cosine(steps: np.ndarray, length: int) -> np.ndarray:
     """A short rise to 1, then half a cosine down to 0 at step `length`."""
-    rise = np.minimum((steps + 1) / (WARM_UP * length + 1), 1.0)
+    rise = np.minimum((steps + 1) / max(WARM_UP * length + 1, SHORTEST_WARM_UP), 1.0)
     return rise * (1 + np.cos(np.pi * steps / length)) / 2
