@@ -63,7 +63,7 @@ def genetic():
         value, seconds = medians(ours)
         goal, allowed = medians(lambda seed: _pycma(layers, seed, generations), range(3))
         match = "not reached"
-        for count in (100, 200, 400, 800, 1500, 3000):
+        for count in (125, 250, 500, 1000, 2000):
             reached, spent = medians(lambda seed, count=count: ours(seed, count), range(3))
             if reached <= goal:
                 match = f"{duration(spent)} ({spent / allowed:.2f} of pycma's)"
@@ -95,15 +95,15 @@ def _serial_seconds(layers, generations):
 def scaling():
     """A generation of the default GA on one thread and on all, and its serial share on one."""
 
-    def row(layers, generations=300):
+    def row(layers, generations=sf.GASettings.generations):
         def run(threads):
             sf.set_threads(threads)
             return sf.evolve(layers, PROBLEM, generations=generations, rng=0)
 
         cores = sf.get_threads()
-        times = race({"one": lambda: run(1), "all": lambda: run(cores)})
+        times = race({"one": lambda: run(1), "all": lambda: run(cores)}, 4)
         sf.set_threads(1)
-        serial, whole = _serial_seconds(layers, 1500)
+        serial, whole = _serial_seconds(layers, generations)
         sf.set_threads(cores)
         each = [duration(times[name] / generations) for name in ("one", "all")]
         return [

@@ -1,5 +1,8 @@
 """Each operation against its peers. Every contestant's answer is checked before it is timed."""
 
+import contextlib
+import functools
+
 import numpy as np
 import peers_eager as eager
 import peers_jax as jax
@@ -34,14 +37,18 @@ def normal(*size):
     return np.random.default_rng(size).standard_normal(size, np.float32)
 
 
-def on_one_thread(function):
-    def run():
-        threads = sf.get_threads()
-        sf.set_threads(1)
-        function()
-        sf.set_threads(threads)
+@contextlib.contextmanager
+def one_thread():
+    threads = sf.get_threads()
+    sf.set_threads(1)
+    yield
+    sf.set_threads(threads)
 
-    return run
+
+def on_one_thread(function):
+    contestant = functools.partial(function)
+    contestant.setting = one_thread
+    return contestant
 
 
 def row(net, case, ours, peers, per=1, setup=None):

@@ -1,5 +1,6 @@
 """Timing on a noisy machine, and Markdown tables of the results."""
 
+import contextlib
 import time
 
 import numpy as np
@@ -10,6 +11,15 @@ SLOT_SECONDS = 0.05
 
 def _family(name):
     return name.split("/")[0], "columns" in name
+
+
+def _wait_until_idle():
+    """BLAS and OpenMP threads spin after a call, and would take a core from the next contestant."""
+    for _ in range(100):
+        used = time.process_time()
+        time.sleep(0.01)
+        if time.process_time() - used < 0.001:
+            return
 
 
 def race(contestants, rounds=ROUNDS, again=lambda best: False):
@@ -27,13 +37,14 @@ def race(contestants, rounds=ROUNDS, again=lambda best: False):
         for name, function in contestants.items():
             # A variant far behind its library's best cannot catch up.
             kin = [t for other, t in best.items() if _family(other) == _family(name)]
-            if (turn and best[name] > 1.7 * min(kin)) or (turn > 1 and best[name] > 0.5):
+            if turn and best[name] > 1.7 * min(kin):
                 continue
-            time.sleep(0.02)  # Lets the last library's threads stop spinning.
-            end = time.perf_counter() + SLOT_SECONDS
-            while (began := time.perf_counter()) < end:
-                function()
-                best[name] = min(best[name], time.perf_counter() - began)
+            _wait_until_idle()
+            with getattr(function, "setting", contextlib.nullcontext)():
+                end = time.perf_counter() + SLOT_SECONDS
+                while (began := time.perf_counter()) < end:
+                    function()
+                    best[name] = min(best[name], time.perf_counter() - began)
     return best
 
 

@@ -82,7 +82,7 @@ class NetworkSettings(Settings):
 @dataclass(frozen=True)
 class GASettings(NetworkSettings):
     pop: int = setting(200, "Specimens (on each island).", 2)
-    generations: int = setting(1500, "Generations.", 1)
+    generations: int = setting(1000, "Generations.", 1)
     objective: str = setting("sf", "SF itself, or the original's pairs.", options=("sf", "proxy"))
     sets: int | None = setting(None, "Sets of n inputs drawn each generation.", 1)
     targets: int | None = setting(None, "Targets for each set.", 1)

@@ -19,7 +19,7 @@ from .layout import (
     tiles_for,
     workspace,
 )
-from .pointers import Ptr, scalars
+from .pointers import Ptr, scalars, take_number
 from .simd import LANES, splat, total
 from .workers import worker
 
@@ -88,6 +88,19 @@ def _sf_loss(
     return loss / (sets * m) + total(faults)
 
 
+@worker
+def _take_specimens(
+    population: Rows, net: Topology, tiled: np.ndarray, sets: int, n: int, m: int, power: int,
+    losses: OutDoubles, queue: np.ndarray, scratch: np.ndarray,
+) -> None:  # fmt: skip
+    """prange deals equal shares, so one slow core would hold up the rest. A queue does not."""
+    s = take_number(scalars(queue))
+    while s < len(population):
+        params = scalars(population) + s * population.shape[1]
+        losses[s] = _sf_loss(params, net, tiled, sets, n, m, power, scratch)
+        s = take_number(scalars(queue))
+
+
 @kernel
 def sf_losses(
     population: Rows, net: Topology, x: Sets, y: Sets, power: int, losses: OutDoubles
@@ -106,7 +119,8 @@ def sf_losses(
         tile = workspace(tiled) + (x_size + k * y_size)
         rows_to_tiles(scalars(y) + k * m * outputs, m, outputs, tile)
     room = floats_for(units + tiles_for(m))
-    for s in prange(len(population)):
+    queue = np.empty(1, np.int64)
+    queue[0] = 0
+    for _ in prange(len(population)):
         scratch = np.empty(room, np.float32)
-        params = scalars(population) + signed(s) * population.shape[1]
-        losses[s] = _sf_loss(params, net, tiled, sets, n, m, power, scratch)
+        _take_specimens(population, net, tiled, sets, n, m, power, losses, queue, scratch)

@@ -164,3 +164,14 @@ def _quad_addresses(context: Any, builder: Any, pointer: Pointer, args: Any, row
     return [
         builder.bitcast(_address(context, builder, pointer, args[0], at), quad) for at in offsets
     ]
+
+
+@intrinsic
+def take_number(typing: Any, counter: Any) -> Any:
+    """Add one to counter[0] atomically, and return what it was."""
+
+    def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        address = _address(context, builder, counter, args[0], I32(0))
+        return builder.atomic_rmw("add", address, ir.IntType(64)(1), "monotonic")
+
+    return types.int64(counter), codegen

@@ -26,7 +26,7 @@ from .trainer import Advance, Arrays, Job, Trainer, joined
 FEWEST_ROWS, FEWEST_SET_ASIDE = 50, 10
 VALIDATIONS = 25
 # Validation scores are noisy, so a later step wins unless it is this much worse than the best.
-TOLERANCE = 1.25
+TOLERANCE = 1.35
 # Small tables get fewer steps, because more would only fit their noise.
 STEPS_PER_ROW, FEWEST_STEPS, MOST_STEPS = 5, 1000, 4000
 FIRST_LAYER_GAIN = 1.5

@@ -13,7 +13,7 @@ from .trainer import Job
 
 # Cheap networks get more sets, up to this many multiply-adds a specimen. That steadies the
 # ranking, and keeps the serial share of a generation small.
-WORK_PER_SPECIMEN = 8e5
+WORK_PER_SPECIMEN = 1.6e6
 
 
 class Objective:
