@@ -28,11 +28,11 @@ TRAINERS: dict[str, type[Trainer]] = {
 }
 
 
-def _trainer(method: str, job: Job, executor: Executor | None) -> Trainer:
-    several = getattr(job.settings, "islands", 1) > 1
+def _trainer_type(method: str, settings: Any, executor: Executor | None) -> type[Trainer]:
+    several = getattr(settings, "islands", 1) > 1
     if executor is not None and not several:
         raise ValueError("an executor or scheduler runs islands, so it needs two or more of them")
-    return (Archipelago if several else TRAINERS[method])(job, executor)
+    return Archipelago if several else TRAINERS[method]
 
 
 def ga_job(
@@ -61,7 +61,8 @@ def evolve(
     controls = Controls.taken_from(options)
     given = {"pop": pop, "generations": generations, "objective": objective, **options}
     job = ga_job(layers, problem, preset, rng, given)
-    return Run(_trainer("ga", job, executor), controls).go()
+    trainer_type = _trainer_type("ga", job.settings, executor)
+    return Run(trainer_type(job, executor), controls).go()
 
 
 def descend(
@@ -134,9 +135,9 @@ def resume(path: PathLike, *, executor: Executor | None = None, **controls: Any)
         start = saved.network.with_params(saved.arrays["start"])
         start.input_offset = None  # Training works on whitened rows.
         job = Job(start, result.problem, settings, result.seed, storage.group("job", saved.arrays))
-        _trainer(result.method, job, None)  # Its checks are of the file, not of the executor.
-    trainer = _trainer(result.method, job, executor)
+    trainer_type = _trainer_type(result.method, settings, executor)
     with storage.blaming(path):
+        trainer = trainer_type(job, executor)
         position = _position(trainer, result, storage.group("state", saved.arrays))
     return Run(trainer, Controls(**controls), result).go(position)
 
