@@ -7,8 +7,8 @@ from timing import race, shape, table
 
 import spacefill as sf
 from spacefill import kernels
-from spacefill.kernels.pointers import scalars, stack, vectors
-from spacefill.kernels.simd import BLOCK, LANES, fma
+from spacefill.kernels.vector.pointers import scalars, stack, vectors
+from spacefill.kernels.vector.simd import BLOCK, LANES, fma
 
 SPARE = BLOCK // 2
 TURNS = 200_000

@@ -9,7 +9,7 @@ from timing import duration, race, shape, table
 
 import spacefill as sf
 from spacefill import kernels
-from spacefill.kernels.jit import Kernel
+from spacefill.kernels.runtime.jit import Kernel
 
 PROBLEM = sf.Problem(power=2)
 SEEDS = range(5)

@@ -8,7 +8,7 @@ import numpy as np
 from timing import agree, duration, race, shape, table
 
 import spacefill as sf
-from spacefill.training.islands import Archipelago
+from spacefill.training.genetic.islands import Archipelago
 from spacefill.training.methods import ga_job
 
 LINK_BYTES_PER_SECOND = 1.25e8  # One gigabit.

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 import spacefill
-from spacefill import files
+from spacefill.base import files
 
 from . import options as shared
 from .report import describe_network, show

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 import spacefill
-from spacefill import files, seeds
+from spacefill.base import files, seeds
 
 from . import options as shared
 from .report import show
@@ -78,7 +78,7 @@ def sample(
     file: Path, count: int, seed: int | None, out: Path | None, force: bool, as_json: bool
 ) -> None:
     """Draw outputs of the network in FILE, for inputs from N(0, I)."""
-    from spacefill.storage import read
+    from spacefill.model.storage import read
 
     _check_destination(out, force, as_json)
     saved, seed = read(file), seeds.seed_from(seed)

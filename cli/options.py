@@ -9,8 +9,8 @@ from typing import Any
 import click
 
 import spacefill
-from spacefill import files
-from spacefill.settings import Settings, kind_of
+from spacefill.base import files
+from spacefill.spec.settings import Settings, kind_of
 
 Decorator = Callable[[Any], Any]
 Options = dict[str, Any]

@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 import spacefill
-from spacefill.settings import kind_of
+from spacefill.spec.settings import kind_of
 
 from . import options as shared
 from .progress import Display
@@ -21,7 +21,7 @@ PARSERS: dict[str, Callable[[str], Any]] = {
 
 
 def _parse_grid(trainer: str, words: tuple[str, ...]) -> dict[str, list[Any]]:
-    from spacefill import grids
+    from spacefill.experiments import grids
 
     grid: dict[str, list[Any]] = {}
     for word in words:

@@ -8,8 +8,8 @@ from typing import Any
 import click
 
 import spacefill
-from spacefill import files, seeds
-from spacefill.settings import GASettings, GaussianizeSettings, GDSettings
+from spacefill.base import files, seeds
+from spacefill.spec.settings import GASettings, GaussianizeSettings, GDSettings
 
 from . import options as shared
 from .options import EXISTING_FILE, FILE, Options, parse_layers, settings_options, several, taken

@@ -7,9 +7,9 @@ from typing import Any
 import torch
 from torch import nn
 
-from .exchange import OFFSET
-from .kernels.activations import LEAK
-from .network import Network
+from .kernels.mlp.activations import LEAK
+from .model.exchange import OFFSET
+from .model.network import Network
 
 
 class Sine(nn.Module):

@@ -19,17 +19,17 @@ Conventions:
 | genetic operators | `mutate`, `rank`, `select`, `new_lineage`, `find_mates`, `breed` |
 """
 
-from .backprop import backward
-from .distances import nearest, nearest_other
-from .estimators import fresh_terms, shared_terms
-from .feedforward import forward
-from .fitness import pair_losses, sf_losses
-from .layout import topology
-from .mating import Mating, breed, find_mates, new_lineage
-from .mutation import Mutation, mutate
-from .rng import fill_normal, fill_uniform
-from .sampling import TargetLaw, draw_sets, target_law
-from .selection import rank, select
+from .genetic.mating import Mating, breed, find_mates, new_lineage
+from .genetic.mutation import Mutation, mutate
+from .genetic.selection import rank, select
+from .mlp.backprop import backward
+from .mlp.feedforward import forward
+from .mlp.topology import topology
+from .sf.distances import nearest, nearest_other
+from .sf.estimators import fresh_terms, shared_terms
+from .sf.fitness import pair_losses, sf_losses
+from .sf.sampling import TargetLaw, draw_sets, target_law
+from .vector.rng import fill_normal, fill_uniform
 
 __all__ = [
     "Mating",

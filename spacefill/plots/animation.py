@@ -5,14 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from .. import checks
-from ..estimate import estimate_sf
-from ..files import PathLike, atomic_write
-from ..network import Network
-from ..problem import Problem
-from ..training.loop import Progress
-from ..training.methods import descend
-from ..training.result import Result
+from spacefill.base import checks
+from spacefill.base.files import PathLike, atomic_write
+from spacefill.measure.estimate import estimate_sf
+from spacefill.model.network import Network
+from spacefill.spec.problem import Problem
+from spacefill.training.loop import Progress
+from spacefill.training.methods import descend
+from spacefill.training.result import Result
+
 from .canvas import check_ready, new_grid
 from .ranges import plot_range
 

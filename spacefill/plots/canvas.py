@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from .. import checks
-from ..files import PathLike, atomic_write, check_writable
+from spacefill.base import checks
+from spacefill.base.files import PathLike, atomic_write, check_writable
 
 # matplotlib is optional, so its types cannot be named.
 Axes: TypeAlias = Any

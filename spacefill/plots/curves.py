@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from ..bounds import collapsed_sf, lower_bound
-from ..estimate import sf_curve
-from ..network import Network
-from ..problem import Problem, as_problem
-from ..training.result import Result
+from spacefill.measure.bounds import collapsed_sf, lower_bound
+from spacefill.measure.estimate import sf_curve
+from spacefill.model.network import Network
+from spacefill.spec.problem import Problem, as_problem
+from spacefill.training.result import Result
+
 from .canvas import BLUE, GREEN, GREY, RED, Axes, axes_or_new, legend
 
 MOST_LOSS_POINTS = 300

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .. import checks
-from ..network import Network
-from ..normality import normal_quantiles
+from spacefill.base import checks
+from spacefill.measure.normality import normal_quantiles
+from spacefill.model.network import Network
+
 from .canvas import BLUE, GREY, PLAIN, RED, Axes, axes_or_new, legend, new_grid, shortened
 
 MOST_DOTS, MOST_NAMED, MOST_QUANTILES = 4000, 6, 400

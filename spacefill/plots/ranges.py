@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from .. import checks
-from ..network import Network
-from ..problem import Problem, as_problem
+from spacefill.base import checks
+from spacefill.model.network import Network
+from spacefill.spec.problem import Problem, as_problem
+
 from .canvas import BLUE, RED, Axes, axes_or_new, legend
 
 View = str | tuple[int, int]

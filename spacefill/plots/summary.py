@@ -8,11 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from .. import checks, storage
-from ..files import PathLike
-from ..network import Network
-from ..problem import Problem
-from ..training.result import Result, result_from
+from spacefill.base import checks
+from spacefill.base.files import PathLike
+from spacefill.model import storage
+from spacefill.model.network import Network
+from spacefill.spec.problem import Problem
+from spacefill.training.result import Result, result_from
+
 from .canvas import PLAIN, Axes, Figure, check_ready, new_grid, save_figure, shortened
 from .curves import plot_sf_curve, plot_training
 from .gaussianization import plot_gaussianization

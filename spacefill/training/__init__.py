@@ -1,0 +1,1 @@
+"""One loop and one result, and the methods that they serve."""

@@ -5,12 +5,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .. import checks
-from ..network import Network
-from ..problem import Problem
-from .genetic import Evolution
+from spacefill.base import checks
+from spacefill.model.network import Network
+from spacefill.spec.problem import Problem
+
+from .genetic.evolution import Evolution
+from .genetic.objective import Objective
 from .methods import ga_job
-from .objective import Objective
 from .setup import Start
 
 

@@ -10,10 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from .. import checks, storage
-from ..estimate import estimate_sf
-from ..files import PathLike, check_writable, unused_name
-from ..network import Network
+from spacefill.base import checks
+from spacefill.base.files import PathLike, check_writable, unused_name
+from spacefill.measure.estimate import estimate_sf
+from spacefill.model import storage
+from spacefill.model.network import Network
+
 from .result import Result
 from .setup import validation_sf
 from .trainer import Arrays, Trainer, joined

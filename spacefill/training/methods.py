@@ -8,17 +8,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .. import checks, storage
-from ..files import PathLike
-from ..problem import Problem
-from ..seeds import seed_from
-from ..settings import GASettings, GaussianizeSettings, GDSettings
-from .descent import Descent
-from .gaussianizer import Gaussianizer, gaussianize_job
-from .genetic import Evolution
-from .islands import Archipelago
+from spacefill.base import checks
+from spacefill.base.files import PathLike
+from spacefill.base.seeds import seed_from
+from spacefill.model import storage
+from spacefill.spec.problem import Problem
+from spacefill.spec.settings import GASettings, GaussianizeSettings, GDSettings
+
+from .genetic.evolution import Evolution
+from .genetic.islands import Archipelago
+from .gradient.descent import Descent
+from .gradient.gaussianizer import Gaussianizer, gaussianize_job
+from .gradient.pairs import pairs_job
 from .loop import Controls, Position, Run
-from .pairs import pairs_job
 from .result import Result, result_from
 from .setup import Start, new_job, problem_for
 from .trainer import Job, Trainer

@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from .. import storage
-from ..estimate import Estimate
-from ..files import PathLike
-from ..network import Network
-from ..normality import Report
-from ..problem import Problem
+from spacefill.base.files import PathLike
+from spacefill.measure.estimate import Estimate
+from spacefill.measure.normality import Report
+from spacefill.model import storage
+from spacefill.model.network import Network
+from spacefill.spec.problem import Problem
+
 from .trainer import Arrays
 
 _PLAIN_FIELDS = ("seed", "nit", "nfev", "success", "message", "method", "settings", "seconds")

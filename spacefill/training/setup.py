@@ -7,14 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from .. import checks, kernels
-from ..initializers import INITIALIZERS, initialize
-from ..kernels.activations import ACTIVATIONS, default_output
-from ..network import Network
-from ..problem import Problem, as_problem
-from ..seeds import seed_from
-from ..settings import NetworkSettings
-from ..terms import Mean, network_terms, set_work
+from spacefill import kernels
+from spacefill.base import checks
+from spacefill.base.seeds import seed_from
+from spacefill.measure.terms import Mean, network_terms, set_work
+from spacefill.model.initializers import INITIALIZERS, initialize
+from spacefill.model.network import Network
+from spacefill.spec.activations import ACTIVATIONS, default_output
+from spacefill.spec.problem import Problem, as_problem
+from spacefill.spec.settings import NetworkSettings
+
 from .trainer import Job
 
 Start = Sequence[int] | Network

@@ -9,10 +9,10 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from ..network import Network
-from ..problem import Problem
-from ..seeds import key
-from ..settings import Settings
+from spacefill.base.seeds import key
+from spacefill.model.network import Network
+from spacefill.spec.problem import Problem
+from spacefill.spec.settings import Settings
 
 Arrays = dict[str, np.ndarray]
 

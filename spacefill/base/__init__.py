@@ -1,0 +1,1 @@
+"""Checks, files, seeds and the machine's limits."""

@@ -1,0 +1,150 @@
+"""Running a trainer over a grid of settings and seeds, with one row for each run."""
+
+import contextlib
+import json
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import Executor
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from spacefill.base import checks
+from spacefill.base.files import PathLike, check_writable
+from spacefill.parallel.executors import finished_tasks
+from spacefill.spec.problem import Problem, as_problem
+from spacefill.training.methods import descend, evolve, gaussianize
+from spacefill.training.result import Result
+
+from . import grids
+from .records import Row, RunLog, plain
+
+FUNCTIONS: dict[str, Callable[..., Result]] = {
+    "ga": evolve,
+    "gd": descend,
+    "gaussianize": gaussianize,
+}
+
+
+def sweep(
+    trainer: str | Callable[..., Result],
+    grid: Mapping[str, Iterable[Any]],
+    seeds: int | Iterable[int] = 1,
+    *,
+    out: PathLike | None = None,
+    executor: Executor | None = None,
+    networks: PathLike | None = None,
+    problem: Problem | None = None,
+    data: Any = None,
+    columns: Sequence[str] | None = None,
+    retry: bool = False,
+    callback: Callable[[int, int], Any] | None = None,
+    **fixed: Any,
+) -> list[Row]:
+    """Run "ga", "gd" or "gaussianize" on every combination in `grid`, once for each seed.
+
+    `grid` maps settings to lists of values, and `fixed` holds those that do not vary. Both take
+    the trainer's settings, and layers, n, power, scale, clip and preset. `data` is the rows to
+    Gaussianize, named by `columns`, or the targets of ga and gd. `seeds` is a count or a list.
+
+    Returns a dict for each run, in the grid's order. Each is added to `out` (.csv or .jsonl) as
+    its run ends, and runs already there are not repeated, unless they failed and `retry` is set.
+    `networks` is a folder for the results' .npz files. `callback(done, total)` reports progress.
+    """
+    name = next((key for key, function in FUNCTIONS.items() if function is trainer), trainer)
+    name = str(checks.choice("trainer", name, FUNCTIONS))
+    if problem is not None:
+        fixed, data = _with_problem(as_problem(problem), grid, fixed, data)
+    runs = _runs(name, grid, fixed, _data_rows(name, data), grids.seed_list(seeds))
+    log = None if out is None else RunLog(out)
+    folder = None if networks is None else _writable_folder(networks)
+
+    rows = {
+        run: row
+        for run, row in (log.rows if log else {}).items()
+        if run in runs and _is_done(row, retry, folder)
+    }
+    waiting = [runs[run] for run in runs if run not in rows]
+    tasks = [(point, row["seed"], columns, folder is not None) for point, row in waiting]
+    report = callback or (lambda done, total: None)
+    report(len(rows), len(runs))
+    with contextlib.closing(finished_tasks(_run, tasks, executor)) as finished:
+        for index, (outcome, result) in finished:
+            row = waiting[index][1] | outcome
+            if folder and result:  # Saved here, since workers need not share this disk.
+                row["network"] = f"{row['run']}.npz"
+                result.save(folder / row["network"])
+            rows[row["run"]] = row = {column: plain(value) for column, value in row.items()}
+            if log:
+                log.add(row)
+            report(len(rows), len(runs))
+    return [rows[run] for run in runs]
+
+
+def _with_problem(
+    problem: Problem, grid: Mapping[str, Any], fixed: dict[str, Any], data: Any
+) -> tuple[dict[str, Any], Any]:
+    """A problem supplies whatever the grid and the fixed settings leave open."""
+    data = problem.data if data is None else data
+    names = grids.PROBLEM_NAMES if data is None else ("n", "power")
+    return {name: getattr(problem, name) for name in names if name not in grid} | fixed, data
+
+
+def _data_rows(trainer: str, data: Any) -> np.ndarray | None:
+    if data is None and trainer == "gaussianize":
+        raise ValueError("a sweep of gaussianize needs data (--data)")
+    return None if data is None else checks.finite_rows("data", data, dtype=np.float64)
+
+
+def _writable_folder(path: PathLike) -> Path:
+    Path(path).mkdir(parents=True, exist_ok=True)
+    return check_writable(Path(path, "run.npz"), overwrite=True).parent
+
+
+def _is_done(row: Row, retry: bool, folder: Path | None) -> bool:
+    if row["status"] != "ok":
+        return not retry
+    return folder is None or (folder / f"{row['run']}.npz").exists()
+
+
+def _runs(
+    trainer: str, grid: Mapping[str, Any], fixed: dict[str, Any], data: np.ndarray | None,
+    seeds: list[int],
+) -> dict[str, tuple[grids.Point, Row]]:  # fmt: skip
+    """Each distinct run by its identity, with its row still to be filled in."""
+    fingerprint = None if data is None else grids.digest(b"%a" % (data.shape,) + data.tobytes())
+    scores = ("sw", "nn") if trainer == "gaussianize" else ("sf", "stderr")
+    outcome = dict.fromkeys([*scores, "final_loss", "nit", "nfev", "seconds", "message", "network"])
+    runs = {}
+    for point in grids.points(trainer, grid, fixed, data, len(seeds)):
+        settings = point.described() | {"data": fingerprint}
+        for seed in seeds:
+            identity = json.dumps([trainer, seed, settings], sort_keys=True, default=str)
+            # The letter keeps spreadsheets from reading a name such as 12e34 as a number.
+            run = "r" + grids.digest(identity.encode())
+            leading = {"run": run, "trainer": trainer, "seed": seed, "status": None}
+            runs[run] = point, leading | dict.fromkeys(grid) | outcome | settings
+    return runs
+
+
+def _run(
+    point: grids.Point, seed: int, columns: Sequence[str] | None, keep: bool
+) -> tuple[Row, Result | None]:
+    """What a run adds to its row, and its result if that is to be saved."""
+    try:
+        layers, problem, preset, settings = point.arguments()
+        if problem is None:
+            result = gaussianize(point.data, layers, columns=columns, rng=seed, **settings)
+        else:
+            result = FUNCTIONS[point.trainer](layers, problem, preset=preset, rng=seed, **settings)
+    except Exception as error:
+        return {"status": "failed", "message": f"{type(error).__name__}: {error}"}, None
+    row = {name: getattr(result, name) for name in ("nit", "nfev", "seconds", "message")}
+    row["status"] = "ok" if result.success else "failed"
+    if len(losses := result.history.get("loss", np.empty(0))):
+        row["final_loss"] = float(losses[-1])
+    if result.sf:
+        row |= {"sf": result.sf.value, "stderr": result.sf.stderr}
+    if result.report:
+        row |= {"sw": float(result.report.sw.value), "nn": float(result.report.nn.value)}
+    return row, result if keep and np.isfinite(result.network.params).all() else None

@@ -1,0 +1,1 @@
+"""The one-to-one map: its passes, its likelihood and its inverse."""

@@ -1,0 +1,1 @@
+"""The descent loop, its objectives and its optimisers."""

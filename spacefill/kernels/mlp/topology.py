@@ -1,0 +1,44 @@
+"""The table that describes a network's shape to the kernels.
+
+A *trace* is a tile with a vector for every unit of a network, inputs first.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from spacefill.base import checks
+from spacefill.kernels.runtime.jit import Topology
+from spacefill.kernels.runtime.workers import inline
+from spacefill.spec.activations import ACTIVATIONS, default_output
+
+# Columns of a topology, which has a row for each layer. WEIGHTS is an offset into the parameters,
+# and UNITS is the offset of the layer's outputs in a trace.
+FAN_IN, FAN_OUT, WEIGHTS, UNITS, ACTIVATION = range(5)
+
+
+def topology(
+    layers: Sequence[int], activation: str = "tanh", output_activation: str | None = None
+) -> np.ndarray:
+    """The table that tells kernels a network's shape."""
+    names = list(ACTIVATIONS)
+    hidden = checks.choice("activation", activation, names)
+    last = checks.choice("output_activation", output_activation or default_output(hidden), names)
+    widths = np.array(checks.widths(layers), np.int64)
+    fan_in, fan_out = widths[:-1], widths[1:]
+    sizes = (fan_in + 1) * fan_out
+    kinds = [names.index(hidden)] * (len(sizes) - 1) + [names.index(last)]
+    return np.column_stack([fan_in, fan_out, sizes.cumsum() - sizes, fan_in.cumsum(), kinds])
+
+
+@inline
+def ends(net: Topology) -> tuple[int, int, int]:
+    """The numbers of inputs, outputs, and vectors in a trace."""
+    last = len(net) - 1
+    return net[0, FAN_IN], net[last, FAN_OUT], net[last, UNITS] + net[last, FAN_OUT]
+
+
+@inline
+def parameter_count(net: Topology) -> int:
+    last = len(net) - 1
+    return net[last, WEIGHTS] + (net[last, FAN_IN] + 1) * net[last, FAN_OUT]

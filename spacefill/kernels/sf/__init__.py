@@ -1,0 +1,1 @@
+"""Draws, the nearest-output search, and the sums that make SF."""

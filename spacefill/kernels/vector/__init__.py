@@ -1,0 +1,1 @@
+"""The vector type, and arithmetic on tiles of samples."""

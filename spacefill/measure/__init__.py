@@ -1,0 +1,1 @@
+"""Estimates of SF, its bound, and tests of normality."""

@@ -1,0 +1,1 @@
+"""Property-based tests of an estimator's unbiasedness."""

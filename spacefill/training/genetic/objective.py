@@ -1,0 +1,61 @@
+"""The GA's objective by itself, for any optimiser that scores a batch of parameter vectors."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from spacefill import kernels
+from spacefill.base import checks
+from spacefill.kernels.runtime.threads import get_threads
+from spacefill.measure.terms import set_work
+from spacefill.model.network import rows_per_call
+from spacefill.spec.problem import as_problem
+from spacefill.training.setup import proxy_pairs, targets_per_set
+from spacefill.training.trainer import Job
+
+# Cheap networks get more sets, up to this many multiply-adds a specimen. That steadies the
+# ranking, and keeps the serial share of a generation small.
+WORK_PER_SPECIMEN = 1.6e6
+
+
+class Objective:
+    """Losses for rows of parameters, all on the same draws. Each call makes new draws."""
+
+    def __init__(self, job: Job) -> None:
+        self.network, self.problem = job.network, as_problem(job.problem)
+        self._seed, self._calls = job.key("draws"), 0
+        net, n, settings = self.network, self.problem.n, job.settings
+        self._pairs = proxy_pairs(job, self.problem) if settings.objective == "proxy" else None
+        self.targets = settings.targets or targets_per_set(n)
+        work = set_work(net, n, self.targets)
+        self.sets = settings.sets or min(max(round(WORK_PER_SPECIMEN / work), 2), 32)
+        draws = self.sets * (n * net.inputs + self.targets * net.outputs)
+        checks.fits_in_memory("a generation's draws", 12 * draws)
+        self._law = kernels.target_law(self.problem, net.outputs, self.targets)
+        work = set_work(net, settings.n_pairs, 1) if self._pairs else self.sets * work
+        self._per_call = rows_per_call(work, 1)
+
+    def __call__(self, population: ArrayLike) -> np.ndarray:
+        """A loss for each row, or one loss for one vector. NaN parameters score NaN."""
+        given, count = checks.real_array("population", population), len(self.network.params)
+        if given.ndim not in (1, 2) or given.shape[-1] != count:
+            raise ValueError(f"population must have shape (specimens, {count}), got {given.shape}")
+        self._calls += 1
+        rows = checks.as_float32("population", given).reshape(-1, count)
+        losses = self.losses(rows, self._calls - 1)
+        return losses if given.ndim == 2 else losses[0]
+
+    def losses(self, population: np.ndarray, generation: int) -> np.ndarray:
+        """The losses of a float32 population on one generation's draws."""
+        net, losses = self.network, np.empty(len(population))
+        if self._pairs:
+            score, (x, y) = kernels.pair_losses, self._pairs
+        else:
+            score = kernels.sf_losses
+            x = np.empty((self.sets, self.problem.n, net.inputs), np.float32)
+            y = np.empty((self.sets, self.targets, net.outputs), np.float32)
+            kernels.draw_sets(self._law, self._seed, generation, x, y)
+        block = len(losses) if len(losses) <= self._per_call else self._per_call * get_threads()
+        for start in range(0, len(losses), block):
+            part = slice(start, start + block)
+            score(population[part], net.topology, x, y, self.problem.power, losses[part])
+        return losses

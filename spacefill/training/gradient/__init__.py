@@ -1,0 +1,1 @@
+"""The trainers that follow a gradient."""

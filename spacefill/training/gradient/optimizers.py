@@ -1,0 +1,86 @@
+"""From optimiser settings to what the descent kernels take."""
+
+import math
+
+import numpy as np
+
+from spacefill.kernels.gradient import lipschitz, updates
+from spacefill.kernels.vector.simd import LANES
+from spacefill.model.network import Network
+from spacefill.spec.optimizers import OPTIMIZERS
+from spacefill.spec.settings import OptimizerSettings
+from spacefill.training.setup import USUAL_SPREAD, by_layer, steepness
+from spacefill.training.trainer import Arrays
+
+# The rate rises over this share of a cosine schedule, and over this many steps at least.
+WARM_UP, SHORTEST_WARM_UP = 0.02, 20
+# On changing draws, momentum that grows without limit would pile up noise.
+NOISY_LIPSCHITZ_MOMENTUM = 0.9
+
+
+def rule_for(settings: OptimizerSettings, power: int, same_draws: bool) -> updates.Rule:
+    name = settings.optimizer
+    _, momentum, smoothing, epsilon, _ = OPTIMIZERS[name]
+    if name == "lipschitz" and settings.rate is not None:
+        raise ValueError("the lipschitz optimizer sets its own rate; leave rate out")
+    if name == "lipschitz" and not same_draws:
+        # Stretching alternates between two losses, so one's momentum would mislead the other.
+        stretching = getattr(settings, "objective", None) == "stretch"
+        momentum = 0.0 if stretching else NOISY_LIPSCHITZ_MOMENTUM
+    if name != "lipschitz" and (settings.backtrack or settings.momentum == 1):
+        raise ValueError(f"backtrack and a momentum of 1 need the lipschitz optimizer, not {name}")
+    if settings.fold_rate and name not in ("sgd", "lipschitz"):
+        raise ValueError(f"fold_rate needs sgd or lipschitz: {name} rescales the gradient")
+    return updates.Rule(
+        kind=list(OPTIMIZERS).index(name),
+        power=power,
+        momentum=momentum if settings.momentum is None else settings.momentum,
+        smoothing=smoothing if settings.smoothing is None else settings.smoothing,
+        epsilon=epsilon,
+        fold_rate=settings.fold_rate,
+        forbid_flips=settings.forbid_flips,
+        backtrack=settings.backtrack,
+        smooth_secant=settings.smooth_secant,
+        same_draws=same_draws,
+    )
+
+
+def usual_sf_rate(net: Network) -> float:
+    """Adam moves every weight at once, so wide and deep networks need shorter steps."""
+    hidden = net.layers[1:-1]
+    width = math.exp(np.mean(np.log(hidden))) if hidden else net.inputs
+    depth, width = max(len(hidden), 1), max(width, 10)
+    return max(0.08 * (10 / width) ** 1.6 / depth, 0.6 / width / depth**2)
+
+
+def layer_scales(start: Network, how: str, spread: float = USUAL_SPREAD) -> np.ndarray:
+    """What multiplies each parameter's step. `spread` is the deviation of the targets."""
+    sizes = [1.0] * (len(start.layers) - 1)
+    if how == "fan_out":
+        sizes[:-1] = [1 / fed for fed in start.layers[2:]]
+    elif how == "auto":
+        sizes[0] = max(0.3 * steepness(start), 1.0) if len(sizes) > 1 else 1.0
+        sizes[-1] *= spread / USUAL_SPREAD
+    return by_layer(start, sizes, sizes if start.bias else [0.0] * len(sizes))
+
+
+def fresh_state(start: Network, scales: np.ndarray, settings: OptimizerSettings) -> Arrays:
+    """An optimiser's slots and memory before its first step."""
+    count, layers = len(start.params), len(start.layers) - 1
+    slots = np.zeros((updates.SLOT_COUNT, -(-count // LANES) * LANES), np.float32)
+    slots[[updates.PARAMS, updates.PREVIOUS, updates.BEST], :count] = start.params
+    slots[updates.SCALES, :count] = scales
+    decays = by_layer(start, [settings.weight_decay] * layers, [settings.bias_decay] * layers)
+    slots[updates.KEEP, :count] = 1 - decays
+    memory = np.zeros(updates.MEMORY_SIZE)
+    if settings.optimizer == "lipschitz":
+        slots[lipschitz.ANCHOR] = slots[updates.PARAMS]
+        memory[updates.RATE] = lipschitz.FIRST_RATE
+        memory[[updates.GROWTH, updates.LEAST_LOSS]] = math.inf
+    return {"slots": slots, "memory": memory}
+
+
+def cosine(steps: np.ndarray, length: int) -> np.ndarray:
+    """A short rise to 1, then half a cosine down to 0 at step `length`."""
+    rise = np.minimum((steps + 1) / max(WARM_UP * length + 1, SHORTEST_WARM_UP), 1.0)
+    return rise * (1 + np.cos(np.pi * steps / length)) / 2

@@ -1,0 +1,63 @@
+"""What every trainer that follows a gradient shares: running the descent kernel."""
+
+from typing import Any
+
+import numpy as np
+
+from spacefill.base import checks
+from spacefill.kernels.gradient import updates
+from spacefill.kernels.gradient.descent import descend_steps
+from spacefill.kernels.runtime.threads import get_threads
+from spacefill.kernels.vector.simd import LANES
+from spacefill.model.network import Network
+from spacefill.training.trainer import Advance, Arrays
+
+from .optimizers import rule_for
+
+# Waking the threads costs about as much as this many multiply-adds.
+THREADING_WORK = 2e5
+
+
+class Stepper:
+    """An optimiser on a batch. `work` is about the multiply-adds in one update."""
+
+    def __init__(
+        self, shape: Network, batch: Any, settings: Any, power: int, same_draws: bool, work: float
+    ) -> None:
+        self.shape, self.batch, self.work = shape, batch, work
+        self.rule = rule_for(settings, power, same_draws)
+        self.is_lipschitz = self.rule.kind == updates.LIPSCHITZ
+        per_part = batch.scratch * LANES + len(shape.params)
+        state = 3 * updates.SLOT_COUNT * len(shape.params)
+        checks.fits_in_memory("a step of descent", 4 * (batch.parts * per_part + state))
+
+    @property
+    def gradients_per_update(self) -> int:
+        if not self.is_lipschitz:
+            return 1
+        two_losses = self.rule.power == 1 and self.rule.smooth_secant
+        return 3 if two_losses else 1 if self.rule.same_draws else 2
+
+    def run(self, state: Arrays, first: int, rates: np.ndarray, per_step: int = 1) -> Advance:
+        """One update for each rate. History has a row for the first of each `per_step`."""
+        slots, memory = state["slots"].copy(), state["memory"].copy()
+        rows = np.empty((len(rates), len(updates.HISTORY)), np.float32)
+        threaded = self.batch.parts > 1 and self.work > THREADING_WORK and get_threads() > 1
+        done = descend_steps(
+            self.batch, self.rule, self.shape.topology, first, rates, threaded, slots, memory, rows
+        )
+        history = dict(zip(updates.HISTORY, rows[:done:per_step].T, strict=True))
+        if not self.is_lipschitz:
+            del history["lipschitz"]
+        failure = None
+        if done < len(rates):
+            cure = "rescale the data" if self.is_lipschitz else "lower the rate, or use lipschitz"
+            failure = (
+                f"diverged at step {(first + done) // per_step + 1}: the loss overflowed; {cure}"
+            )
+        return Advance({**state, "slots": slots, "memory": memory}, history, failure)
+
+    def network(self, state: Arrays) -> Network:
+        """On fixed rows, lipschitz keeps the parameters of least loss. Others keep their last."""
+        slot = updates.BEST if self.is_lipschitz and self.rule.same_draws else updates.PARAMS
+        return self.shape.with_params(state["slots"][slot, : len(self.shape.params)])

@@ -1,0 +1,233 @@
+"""Executors and islands, on threads, processes and a real dask cluster on loopback."""
+
+import contextlib
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+from concurrent.futures import Future, ThreadPoolExecutor
+
+import numpy as np
+import psutil
+import pytest
+from click.testing import CliRunner
+from distributed import Client, LocalCluster
+from spacefill_cli.main import commands
+
+import spacefill as sf
+from spacefill.experiments.records import RunLog
+from spacefill.parallel import executors
+from spacefill.training.genetic.islands import Archipelago
+from spacefill.training.methods import ga_job
+
+LAYERS = (2, 7, 3)
+ISLANDS = {"islands": 3, "epoch": 10, "pop": 16, "generations": 45}
+
+
+def islands(**options):
+    return sf.evolve(LAYERS, rng=0, **ISLANDS | options)
+
+
+def sweep(**options):
+    rows = sf.sweep("gd", {"n": [0, 10, 100]}, 2, **{"steps": 50, **options})
+    return [row | {"seconds": None} for row in rows]
+
+
+def assert_same(result, expected):
+    assert np.array_equal(result.network.params, expected.network.params)
+    assert result.sf == expected.sf
+    np.testing.assert_equal(result.history, expected.history)
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 120  # Long enough to compile the kernels.
+    while not (value := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.005)
+    return value
+
+
+def loopback_cluster(workers):
+    return LocalCluster(
+        n_workers=workers, threads_per_worker=1, host="127.0.0.1", dashboard_address=None,
+        scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+        worker_dashboard_address="127.0.0.1:0", silence_logs=50,
+    )  # fmt: skip
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    with loopback_cluster(2) as local:
+        yield local
+
+
+@pytest.fixture(scope="module", params=["threads", "processes", "dask"])
+def executor(request):
+    if request.param == "dask":
+        opened = sf.open_executor(request.getfixturevalue("cluster").scheduler_address)
+    else:
+        opened = (
+            ThreadPoolExecutor(2) if request.param == "threads" else sf.open_executor(workers=2)
+        )
+    with opened as result:
+        yield result
+
+
+def test_sweeps_equal_the_local_ones(executor):
+    assert sweep(executor=executor) == sweep()
+
+
+def test_studies_equal_the_local_ones(executor):
+    assert sf.study("lipschitz", 2, quick=True, executor=executor) == sf.study(
+        "lipschitz", 2, quick=True
+    )
+
+
+@pytest.mark.parametrize("preset", [None, "original"])
+def test_islands_equal_the_local_ones(executor, preset):
+    assert_same(islands(executor=executor, preset=preset), islands(preset=preset))
+
+
+@pytest.mark.parametrize("stop", [10, 13])
+def test_islands_resume_elsewhere_at_or_between_migrations(executor, tmp_path, stop):
+    stopped = islands(out=tmp_path / "ga.npz", callback=lambda progress: progress.step == stop)
+    assert stopped.nit == stop
+    assert_same(sf.resume(stopped.path, executor=executor), islands())
+
+
+def test_an_error_comes_after_the_other_results(executor):
+    seen = {}
+    with pytest.raises(ZeroDivisionError):
+        for index, value in executors.finished_tasks(divmod, [(1, 0), (7, 2), (9, 2)], executor):
+            seen[index] = value
+    assert seen == {1: (3, 1), 2: (4, 1)}
+
+
+@pytest.mark.parametrize(
+    ("run", "compare"),
+    [
+        (lambda **options: sweep(steps=20_000, **options), np.testing.assert_equal),
+        (lambda **options: islands(pop=200, generations=200, epoch=100, **options), assert_same),
+    ],
+    ids=["sweep", "islands"],
+)
+def test_killing_a_busy_worker_changes_nothing(cluster, run, compare):
+    def busy_worker():
+        for nanny in cluster.workers.values():
+            state = cluster.scheduler.workers.get(nanny.worker_address)
+            if state and state.processing:
+                return nanny.pid
+
+    with Client(cluster, set_as_default=False) as client, ThreadPoolExecutor(1) as caller:
+        client.wait_for_workers(2)
+        running = caller.submit(run, executor=client.get_executor(pure=False))
+        psutil.Process(wait_for(busy_worker)).kill()
+        assert not running.done()
+        compare(running.result(), run())
+
+
+def test_migration_copies_the_best_to_the_next_island():
+    def after_an_epoch(migrants):
+        ring = Archipelago(ga_job(LAYERS, None, None, 0, ISLANDS | {"migrants": migrants}))
+        return ring.advance(ring.start(), 0, ISLANDS["epoch"]).state
+
+    joined, apart = after_an_epoch(4), after_an_epoch(0)
+    for source, target in ((0, 1), (1, 2), (2, 0)):
+        population, best = joined[f"{target}/population"], apart[f"{source}/elite"][:4]
+        replaced = (population != apart[f"{target}/population"]).any(axis=1)
+        assert np.array_equal(population[replaced], best)
+
+
+def test_islands_differ_but_share_the_proxy_task():
+    ring = Archipelago(ga_job(LAYERS, None, "original", 0, ISLANDS))
+    first, second = (island.start()["population"] for island in ring.islands[:2])
+    assert not np.array_equal(first, second)
+    assert np.array_equal(*(island.objective(first) for island in ring.islands[:2]))
+
+
+def test_local_workers_start_with_one_thread(monkeypatch):
+    monkeypatch.setenv("OPENBLAS_NUM_THREADS", "4")
+    monkeypatch.delenv("MKL_NUM_THREADS", raising=False)
+    before = dict(os.environ)
+    with sf.open_executor(workers=1) as pool:
+        assert set(pool.map(os.getenv, executors.THREAD_VARIABLES)) == {"1"}
+    assert dict(os.environ) == before
+
+
+def test_a_callers_own_executor_gets_one_thread_a_task():
+    pytest.importorskip("threadpoolctl")
+    script = """
+from concurrent.futures import ThreadPoolExecutor
+import threadpoolctl, spacefill as sf, spacefill.executors as e
+blas = threadpoolctl.ThreadpoolController().select(user_api="blas")
+blas.limit(limits=2)
+def counts(): return sf.get_threads(), blas.info()[0]["num_threads"]
+with ThreadPoolExecutor(1) as pool:
+    print(*e.map_tasks(counts, [()], pool), pool.submit(counts).result())
+"""
+    environment = os.environ | {"NUMBA_NUM_THREADS": "2"}
+    output = subprocess.check_output([sys.executable, "-c", script], env=environment, text=True)
+    assert output.strip() == "(1, 1) (2, 2)"
+
+
+def test_a_dead_local_worker_is_one_plain_error():
+    with pytest.raises(ChildProcessError, match="worker died"), sf.open_executor(workers=1) as pool:
+        executors.map_tasks(os._exit, [(1,)], pool)
+
+
+def test_a_future_orphaned_by_a_closed_dask_client_ends_the_wait(cluster, monkeypatch):
+    with Client(cluster, set_as_default=False) as client:
+        executor = client.get_executor()
+    monkeypatch.setattr(executor, "submit", lambda *task: Future())
+    with pytest.raises(ConnectionError, match="gone away"):
+        executors.map_tasks(abs, [(1,)], executor)
+
+
+def refusal(tmp_path, address):
+    words = ["sweep", "gd", "--scheduler", address, "--out", str(tmp_path / "runs.csv")]
+    result = CliRunner().invoke(commands, words)
+    assert result.exit_code == 2 and not list(tmp_path.iterdir())
+    (line,) = result.stderr.splitlines()
+    return line
+
+
+@pytest.fixture
+def dead_address():
+    with socket.socket() as held:  # Bound but not listening, so nothing else can answer.
+        held.bind(("127.0.0.1", 0))
+        yield f"tcp://127.0.0.1:{held.getsockname()[1]}"
+
+
+def test_an_unreachable_scheduler_is_one_line(tmp_path, monkeypatch, dead_address):
+    monkeypatch.setattr(executors, "CONNECT_SECONDS", 0.3)
+    assert f"no dask scheduler answers at {dead_address}" in refusal(tmp_path, dead_address)
+
+
+def test_a_missing_extra_is_one_line(tmp_path, monkeypatch, dead_address):
+    monkeypatch.setitem(sys.modules, "distributed", None)
+    assert "pip install distributed" in refusal(tmp_path, dead_address)
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs process groups")
+@pytest.mark.parametrize("where", [[], ["--workers", "2"]])
+def test_ctrl_c_keeps_finished_rows_and_abandons_running_ones(tmp_path, where):
+    out = tmp_path / "runs.csv"
+    # All but the first run would take hours, so waiting for them fails the test.
+    words = ["sweep", "gd", "n=10,1000000,1000001,1000002,1000003,1000004,1000005", "steps=20000"]
+    process = subprocess.Popen(
+        [sys.executable, "-m", "spacefill_cli", *words, "--out", out, *where],
+        stderr=subprocess.PIPE, text=True, start_new_session=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    )  # fmt: skip
+    try:
+        wait_for(lambda: out.exists() and out.stat().st_size)
+        os.killpg(process.pid, signal.SIGINT)  # As a terminal does.
+        errors = process.communicate(timeout=60)[1]  # Ends when no worker holds the pipe.
+    finally:
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+    assert process.returncode == 130 and errors.endswith("Interrupted.\n")
+    assert "Traceback" not in errors
+    assert [row["n"] for row in RunLog(out).rows.values()] == [10]
