@@ -1,8 +1,15 @@
-"""Turn what users pass into what kernels take, or say which argument is wrong and why."""
+"""Turn what users pass into what kernels take, or say which argument is wrong and why.
+
+A message that suggests an argument puts it in backticks, as `skip` or `header=False`. The command
+line shows those as its own options.
+"""
 
 import importlib
 import math
 import numbers
+import sys
+import traceback
+import warnings
 from collections.abc import Collection
 from types import ModuleType
 from typing import Any, TypeVar
@@ -10,7 +17,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from .machine import memory_limit
+from .machine import address_space_left, memory_limit
 
 T = TypeVar("T")
 _FLOAT32 = np.dtype(np.float32)
@@ -115,11 +122,23 @@ class TooLarge(ValueError, MemoryError):
 
 
 def fits_in_memory(what: str, size: float) -> None:
-    if size > memory_limit():
+    limit = min(memory_limit(), address_space_left())
+    if size > limit:
         raise TooLarge(
             f"{what} needs about {size / 2**30:,.1f} GiB of memory, "
-            f"and the limit here is {memory_limit() / 2**30:,.1f} GiB"
+            f"and the limit here is {limit / 2**30:,.1f} GiB"
         )
+
+
+class Notice(UserWarning):
+    """Something that the user should know, such as rows left out. The job goes on."""
+
+
+def notice(message: str) -> None:
+    """Warn at the user's own line. The command line prints just the message."""
+    modules = (f.f_globals.get("__name__", "") for f, _ in traceback.walk_stack(sys._getframe()))
+    outside = (depth for depth, name in enumerate(modules, 1) if name.split(".")[0] != "spacefill")
+    warnings.warn(message, Notice, stacklevel=next(outside, 1))
 
 
 def extra(module: str, name: str) -> ModuleType:

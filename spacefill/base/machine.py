@@ -3,6 +3,7 @@
 import functools
 import math
 import os
+import sys
 from pathlib import Path
 
 CGROUP_ROOT = Path("/sys/fs/cgroup")
@@ -44,9 +45,24 @@ def usable_cores() -> int:
 @functools.cache
 def memory_limit() -> int:
     """Bytes of physical memory, cut to the container's limit."""
-    known = hasattr(os, "sysconf")
-    limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if known else 2**40]
+    import psutil
+
+    limits = [psutil.virtual_memory().total]
     for folder in _cgroup_folders("memory"):
         words = _words(folder / "memory.max") + _words(folder / "memory.limit_in_bytes")
         limits += [int(word) for word in words if word.isdigit()]
     return min(limits)
+
+
+def address_space_left() -> float:
+    """Bytes that `ulimit -v` still allows, beyond what this process has mapped."""
+    if sys.platform == "win32":
+        return math.inf
+    import resource
+
+    limit = resource.getrlimit(resource.RLIMIT_AS)[0]
+    if limit == resource.RLIM_INFINITY:
+        return math.inf
+    import psutil
+
+    return max(0, limit - psutil.Process().memory_info().vms)
