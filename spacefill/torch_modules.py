@@ -8,8 +8,10 @@ import torch
 from torch import nn
 
 from .kernels.mlp.activations import LEAK
-from .model.exchange import OFFSET
+
 from .model.network import Network
+
+OFFSET = "input_offset"
 
 
 class Sine(nn.Module):

@@ -1,6 +1,6 @@
 """Slow, plain float64 versions of what the kernels compute. Independent of spacefill.
 
-`net` is anything with `layers`, `params`, `activation` and `output_activation`.
+`net` is anything with `layers`, `params` and `activations`.
 """
 
 import itertools
@@ -20,7 +20,7 @@ LANES = 32
 
 def forward(net, x, params=None):
     rest = np.asarray(net.params if params is None else params, float)
-    names = [net.activation] * (len(net.layers) - 2) + [net.output_activation]
+    names = net.activations
     x = np.asarray(x, float)
     for (fan_in, fan_out), name in zip(itertools.pairwise(net.layers), names, strict=True):
         weights, biases, rest = np.split(rest, [fan_in * fan_out, (fan_in + 1) * fan_out])

@@ -1,85 +1,80 @@
 """Starting parameters for a network."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from spacefill import kernels
 from spacefill.base import checks
 from spacefill.base.seeds import generator_from
 from spacefill.spec.activations import is_bounded
+from spacefill.spec.initializers import INITIALIZERS, PILOTED, PLAIN, starting_biases
 from spacefill.spec.problem import Problem, as_problem
 
-from .network import Network
+from .parameters import flatten, parameter_count, split
 
-BIASES = ("zero", "random", "none")
-Generator = np.random.Generator
 # Unbounded activations give heavy tails, whose spread takes more rows to measure.
 PILOT_ROWS = {True: 256, False: 4096}
 
 
-def _uniform(rng: Generator, variance: float, shape: tuple[int, ...]) -> np.ndarray:
-    return rng.uniform(-1, 1, shape) * math.sqrt(3 * variance)
+def initialize(shape: Any, init: str, bias: str | None, problem: Problem | None, rng: Any) -> Any:
+    return shape.redrawn(init, bias, problem, rng)
 
 
-# Each draws an (out, in) weight matrix.
-PLAIN: dict[str, Callable[[Generator, int, int], np.ndarray]] = {
-    "original": lambda rng, out, in_: rng.standard_normal((out, in_)) / math.sqrt(in_),
-    "xavier": lambda rng, out, in_: _uniform(rng, 2 / (in_ + out), (out, in_)),
-    "kaiming": lambda rng, out, in_: _uniform(rng, 2 / in_, (out, in_)),
-    "normal": lambda rng, out, in_: rng.standard_normal((out, in_)),
-}
-# Scaled on a pilot batch. The smooth start is the spread one without its steep layers.
-PILOTED = ("spread", "smooth")
-INITIALIZERS = (*PLAIN, *PILOTED)
-
-
-def initialize(
-    shape: Network, init: str, bias: str | None, problem: Problem | None, rng: Any
-) -> Network:
-    """A network like `shape`, with new parameters."""
+def starting_params(
+    layers: Sequence[int], activations: Sequence[str], init: str, bias: Any,
+    problem: Problem | None, rng: Any,
+) -> np.ndarray:  # fmt: skip
     checks.choice("init", init, INITIALIZERS)
-    bias = checks.choice("bias", bias or ("random" if init in PILOTED else "zero"), BIASES)
-    net, generator = shape.copy(), generator_from(rng)
-    net.bias = bias != "none"
+    with_biases, generator = starting_biases(bias, init) == "random", generator_from(rng)
+    params = np.zeros(parameter_count(layers), np.float32)
+    views = split(layers, params)
     if init in PILOTED:
-        _spread(net, as_problem(problem), init == "spread", bias == "random", generator)
-        return net
-    for weights, biases in net.split(net.params):
+        _spread(views, activations, as_problem(problem), init == "spread", with_biases, generator)
+        return params
+    for weights, biases in views:
         weights[:] = PLAIN[init](generator, *weights.shape)
-        biases[:] = generator.standard_normal(len(biases)) if bias == "random" else 0
-    return net
+        biases[:] = generator.standard_normal(len(biases)) if with_biases else 0
+    return params
 
 
 def _layer_output(weights: np.ndarray, biases: Any, activation: str, x: np.ndarray) -> np.ndarray:
     # Kernels, not BLAS, whose rounding may depend on its thread count.
-    return Network.from_arrays([weights], [biases], activation, activation)(x)
+    layers, params = flatten([weights], [biases])
+    out = np.empty((len(x), len(weights)), np.float32)
+    kernels.forward(params, kernels.topology(layers, [activation]), x, out)
+    return out
 
 
-def _spread(net: Network, problem: Problem, steep: bool, with_biases: bool, rng: Generator) -> None:
+def _spread(
+    views: list[tuple[np.ndarray, np.ndarray]], activations: Sequence[str], problem: Problem,
+    steep: bool, with_biases: bool, rng: np.random.Generator,
+) -> None:  # fmt: skip
     """Scale each layer on a pilot batch, so that depth neither shrinks nor saturates the range.
 
     First-layer units are steep and switch at different inputs, which folds even one input into a
     long curve. The outputs start at the size that suits the targets.
     """
-    problem.check_outputs(net.outputs)
+    inputs, last = views[0][0].shape[1], len(views) - 1
+    problem.check_outputs(len(views[last][1]))
     centre, spread = problem.centre_and_spread()
-    last = len(net.layers) - 2
-    folds = min(max(problem.n / 100, 1.0) ** (0.6 / net.inputs), 6.0)  # More outputs need more.
-    x = rng.standard_normal((PILOT_ROWS[is_bounded(net.activation)], net.inputs)).astype(np.float32)
-    for layer, (weights, biases) in enumerate(net.split(net.params)):
+    folds = min(max(problem.n / 100, 1.0) ** (0.6 / inputs), 6.0)  # More outputs need more.
+    rows = PILOT_ROWS[is_bounded(activations[:last] or activations)]
+    x = rng.standard_normal((rows, inputs)).astype(np.float32)
+    for layer, ((weights, biases), activation) in enumerate(zip(views, activations, strict=True)):
         width = len(weights)
         if layer == last:
             # The spread of the best code of n points for a Gaussian source.
             size = spread * math.sqrt(1 - max(problem.n, 2) ** (-2 / width))
-        elif not (steep and is_bounded(net.activation)):
+        elif not (steep and is_bounded(activation)):
             size = 1.0
         elif layer == 0:
             size = min(max(width / 3, 2.0), 20.0)
         else:
             # Steep layers add folds, but many of them in a row make the gradient chaotic.
-            size = 1 + (folds - (net.activation != "tanh")) / math.sqrt(last - 1)
+            size = 1 + (folds - (activation != "tanh")) / math.sqrt(last - 1)
         weights[:] = rng.standard_normal(weights.shape)
         sums = _layer_output(weights, None, "identity", x).astype(np.float64)
         varies = sums.std(axis=0) if with_biases else np.sqrt(np.mean(sums**2, axis=0))
@@ -93,4 +88,4 @@ def _spread(net: Network, problem: Problem, steep: bool, with_biases: bool, rng:
             slices = np.sort(rng.standard_normal(16 * width))[8::16]
             biases += 0.75 * size * rng.permutation(slices) * np.sign(weights[:, 0])
         if layer < last:
-            x = _layer_output(weights, biases, net.activation, x)
+            x = _layer_output(weights, biases, activation, x)

@@ -1,123 +1,123 @@
 """A multilayer perceptron whose parameters are one flat float32 array."""
 
 import copy
-import os
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from spacefill import kernels
 from spacefill.base import checks
+from spacefill.base.files import PathLike
 from spacefill.base.seeds import key, seed_from
+from spacefill.formats import archive, state_dicts, tensor_file
 from spacefill.kernels.runtime.jit import read_only
 from spacefill.kernels.vector.simd import LANES
-from spacefill.spec.activations import default_output, is_bounded
+from spacefill.spec.activations import Names, is_bounded, joined, layer_activations, listed
+from spacefill.spec.initializers import starting_biases
 from spacefill.spec.problem import Problem
 
+from . import parameters
+from .columns import PerColumn, column_names, column_numbers, rows_by_name
+from .initializers import starting_params
 
-def parameter_count(layers: Sequence[int]) -> int:
-    return sum((fan_in + 1) * fan_out for fan_in, fan_out in zip(layers, layers[1:], strict=False))
+Self = TypeVar("Self", bound="Network")
+UNITS = ("input_offset", "output_scale", "output_offset")
+_NO_INVERSE = (
+    "this network has no {}: a plain MLP can map several rows to one output. Only the one-to-one "
+    "map that gaussianize trains by default has one"
+)
 
 
 class Network:
     """Layers of act(W x + b). `params` holds W0 as (out, in), b0, W1, b1 and so on.
 
-    The last layer applies `output_activation`, which defaults to `activation`, or to identity
-    after a rectifier. Without `params`, all are zero. With `bias=False`, training leaves the
-    biases at zero.
+    `activation` is one name for all hidden layers, or a list with a name for each. The last layer
+    applies `output_activation`, which defaults to `activation` after tanh or sine, and else to
+    identity. Without `params`, all are zero. With `bias=False`, training leaves the biases at zero.
 
-    `columns` names the inputs. `input_offset` is subtracted from inputs in float64, which keeps
-    columns such as timestamps accurate; training on data sets it where it is needed.
+    `columns` and `output_columns` name the inputs and outputs. In float64, `input_offset` is
+    subtracted from inputs, and outputs are multiplied by `output_scale` and then get
+    `output_offset`. That keeps columns such as timestamps accurate. Training sets these three only
+    where weights and biases cannot do their work.
     """
+
+    # A subclass that sets `kind` is saved with its `own_arrays`, and comes back by `rebuild`.
+    kind: ClassVar[str] = ""
+    _kinds: ClassVar[dict[str, type["Network"]]] = {}
+
+    columns = PerColumn("inputs", column_names)
+    output_columns = PerColumn("outputs", column_names)
+    input_offset = PerColumn("inputs", column_numbers)
+    output_scale = PerColumn("outputs", column_numbers)
+    output_offset = PerColumn("outputs", column_numbers)
 
     def __init__(
         self,
         layers: Sequence[int],
         params: ArrayLike | None = None,
-        activation: str = "tanh",
+        activation: Names = "tanh",
         output_activation: str | None = None,
         *,
-        bias: bool = True,
+        bias: bool | str = True,
         columns: Sequence[str] | None = None,
+        output_columns: Sequence[str] | None = None,
         input_offset: ArrayLike | None = None,
+        output_scale: ArrayLike | None = None,
+        output_offset: ArrayLike | None = None,
     ) -> None:
         self._layers = checks.widths(layers)
-        count = parameter_count(self._layers)
+        count = parameters.parameter_count(self._layers)
         scratch = LANES * sum(self._layers)
         checks.fits_in_memory(f"a network of {count:,} parameters", 16 * (count + scratch))
-        self._topology = read_only(kernels.topology(self._layers, activation, output_activation))
-        self._activations = activation, output_activation or default_output(activation)
+        self._activations = layer_activations(len(self._layers) - 1, activation, output_activation)
+        self._hidden = joined(self._activations[:-1] or listed(activation))
+        self._topology = read_only(kernels.topology(self._layers, self._activations))
         self._params = np.zeros(count, np.float32)
-        self._rows_per_call = rows_per_call(count + 100 * self.inputs)
+        self._rows_per_call = rows_per_call(count + 100 * self._layers[0])
         if params is not None:
             self.params = params
-        self.bias = bool(bias)
-        self.columns = None if columns is None else tuple(map(str, columns))
-        self.input_offset = None
-        if input_offset is not None:
-            offset = checks.finite_array("input_offset", input_offset, np.float64)
-            self.input_offset = read_only(offset.copy())
-        for name, value in (("columns", self.columns), ("input_offset", self.input_offset)):
-            if value is not None and np.shape(value) != (self.inputs,):
-                raise ValueError(f"{name} must have an entry for each of {self.inputs} inputs")
+        self.bias = starting_biases(bias) != "none"
+        self.columns, self.output_columns = columns, output_columns
+        self.input_offset = input_offset
+        self.output_scale, self.output_offset = output_scale, output_offset
+
+    def __init_subclass__(cls) -> None:
+        if "kind" in vars(cls):
+            cls._kinds[cls.kind] = cls
 
     @classmethod
     def random(
         cls,
         layers: Sequence[int],
-        activation: str = "tanh",
+        activation: Names = "tanh",
         output_activation: str | None = None,
         *,
         init: str = "original",
-        bias: str | None = None,
+        bias: bool | str | None = None,
         problem: Problem | None = None,
         rng: Any = None,
     ) -> "Network":
         """A network from an initialiser: original, xavier, kaiming, normal, spread or smooth.
 
-        `bias` is "zero", "random" or "none", and defaults to the initialiser's own choice. The
-        last two scale their outputs to suit `problem`.
+        The last two scale their outputs to suit `problem`. `bias` is "zero", "random", or "none"
+        or False, and defaults to the initialiser's own choice.
         """
-        from .initializers import initialize
-
-        return initialize(
-            cls(layers, None, activation, output_activation), init, bias, problem, rng
-        )
+        return cls(layers, None, activation, output_activation).redrawn(init, bias, problem, rng)
 
     @classmethod
     def from_arrays(
         cls,
         weights: Sequence[ArrayLike],
         biases: Sequence[ArrayLike | None] | None = None,
-        activation: str = "tanh",
+        activation: Names = "tanh",
         output_activation: str | None = None,
     ) -> "Network":
         """A network from (out, in) weight matrices and bias vectors. A missing bias is zero."""
-        matrices = [checks.finite_array(f"weights[{i}]", w) for i, w in enumerate(weights)]
-        vectors = [None] * len(matrices) if biases is None else list(biases)
-        if not matrices or len(vectors) != len(matrices):
-            raise ValueError(
-                f"need one or more weight matrices and as many biases, "
-                f"got {len(matrices)} and {len(vectors)}"
-            )
-        layers, pieces = [np.atleast_1d(matrices[0]).shape[-1]], []
-        for i, (matrix, given) in enumerate(zip(matrices, vectors, strict=True)):
-            if matrix.ndim != 2 or matrix.shape[1] != layers[-1]:
-                raise ValueError(
-                    f"weights[{i}] must have shape (out, {layers[-1]}), got {matrix.shape}"
-                )
-            width = len(matrix)
-            vector = (
-                np.zeros(width) if given is None else checks.finite_array(f"biases[{i}]", given)
-            )
-            if vector.shape != (width,):
-                raise ValueError(f"biases[{i}] must have shape ({width},), got {vector.shape}")
-            layers.append(width)
-            pieces += [matrix.ravel(), vector]
+        vectors = [None] * len(weights) if biases is None else list(biases)
         bias = any(vector is not None for vector in vectors)
-        return cls(layers, np.concatenate(pieces), activation, output_activation, bias=bias)
+        return cls(*parameters.flatten(weights, vectors), activation, output_activation, bias=bias)
 
     @property
     def layers(self) -> tuple[int, ...]:
@@ -132,12 +132,18 @@ class Network:
         return self._layers[-1]
 
     @property
+    def activations(self) -> tuple[str, ...]:
+        """Each layer's activation, the last layer's included."""
+        return self._activations
+
+    @property
     def activation(self) -> str:
-        return self._activations[0]
+        """The hidden layers' activation. If they differ, their names joined by commas."""
+        return self._hidden
 
     @property
     def output_activation(self) -> str:
-        return self._activations[1]
+        return self._activations[-1]
 
     @property
     def topology(self) -> np.ndarray:
@@ -160,11 +166,7 @@ class Network:
 
     def split(self, flat: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
         """Each layer's (weights, biases), as views of any array laid out like `params`."""
-        views = []
-        for fan_in, fan_out, start in self._topology[:, :3].tolist():
-            middle = start + fan_in * fan_out
-            views.append((flat[start:middle].reshape(fan_out, fan_in), flat[middle:][:fan_out]))
-        return views
+        return parameters.split(self._layers, flat)
 
     @property
     def weights(self) -> list[np.ndarray]:
@@ -174,27 +176,31 @@ class Network:
     def biases(self) -> list[np.ndarray]:
         return [biases for _, biases in self.split(self._params)]
 
-    def with_params(self, params: ArrayLike) -> "Network":
+    def with_params(self: Self, params: ArrayLike) -> Self:
         """A network like this one, with a copy of other parameters."""
         twin = self.copy()
         twin.params = params
         return twin
 
-    def copy(self) -> "Network":
+    def redrawn(self: Self, init: str, bias: Any, problem: Problem | None, rng: Any) -> Self:
+        """A network like this one, with parameters as `random` draws them."""
+        params = starting_params(self._layers, self._activations, init, bias, problem, rng)
+        twin = self.with_params(params)
+        twin.bias = starting_biases(bias) != "none"
+        return twin
+
+    def copy(self: Self) -> Self:
         twin = copy.copy(self)
         twin._params = self._params.copy()
         return twin
 
-    def __call__(self, x: ArrayLike) -> np.ndarray:
-        """Outputs (..., outputs) for inputs (..., inputs).
+    def __call__(self, x: Any, rng: Any = None) -> np.ndarray:
+        """Outputs (..., outputs) for inputs (..., inputs), or for a data frame's `columns`.
 
-        A one-input network also takes a flat list of samples. NaN in a row gives NaN out.
+        A one-input network also takes a flat list of samples. NaN in a row gives NaN out. Outputs
+        are float32 unless scaled or offset. Only a one-to-one Gaussianizer uses `rng`.
         """
-        given = checks.real_array("x", x)
-        if given.shape[-1:] != self._layers[:1]:
-            if self.inputs > 1 or given.ndim > 1:
-                raise ValueError(f"x must have shape (..., {self.inputs}), got {given.shape}")
-            given = given[..., None]
+        given = rows_by_name("x", x, self.inputs, self.columns)
         rows = given if given.ndim == 2 else given.reshape(-1, self.inputs)
         if len(rows) <= self._rows_per_call:
             out = self._map(rows, np.empty((len(rows), self._layers[-1]), np.float32))
@@ -204,6 +210,10 @@ class Network:
             for start in range(0, len(rows), self._rows_per_call):
                 part = slice(start, start + self._rows_per_call)
                 self._map(rows[part], out[part])
+        if self.output_scale is not None:
+            out = out * self.output_scale
+        if self.output_offset is not None:
+            out = out + self.output_offset
         return out if given.ndim == 2 else out.reshape(*given.shape[:-1], -1)
 
     def _map(self, rows: np.ndarray, out: np.ndarray) -> np.ndarray:
@@ -216,7 +226,7 @@ class Network:
 
     def _redo_overflowed(self, rows: np.ndarray, results: np.ndarray) -> None:
         """Huge rows overflow the first layer, but a bounded activation needs only their sign."""
-        if not is_bounded(self.activation if len(self._layers) > 2 else self.output_activation):
+        if not is_bounded(self._activations[0]):
             return
         huge = np.isfinite(rows).all(axis=1) & ~np.isfinite(results).all(axis=1)
         reach = np.abs(rows[huge]) @ np.abs(self.weights[0]).max(axis=0).astype(np.float64)
@@ -231,34 +241,81 @@ class Network:
         checks.fits_in_memory(f"{count:,} samples", 4 * count * (self.inputs + self.outputs))
         return self(normal_draws(key(seed_from(rng), "sample"), count, self.inputs))
 
-    def save(self, path: str | os.PathLike[str], *, overwrite: bool = True) -> None:
-        """Write an .npz file, or a .safetensors file if `path` ends so, atomically."""
-        from .storage import save
+    def inverse(self, z: Any) -> np.ndarray:
+        """The rows that map to `z`. Only a one-to-one Gaussianizer has this."""
+        raise ValueError(_NO_INVERSE.format("inverse"))
 
-        save(path, self, overwrite=overwrite)
+    def log_density(self, rows: Any) -> np.ndarray:
+        """Each row's log-density, in its own units. Only a one-to-one Gaussianizer has this."""
+        raise ValueError(_NO_INVERSE.format("log_density"))
+
+    def own_arrays(self) -> dict[str, np.ndarray]:
+        """All that a subclass holds beyond a plain network."""
+        return {}
+
+    @classmethod
+    def rebuild(cls, plain: "Network", arrays: Mapping[str, np.ndarray]) -> "Network":
+        """A network of this class, from its layers and its `own_arrays`."""
+        return plain
+
+    def _extras(self) -> dict[str, np.ndarray]:
+        units = {name: array for name in UNITS if (array := getattr(self, name)) is not None}
+        return units | {f"{self.kind}_{name}": array for name, array in self.own_arrays().items()}
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        """All of this network's numbers, under the names that files give them."""
+        checks.finite_array("params", self._params)  # Or they could not be loaded again.
+        return state_dicts.named(self.split(self._params)) | self._extras()
+
+    def description(self) -> dict[str, Any]:
+        """What a file records beside `arrays`."""
+        names = "layers", "activation", "output_activation", "bias", "columns", "output_columns"
+        return {name: getattr(self, name) for name in names} | {"extras": list(self._extras())}
+
+    def save(self, path: PathLike, *, overwrite: bool = True) -> None:
+        """Write an .npz file, or a .safetensors file if `path` ends so, atomically."""
+        arrays = self.state_dict(tensors=False) if tensor_file.is_named(path) else self.arrays()
+        archive.write(path, self.description(), arrays, overwrite, private=False)
 
     def state_dict(self, *, tensors: bool | None = None) -> dict[str, Any]:
-        """The parameters under PyTorch's names; see `spacefill.to_state_dict`."""
-        from .exchange import to_state_dict
+        """A copy of the parameters, which `to_torch(net)` or a like `nn.Sequential` can load.
 
-        return to_state_dict(self, tensors=tensors)
+        The values are tensors if torch is installed, and else arrays; `tensors` forces either.
+        A network without biases has no entries for them.
+        """
+        biased = self.bias or any(biases.any() for biases in self.biases)
+        kept = {k: a for k, a in self.arrays().items() if biased or not k.endswith(".bias")}
+        return state_dicts.copied(kept, tensors)
 
     @staticmethod
     def from_state_dict(
         state: Mapping[str, Any],
-        activation: str,
+        activation: Names,
         output_activation: str,
         *,
         order: Sequence[str] | None = None,
     ) -> "Network":
-        """A network from PyTorch's tensors, or from arrays; see `spacefill.from_state_dict`."""
-        from .exchange import from_state_dict
+        """A network from the tensors or arrays of a chain of linear layers, under any names.
 
-        return from_state_dict(state, activation, output_activation, order=order)
+        A state dict does not record activations, so both are required. A model that ends in a
+        linear layer has output_activation="identity". `order` lists the layers' names from input
+        to output, for when neither their numbers nor their shapes tell it.
+        """
+        kinds = {f"{kind}_": cls for kind, cls in Network._kinds.items()}
+        weights, biases, extras = state_dicts.chain(
+            state, order, lambda name: name in UNITS or name.startswith(tuple(kinds))
+        )
+        net = Network.from_arrays(weights, biases, activation, output_activation)
+        for name in UNITS:
+            setattr(net, name, extras.get(name))
+        for prefix, cls in kinds.items():
+            own = {k.removeprefix(prefix): a for k, a in extras.items() if k.startswith(prefix)}
+            net = cls.rebuild(net, own) if own else net
+        return net
 
     def __repr__(self) -> str:
         return (
-            f"Network({self._layers}, activation={self.activation!r}, "
+            f"{type(self).__name__}({self._layers}, activation={self.activation!r}, "
             f"output_activation={self.output_activation!r})"
         )
 

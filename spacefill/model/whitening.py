@@ -1,9 +1,10 @@
-"""The linear map to zero mean and unit covariance, and the tables that defeat it."""
+"""Linear changes of units for a network's inputs and outputs, and the tables that defeat them."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .network import Network
 
@@ -11,6 +12,8 @@ from .network import Network
 FLAT = 1e-9
 # Beyond this ratio of a column's offset to the detail in it, float32 inputs would lose the detail.
 LARGEST_FOLDED_OFFSET = 2000
+# Outputs lose more, since every term of their sums is rounded at the size of the bias.
+LARGEST_FOLDED_CENTRE = 200
 SMALLEST_SPREAD, LARGEST_SPREAD = 1e-30, 1e30
 
 
@@ -65,3 +68,43 @@ def fold_whitening(net: Network, mean: np.ndarray, matrix: np.ndarray) -> Networ
     weights[:] = np.einsum("oj,ij->oi", weights.astype(np.float64), matrix)
     biases[:] = biases - (weights * np.where(distant, 0.0, mean)).sum(axis=1)
     return folded
+
+
+def raw_outputs(net: Network, centre: ArrayLike, scale: ArrayLike) -> Network:
+    """A network that gives centre + scale * net(x)."""
+    return _rescaled(net, np.asarray(scale, np.float64), 0.0, centre, detail=scale)
+
+
+def standard_outputs(net: Network, centre: ArrayLike, scale: ArrayLike) -> Network:
+    """A network that gives (net(x) - centre) / scale, which undoes `raw_outputs`."""
+    return _rescaled(net, 1 / np.asarray(scale, np.float64), centre, 0.0, detail=np.inf)
+
+
+def _rescaled(net: Network, factor: np.ndarray, before: Any, after: Any, detail: Any) -> Network:
+    """(net(x) - before) * factor + after, in the last layer as far as float32 keeps `detail`."""
+    result = net.copy()
+    scale, offset = _output_map(net)
+    scale, offset = scale * factor, (offset - before) * factor + after
+    if net.output_activation == "identity":
+        weights, biases = result.split(result.params)[-1]
+        weights[:] = weights * scale[:, None]
+        kept = (np.abs(offset) > LARGEST_FOLDED_CENTRE * np.abs(detail)) | (not net.bias)
+        biases[:] = biases * scale + np.where(kept, 0.0, offset)
+        scale, offset = np.ones_like(scale), np.where(kept, offset, 0.0)
+    result.output_scale = None if np.allclose(scale, 1, rtol=1e-12, atol=0) else scale
+    result.output_offset = offset if offset.any() else None
+    return result
+
+
+def _output_map(net: Network) -> tuple[np.ndarray, np.ndarray]:
+    scale = np.ones(net.outputs) if net.output_scale is None else net.output_scale
+    return scale, np.zeros(net.outputs) if net.output_offset is None else net.output_offset
+
+
+def for_kernels(net: Network) -> Network:
+    """The same map in `params` and `topology` alone: an output scale or offset becomes a layer."""
+    if net.output_scale is None and net.output_offset is None:
+        return net
+    scale, offset = _output_map(net)
+    weights, biases = [*net.weights, np.diag(scale)], [*net.biases, offset]
+    return Network.from_arrays(weights, biases, [*net.activations, "identity"])

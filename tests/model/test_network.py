@@ -10,7 +10,7 @@ from scipy import stats
 
 import spacefill as sf
 from spacefill.kernels.runtime.jit import read_only
-from spacefill.model.initializers import INITIALIZERS
+from spacefill.spec.initializers import INITIALIZERS
 
 
 def memory_mapped(array, folder):

@@ -59,12 +59,12 @@ def test_any_damage_gives_a_clear_error_or_the_same_network(saved):
 @pytest.mark.parametrize(
     ("changes", "words"),
     [
-        ({"meta": {"format": 2}}, "newer format 2"),
+        ({"meta": {"format": 3}}, "newer format 3"),
         ({"meta": {"layers": [2, 6, 3]}}, "its metadata"),
-        ({"meta": {"activation": "gelu"}}, "activation must be one of"),
+        ({"meta": {"activation": "swish"}}, "activation must be one of"),
         ({"2.bias": None}, "lacks '2.bias'"),
         ({"0.bias": np.full(5, np.nan)}, "not finite"),
-        ({"2.weight": np.zeros((3, 4))}, "must have shape"),
+        ({"2.weight": np.zeros((3, 4))}, "do not chain"),
     ],
 )
 def test_inconsistent_files_are_named(saved, changes, words):

@@ -10,7 +10,7 @@ import numpy as np
 from spacefill.base import checks
 from spacefill.kernels.runtime.jit import Topology
 from spacefill.kernels.runtime.workers import inline
-from spacefill.spec.activations import ACTIVATIONS, default_output
+from spacefill.spec.activations import ACTIVATIONS, Names, layer_activations, parse
 
 # Columns of a topology, which has a row for each layer. WEIGHTS is an offset into the parameters,
 # and UNITS is the offset of the layer's outputs in a trace.
@@ -18,17 +18,20 @@ FAN_IN, FAN_OUT, WEIGHTS, UNITS, ACTIVATION = range(5)
 
 
 def topology(
-    layers: Sequence[int], activation: str = "tanh", output_activation: str | None = None
+    layers: Sequence[int], activation: Names = "tanh", output_activation: str | None = None
 ) -> np.ndarray:
     """The table that tells kernels a network's shape."""
-    names = list(ACTIVATIONS)
-    hidden = checks.choice("activation", activation, names)
-    last = checks.choice("output_activation", output_activation or default_output(hidden), names)
     widths = np.array(checks.widths(layers), np.int64)
     fan_in, fan_out = widths[:-1], widths[1:]
     sizes = (fan_in + 1) * fan_out
-    kinds = [names.index(hidden)] * (len(sizes) - 1) + [names.index(last)]
+    kinds = [_code(name) for name in layer_activations(len(sizes), activation, output_activation)]
     return np.column_stack([fan_in, fan_out, sizes.cumsum() - sizes, fan_in.cumsum(), kinds])
+
+
+def _code(name: str) -> int:
+    """The activation's row in its table, with the bits of its slope above the low KIND_BITS."""
+    key, slope = parse(name)
+    return list(ACTIVATIONS).index(key)
 
 
 @inline

@@ -1,0 +1,28 @@
+"""Networks to and from PyTorch. Only the functions that need torch import it."""
+
+from typing import Any
+
+from .base import checks
+from .model.network import Network
+
+to_state_dict = Network.state_dict
+from_state_dict = Network.from_state_dict
+
+
+def to_torch(net: Network) -> Any:
+    """An `nn.Sequential` with a copy of the parameters, and the same outputs."""
+    checks.extra("torch", "torch")
+    from .torch_modules import build
+
+    return build(net, net.state_dict(tensors=True))
+
+
+def from_torch(module: Any) -> Network:
+    """The network that an `nn.Sequential` of linear layers and activations computes in eval mode.
+
+    For a module with a `forward` of its own, use `from_state_dict`.
+    """
+    checks.extra("torch", "torch")
+    from .torch_modules import describe
+
+    return from_state_dict(*describe(module))

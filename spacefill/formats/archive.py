@@ -1,0 +1,130 @@
+"""The saved format: an .npz of plain arrays, with its metadata in one JSON string.
+
+A name that ends in .safetensors holds a network alone, with the same string in its metadata.
+"""
+
+import contextlib
+import json
+import tokenize
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from spacefill.base import checks
+from spacefill.base.files import PathLike, atomic_write
+
+from . import tensor_file
+
+Meta = dict[str, Any]
+
+FORMAT = 2
+_META_KEY = "spacefill"
+# Names that promise a table, a picture or another program's model.
+_FOREIGN_SUFFIXES = (
+    ".csv", ".tsv", ".txt", ".npy", ".parquet", ".feather", ".xlsx", ".xls", ".json", ".jsonl",
+    ".gz", ".png", ".jpg", ".jpeg", ".gif", ".svg", ".pdf", ".webp", ".tif", ".tiff", ".eps",
+    ".mp4", ".html", ".pt", ".pth", ".pkl", ".onnx",
+)  # fmt: skip
+# What zipfile and NumPy's header parser raise on damaged bytes.
+_UNREADABLE = (
+    zipfile.BadZipFile, zlib.error, tokenize.TokenError,
+    ValueError, EOFError, OSError, MemoryError, RuntimeError, SyntaxError, TypeError,
+)  # fmt: skip
+
+
+def _from_format_1(meta: Meta) -> Meta:
+    extras = ["input_offset"] if meta.pop("has_input_offset", False) else []
+    return {"bias": True, "columns": None, "output_columns": None, "extras": extras} | meta
+
+
+# Each turns the description of a network in one format into that of the next.
+_MIGRATIONS: dict[int, Callable[[Meta], Meta]] = {1: _from_format_1}
+
+
+def grouped(prefix: str, arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    return {f"{prefix}/{name}": array for name, array in arrays.items()}
+
+
+def group(prefix: str, arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """Undo `grouped`."""
+    start = f"{prefix}/"
+    return {name.removeprefix(start): a for name, a in arrays.items() if name.startswith(start)}
+
+
+def _check_suffix(path: PathLike) -> None:
+    if (suffix := Path(path).suffix.lower()) in _FOREIGN_SUFFIXES:
+        raise ValueError(f"cannot save a network or run as {suffix} ({path}); end the name in .npz")
+
+
+def check_holds_runs(path: PathLike) -> None:
+    """Fail now, before any work, if a run must not be saved under this name."""
+    _check_suffix(path)
+    if tensor_file.is_named(path):  # PyTorch would refuse a state dict that also held a history.
+        raise ValueError(
+            f"{path} can hold a network but not a training run; save the run as .npz, "
+            "then use `spacefill convert` or result.network.save"
+        )
+
+
+def write(
+    path: PathLike, meta: Meta, arrays: Mapping[str, Any], overwrite: bool, private: bool
+) -> None:
+    """Write atomically. A `private` file is readable by its owner alone."""
+    _check_suffix(path)
+    text = json.dumps({"settings": None, "seed": None, **meta, "format": FORMAT})
+    with atomic_write(path, overwrite, private=private) as file:
+        if tensor_file.is_named(path):
+            file.write(tensor_file.encode(arrays, {_META_KEY: text}))
+        else:
+            np.savez(file, **arrays, meta=np.array(text))
+
+
+def read(path: PathLike) -> tuple[Meta, dict[str, np.ndarray]]:
+    """A file's metadata, which is empty for another program's .safetensors, and its arrays.
+
+    The network is described as in today's format. meta["format"] is still the file's own.
+    """
+    arrays, text = _contents(path)
+    if text is None:
+        return {}, arrays
+    with blaming(path):
+        meta = json.loads(text)
+        written = checks.whole("format", meta["format"])
+    if written > FORMAT:
+        raise ValueError(
+            f"{path} has the newer format {written}, and this spacefill reads up to "
+            f"{FORMAT}; upgrade spacefill"
+        )
+    for number in range(written, FORMAT):
+        meta = _MIGRATIONS[number](meta)
+    return meta, arrays
+
+
+@contextlib.contextmanager
+def blaming(path: PathLike) -> Iterator[None]:
+    """Report contents that make no sense as a fault of the file."""
+    try:
+        yield
+    except KeyError as error:
+        raise ValueError(f"{path} is damaged or not a spacefill file: it lacks {error}") from None
+    except (ValueError, TypeError, AttributeError, IndexError) as error:
+        raise ValueError(f"{path} is damaged or not a spacefill file: {error}") from None
+
+
+def _contents(path: PathLike) -> tuple[dict[str, np.ndarray], str | None]:
+    if tensor_file.is_named(path):
+        with blaming(path):
+            arrays, metadata = tensor_file.decode(Path(path).read_bytes())
+        return arrays, metadata.get(_META_KEY)
+    with open(path, "rb") as file:
+        try:
+            with np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
+                arrays = dict(archive)
+        except _UNREADABLE as error:
+            raise ValueError(f"{path} is damaged or not a spacefill file: {error}") from None
+    with blaming(path):
+        return arrays, str(arrays.pop("meta").item())

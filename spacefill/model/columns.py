@@ -1,0 +1,59 @@
+"""What a network knows about its columns, and rows picked by those names."""
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+
+import numpy as np
+
+from spacefill.base import checks
+
+T = TypeVar("T")
+
+
+class PerColumn(Generic[T]):
+    """An attribute that is None, or has an entry for each of a network's inputs or outputs."""
+
+    def __init__(self, side: str, clean: Callable[[str, Any], T]) -> None:
+        self.side, self.clean = side, clean
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name = name
+
+    def __set__(self, net: Any, value: Any) -> None:
+        if value is not None:
+            value, count = self.clean(self.name, value), getattr(net, self.side)
+            if np.shape(value) != (count,):
+                raise ValueError(f"{self.name} must have an entry for each of {count} {self.side}")
+        vars(net)[self.name] = value
+
+    if TYPE_CHECKING:  # Without it, reading is a plain, quick lookup.
+
+        def __get__(self, net: Any, owner: type) -> T | None: ...
+
+
+def column_names(argument: str, value: Any) -> tuple[str, ...]:
+    return tuple(map(str, value))
+
+
+def column_numbers(argument: str, value: Any) -> np.ndarray:
+    numbers = checks.finite_array(argument, value, np.float64).copy()
+    numbers.flags.writeable = False
+    return numbers
+
+
+def rows_by_name(argument: str, x: Any, width: int, names: Sequence[str] | None) -> np.ndarray:
+    """`x` as an array (..., width). From a data frame, the columns `names` in that order."""
+    if hasattr(x, "iloc") and x.ndim == 2:
+        labels = [str(label) for label in x.columns]
+        if names and list(x.columns) != list(range(len(labels))):
+            for name in names:
+                if labels.count(name) != 1:
+                    raise ValueError(f"{argument} must have one column {name!r}; it has {labels}")
+            x = x.iloc[:, [labels.index(name) for name in names]]
+        x = x.to_numpy(np.float64, na_value=np.nan)
+    given = checks.real_array(argument, x)
+    if given.shape[-1:] != (width,):
+        if width > 1 or given.ndim > 1:
+            raise ValueError(f"{argument} must have shape (..., {width}), got {given.shape}")
+        return given[..., None]
+    return given
