@@ -5,8 +5,12 @@ from typing import Any
 from .base import checks
 from .model.network import Network
 
-to_state_dict = Network.state_dict
 from_state_dict = Network.from_state_dict
+
+
+def to_state_dict(net: Network, *, tensors: bool | None = None) -> dict[str, Any]:
+    """A copy of the parameters under PyTorch's names; see `Network.state_dict`."""
+    return net.state_dict(tensors=tensors)
 
 
 def to_torch(net: Network) -> Any:
