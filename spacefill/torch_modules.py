@@ -8,7 +8,6 @@ import torch
 from torch import nn
 
 from .kernels.mlp.activations import LEAK
-
 from .model.network import Network
 
 OFFSET = "input_offset"

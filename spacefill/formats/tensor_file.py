@@ -11,7 +11,15 @@ from spacefill.base import checks
 from spacefill.base.files import PathLike
 
 SUFFIX = ".safetensors"
-_DTYPES = {"F64": "<f8", "F32": "<f4", "F16": "<f2", "I64": "<i8", "I32": "<i4", "U8": "u1", "BOOL": "?"}
+_DTYPES = {
+    "F64": "<f8",
+    "F32": "<f4",
+    "F16": "<f2",
+    "I64": "<i8",
+    "I32": "<i4",
+    "U8": "u1",
+    "BOOL": "?",
+}
 
 
 def is_named(path: PathLike) -> bool:

@@ -36,7 +36,9 @@ def save(
 ) -> None:
     """Save a run's metadata and arrays beside its network."""
     archive.check_holds_runs(path)
-    archive.write(path, {**net.description(), **meta}, {**net.arrays(), **arrays}, overwrite, private)
+    archive.write(
+        path, {**net.description(), **meta}, {**net.arrays(), **arrays}, overwrite, private
+    )
 
 
 def read(
@@ -73,7 +75,11 @@ def _network_from(meta: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> 
     net = Network.from_state_dict(state, meta["activation"], meta["output_activation"])
     if tuple(meta["layers"]) != net.layers:
         raise ValueError(f"its arrays have layers {net.layers}, its metadata {meta['layers']}")
-    net.bias, net.columns, net.output_columns = meta["bias"], meta["columns"], meta["output_columns"]
+    net.bias, net.columns, net.output_columns = (
+        meta["bias"],
+        meta["columns"],
+        meta["output_columns"],
+    )
     return net
 
 

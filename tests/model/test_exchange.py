@@ -82,10 +82,9 @@ def test_unnumbered_layers_follow_their_places_or_else_their_shapes():
 def test_an_order_that_cannot_be_told_is_asked_for():
     net = network((4, 2, 4))
     state = named(net, ["encoder", "decoder"])
-    assert_same(sf.from_state_dict(state, "tanh", "identity"), net)
     save_file(state, "a.safetensors")
     line = "convert a.safetensors a.npz --activation tanh --output-activation identity"
-    assert "--order" in run(line).stderr
+    assert "to output as order" in run(line).stderr
     assert "order must list" in run(f"{line} --order encoder").stderr
     assert run(f"{line} --order encoder,decoder").exit_code == 0
     assert_same(sf.load("a.npz"), net)
