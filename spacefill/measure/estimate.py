@@ -145,7 +145,7 @@ def _plan(
         per_term = min(most, 1 << max(n_targets // WANTED_TERMS, 1).bit_length() - 1)
         per_term = most if open_ended else per_term
     if not isinstance(net, Network):
-        terms = callable_terms(net, checks.whole("inputs", inputs), problem, sizes, per_term)
+        terms = callable_terms(net, checks.whole("inputs", inputs), problem, sizes, per_term, fresh)
     elif endless:
         terms = range_terms(net, problem)
     else:

@@ -6,6 +6,7 @@ from spacefill import kernels
 from spacefill.model.network import Network, normal_draws, rows_per_call
 from spacefill.spec.problem import Problem
 
+from .targets import draw_sets, sampling_law
 from .terms import Terms, check_network
 
 # Each target starts from its nearest output in pools of inputs at these deviations. Wide pools
@@ -17,18 +18,18 @@ STEPS = 100
 
 def range_terms(net: Network, problem: Problem) -> Terms:
     check_network(net, problem)
-    law = kernels.target_law(problem, net.outputs)
+    law = sampling_law(problem, net.outputs, 1, True)
 
     def draw(seed: int, stream: int, out: np.ndarray) -> None:
         unused = np.empty((1, 0, net.inputs), np.float32)
         targets = np.empty((1, len(out), net.outputs), np.float32)
-        kernels.draw_sets(law, seed, stream, unused, targets)
+        weights = draw_sets(law, seed, stream, unused, targets)
         pools = normal_draws(seed + 1, len(POOL_DEVIATIONS), POOL_SIZE, net.inputs)
         searches = [
             _search(net, pool * deviation, targets[0])
             for pool, deviation in zip(pools, POOL_DEVIATIONS, strict=True)
         ]
-        out[:, 0] = np.min(searches, axis=0).astype(np.float64) ** (problem.power / 2)
+        out[:, 0] = weights[0] * np.min(searches, axis=0).astype(np.float64) ** (problem.power / 2)
 
     return Terms(draw, 1, min(4096, rows_per_call(2 * len(net.params))))
 

@@ -12,6 +12,8 @@ from spacefill.kernels.vector.simd import LANES
 from spacefill.model.network import Network, normal_draws, rows_per_call
 from spacefill.spec.problem import Problem
 
+from .targets import draw_sets, sampling_law
+
 MOST_TERMS_PER_CALL = 2**16
 
 
@@ -42,7 +44,7 @@ def network_terms(
 ) -> Terms:
     """Each term scores `targets` targets against one set, or just one target if `fresh`."""
     check_network(net, problem)
-    law = kernels.target_law(problem, net.outputs, 0 if fresh else targets)
+    law = sampling_law(problem, net.outputs, targets, fresh)
     common = net.params, net.topology, law, sizes, problem.power
     calls = rows_per_call(set_work(net, int(sizes[-1]), targets), 2 * LANES if fresh else 4)
 
@@ -57,7 +59,7 @@ def network_terms(
 
 def callable_terms(
     generator: Callable[[np.ndarray], Any], inputs: int, problem: Problem, sizes: np.ndarray,
-    targets: int,
+    targets: int, fresh: bool,
 ) -> Terms:  # fmt: skip
     """The same terms for a function from (rows, inputs) float32 to (rows, outputs)."""
 
@@ -70,13 +72,13 @@ def callable_terms(
     n, width = int(sizes[-1]), outputs_for(normal_draws(0, 2, inputs), None).shape[1]
     problem.check_outputs(width)
     checks.fits_in_memory(f"a set of {n:,} outputs", 16 * n * (inputs + width))
-    law = kernels.target_law(problem, width, targets)
+    law = sampling_law(problem, width, targets, fresh)
     spans = list(zip([0, *sizes[:-1]], sizes, strict=True))
 
     def draw(seed: int, stream: int, out: np.ndarray) -> None:
         x = np.empty((len(out), n, inputs), np.float32)
         y = np.empty((len(out), targets, width), np.float32)
-        kernels.draw_sets(law, seed, stream, x, y)
+        weights = draw_sets(law, seed, stream, x, y)
         z = outputs_for(x.reshape(-1, inputs), width).reshape(len(out), n, width)
         squared = np.empty((len(out), len(sizes), targets), np.float32)
         index = np.empty(targets, np.int64)
@@ -84,7 +86,7 @@ def callable_terms(
             for column, (first, stop) in enumerate(spans):
                 kernels.nearest(z[term, first:stop], y[term], squared[term, column], index)
         least = np.minimum.accumulate(squared.astype(np.float64), axis=1)
-        out[:] = np.mean(least ** (problem.power / 2), axis=2)
+        out[:] = np.mean(weights[:, None] * least ** (problem.power / 2), axis=2)
 
     return Terms(draw, len(sizes), max(1, min(2**16 // n, 1024)))
 

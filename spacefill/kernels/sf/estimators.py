@@ -2,6 +2,7 @@
 
 Drawing, the forward pass and the running minimum are fused, so memory does not grow with n.
 `sizes` lists values of n in rising order, and each gets a column of terms from the same draws.
+`law` may also be a `WeightedLaw`.
 """
 
 import math
@@ -28,7 +29,8 @@ from spacefill.kernels.vector.tiles import (
 )
 
 from .distances import scan_tiles
-from .sampling import TargetLaw, draw_targets, fits
+from .sampling import TargetLaw, fits
+from .weighting import draw_weighted
 
 
 @worker
@@ -59,7 +61,8 @@ def _fresh_tile(
     result, targets = state + STATE, state + (STATE + 1)
     trace = targets + outputs
     seed_lanes(state, seed)
-    draw_targets(law, state, 1, outputs, targets)
+    draw_weighted(law, state, 1, outputs, targets, result)
+    weight = result[0]
     least, faults, done = splat(math.inf, 1), splat(0.0, 1), 0
     for column in range(len(sizes)):
         while done < sizes[column]:
@@ -68,7 +71,7 @@ def _fresh_tile(
             squared = squared_distance(trace + (units - outputs), targets, outputs)
             least, faults = at_most(least, squared), faults + squared * 0.0
             done += 1
-        result[0] = to_power(least, power) + faults
+        result[0] = weight * to_power(least, power) + faults
         for lane in range(min(count, LANES)):
             terms[lane * len(sizes) + column] = scalars(result)[lane]
 
@@ -82,10 +85,11 @@ def _shared_replicate(
     inputs, outputs, units = ends(net)
     tiles = tiles_for(count)
     state = workspace(scratch)
-    best, trace = state + STATE, state + (STATE + tiles)
+    best, weights = state + STATE, state + (STATE + tiles)
+    trace = weights + tiles
     points, targets = trace + (units - outputs), trace + units
     seed_lanes(state, seed)
-    draw_targets(law, state, tiles, outputs, targets)
+    draw_weighted(law, state, tiles, outputs, targets, weights)
     supply, input_tiles = targets + tiles * outputs, tiles_for(sizes[len(sizes) - 1])
     fill(best, tiles, math.inf)
     faults, done = splat(0.0, 1), 0
@@ -99,7 +103,10 @@ def _shared_replicate(
             taken = min(LANES - lane, sizes[column] - done)
             scan_tiles(scalars(points) + lane, taken, targets, tiles, outputs, best)
             done += taken
-        terms[column] = sum_of_powers(best, count, power) / count + total(faults)
+        score = 0.0
+        for t in range(tiles):
+            score += total(first_lanes(weights[t] * to_power(best[t], power), count - t * LANES))
+        terms[column] = score / count + total(faults)
 
 
 @kernel
@@ -136,7 +143,7 @@ def shared_terms(
         raise ValueError("shared_terms: sizes must be positive and in rising order")
     if terms.shape[1] != len(sizes) or targets < 1:
         raise ValueError("shared_terms: needs a column of terms for each size, and a target")
-    size = STATE + units + AHEAD * inputs + tiles_for(targets) * (outputs + 1)
+    size = STATE + units + AHEAD * inputs + tiles_for(targets) * (outputs + 2)
     room = floats_for(size)
     for replicate in prange(len(terms)):
         scratch = np.empty(room, np.float32)

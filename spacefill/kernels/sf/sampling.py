@@ -9,7 +9,7 @@ import numpy as np
 from numba import prange
 
 from spacefill.kernels.runtime.jit import Bits, OutSets, Rows, kernel, read_only, signed
-from spacefill.kernels.runtime.workers import worker
+from spacefill.kernels.runtime.workers import inline, worker
 from spacefill.kernels.vector.elementary import clamp
 from spacefill.kernels.vector.pointers import Ptr, bit_vectors, scalars
 from spacefill.kernels.vector.rng import (
@@ -45,7 +45,7 @@ class TargetLaw(NamedTuple):
 @functools.lru_cache(maxsize=32)
 def _sobol_tiles(tiles: int, width: int) -> np.ndarray:
     # Joe and Kuo's direction numbers, as SciPy ships them. bench/sobol_directions.py makes the
-    # file, because importing scipy.stats takes longer than most runs.
+    # file, because importing scipy.stats takes longer than most runs. See sobol.LICENSE.
     directions = np.load(Path(__file__).with_name("sobol.npy")).astype(np.uint32) << 16
     points = np.zeros((1, width), np.uint32)
     for direction in directions[:, np.arange(width) % directions.shape[1]]:
@@ -62,12 +62,11 @@ def target_law(problem: Problem, width: int, even: int = 0) -> TargetLaw:
     return TargetLaw(problem.scale, problem.clip or math.inf, read_only(data), sobol)
 
 
-@worker
-def draw_targets(law: TargetLaw, state: Ptr, tiles: int, width: int, out: Ptr) -> None:
+@inline
+def draw_bits(law: TargetLaw, state: Ptr, tiles: int, width: int, out: Ptr) -> None:
+    """A uniform number for each coordinate, or just the first, which picks a row of data."""
     bits, sobol = bit_vectors(out), bit_vectors(law.sobol)
-    rows = len(law.data)
-    # One uniform number picks a row of data.
-    for k in range(1 if rows else width):
+    for k in range(1 if len(law.data) else width):
         bits[k] = next_bits(state)
         shift = scalars(bits + k)[0]
         for t in range(tiles):
@@ -76,6 +75,12 @@ def draw_targets(law: TargetLaw, state: Ptr, tiles: int, width: int, out: Ptr) -
                 bits[at] = sobol[at] ^ shift
             elif t > 0:
                 bits[at] = next_bits(state)
+
+
+@worker
+def draw_targets(law: TargetLaw, state: Ptr, tiles: int, width: int, out: Ptr) -> None:
+    draw_bits(law, state, tiles, width, out)
+    bits, rows = bit_vectors(out), len(law.data)
     if rows == 0:
         to_normals(out, tiles * width)
         for at in range(tiles * width):
