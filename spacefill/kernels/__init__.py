@@ -8,6 +8,7 @@ Conventions:
 - Shapes are checked against one another (ValueError). Values are not: NaN in gives NaN out.
   `net` is a table from `topology(...)` or `Network.topology`, and is trusted.
 - Random draws depend on `seed` and `stream` alone, and no result depends on the thread count.
+- Inside your own `prange`, call the same names in `kernels.serial`.
 
 | job | kernels |
 |---|---|
@@ -55,3 +56,5 @@ __all__ = [
     "target_law",
     "topology",
 ]
+
+from . import serial as serial  # noqa: E402 (it mirrors the names above)

@@ -71,7 +71,7 @@ def test_the_cache_is_shared_and_survives_damage_and_edits(install):
 
 def test_it_runs_with_nowhere_to_write(install):
     # Files where the folders should be stop even root from writing.
-    (install / "spacefill/kernels/genetic/__pycache__").touch()
+    (install / "spacefill/kernels/__pycache__").touch()
     (install / "home").touch()
     home = str(install / "home")
     assert python(RANK, install, HOME=home, XDG_CACHE_HOME=home, NUMBA_CACHE_DIR=None) == "-1.0 1"

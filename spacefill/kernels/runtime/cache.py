@@ -1,7 +1,8 @@
 """Compiled kernels on disk.
 
-numba's own cache misses edits to other files, and raises when its folder is read-only or a file
-is damaged. This one is keyed on every kernel source, and any failure only costs a compilation.
+numba's own cache misses edits to other files, skips a folder that it can only read, and raises
+when a file is damaged. This one is keyed on every kernel source, and any failure only costs a
+compilation.
 """
 
 import contextlib
@@ -10,18 +11,24 @@ import hashlib
 import logging
 import os
 import pickle
+import sys
 import uuid
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import llvmlite
 import numba
-from numba.core import caching, serialize
+from numba.core import caching, compiler, serialize
+from numba.core.registry import cpu_target
 from numba.core.runtime import rtsys
+from numba.misc.appdirs import AppDirs
+
+from .threads import start_pool
 
 log = logging.getLogger("spacefill.compile")
 CHECKSUM_BYTES = hashlib.sha256().digest_size
+KERNELS = Path(__file__).parents[1]
+TABLES = [KERNELS.parent / "spec" / name for name in ("activations.py", "optimizers.py")]
 
 
 def _digest(*parts: object) -> str:
@@ -29,48 +36,81 @@ def _digest(*parts: object) -> str:
 
 
 # Read at import, so that an upgrade cannot file a running process's kernels under its own key.
-SOURCES = _digest(*(path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py"))))
+SOURCES = hashlib.sha256(
+    b"".join(path.read_bytes() for path in [*sorted(KERNELS.rglob("*.py")), *TABLES])
+).hexdigest()[:16]
+
+
+def _folders() -> list[Path]:
+    own = f"spacefill-{_digest(KERNELS)}"
+    if numba.config.CACHE_DIR:
+        return [Path(numba.config.CACHE_DIR, own)]
+    return [KERNELS / "__pycache__", Path(AppDirs("numba", False).user_cache_dir, own)]
+
+
+@functools.cache
+def writable_folder() -> Path | None:
+    for folder in _folders():
+        with contextlib.suppress(OSError):
+            folder.mkdir(parents=True, exist_ok=True)
+            probe = folder / uuid.uuid4().hex
+            probe.touch()
+            probe.unlink()
+            return folder
+    log.warning("Compiling kernels for this run alone. Set NUMBA_CACHE_DIR to a writable folder.")
+    return None
 
 
 class KernelCache(caching.NullCache):
     """One checksummed file for each kernel, signature and processor."""
 
-    def __init__(self, function: Callable[..., Any]) -> None:
-        self._function = function
+    def __init__(self, name: str) -> None:
+        self._name = name
 
-    @functools.cached_property
-    def _store(self) -> Any:
-        """numba's choice of folder and its serialiser. Raises if no folder is writable."""
-        return caching.CompileResultCacheImpl(self._function)
-
-    def _path(self, signature: Any, codegen: Any) -> Path:
+    def _file(self, signature: Any) -> str:
+        processor = cpu_target.target_context.codegen().magic_tuple()
         options = numba.config.OPT, numba.config.BOUNDSCHECK
-        versions = numba.__version__, llvmlite.__version__, self._store.filename_base
-        variant = _digest(str(signature), codegen.magic_tuple(), options, versions)
-        name = f"{self._function.__qualname__}.{SOURCES}.{variant}.kernel"
-        return Path(self._store.locator.get_cache_path(), name)
+        versions = numba.__version__, llvmlite.__version__, sys.implementation.cache_tag
+        variant = _digest(str(signature), processor, options, versions)
+        return f"{self._name}.{SOURCES}.{variant}.kernel"
+
+    def has(self, signature: Any) -> bool:
+        return any(os.path.exists(folder / self._file(signature)) for folder in _folders())
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        with contextlib.suppress(OSError, RuntimeError):
-            content = self._path(signature, context.codegen()).read_bytes()
-            checksum, payload = content[:CHECKSUM_BYTES], content[CHECKSUM_BYTES:]
-            if hashlib.sha256(payload).digest() == checksum:
-                # Loaded code needs numba's allocator, but not its slow-to-import compiler tables.
-                rtsys.initialize(context)
-                return self._store.rebuild(context, pickle.loads(payload))
-        log.info("compiling %s", self._function.__qualname__)
+        for folder in _folders():
+            with contextlib.suppress(OSError, RuntimeError):
+                content = (folder / self._file(signature)).read_bytes()
+                checksum, payload = content[:CHECKSUM_BYTES], content[CHECKSUM_BYTES:]
+                if hashlib.sha256(payload).digest() == checksum:
+                    # Loaded code needs numba's allocator, but not its slow compiler tables.
+                    rtsys.initialize(context)
+                    return _reloading(
+                        compiler.CompileResult._rebuild(context, *pickle.loads(payload))
+                    )
+        if writable_folder():
+            log.info("compiling %s", self._name)
         return None
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
-        with contextlib.suppress(OSError, RuntimeError):
-            path = self._path(signature, compiled.codegen)
-            payload = serialize.dumps(self._store.reduce(compiled))
-            partial = path.with_suffix(f".{uuid.uuid4().hex}")
+        _reloading(compiled)
+        if (folder := writable_folder()) is None:
+            return
+        path = folder / self._file(signature)
+        payload, partial = serialize.dumps(compiled._reduce()), folder / uuid.uuid4().hex
+        with contextlib.suppress(OSError):
             try:
                 partial.write_bytes(hashlib.sha256(payload).digest() + payload)
                 os.replace(partial, path)
             finally:
                 partial.unlink(missing_ok=True)
-            for other in path.parent.glob(f"{self._function.__qualname__}.*.kernel"):
+            for other in folder.glob("*.kernel"):
                 if SOURCES not in other.name:
                     other.unlink()
+
+
+def _reloading(compiled: Any) -> Any:
+    """A user's cached function holds a copy of the kernel, and must start the pool as it loads."""
+    if compiled.reload_init:
+        compiled.library._reload_init = {start_pool}
+    return compiled

@@ -6,18 +6,26 @@ allocated once for each thread, not for each item.
 """
 
 import functools
+import gc
+import importlib
 import inspect
+import time
 import types as python_types
 from collections.abc import Callable
 from typing import Annotated, Any, TypeVar, cast
 
 import numpy as np
-from numba import types
+from numba import config, types
 from numba.core.cpu_options import ParallelOptions
 from numba.core.registry import CPUDispatcher
 
+from .ahead import wait_for
 from .cache import KernelCache
-from .threads import POOL, UNGUARDED
+from .linking import KernelCompiler
+from .threads import POOL
+
+if config.DISABLE_JIT:
+    raise ImportError("spacefill's kernels exist only as compiled code; unset NUMBA_DISABLE_JIT")
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -63,8 +71,16 @@ def read_only(array: np.ndarray) -> np.ndarray:
 
 
 def _numba_type(annotation: Any) -> Any:
-    """The type that an annotation fixes. Named tuples are left to the caller's value."""
+    """The type that an annotation fixes, or None if it is left to the caller's value."""
+    if hasattr(annotation, "_fields"):
+        fields = [_numba_type(field) for field in annotation.__annotations__.values()]
+        return types.BaseTuple.from_types(fields, annotation)
     return _SCALARS.get(annotation) or getattr(annotation, "__metadata__", [None])[0]
+
+
+def _find(module: str, name: str, serial: bool) -> "Kernel":
+    found = getattr(importlib.import_module(module), name)
+    return found.serial if serial else found
 
 
 class Kernel(CPUDispatcher):
@@ -75,17 +91,24 @@ class Kernel(CPUDispatcher):
     def __init__(self, function: Callable[..., Any], *, parallel: bool) -> None:
         loops = ParallelOptions({**_LOOPS, "prange": True} if parallel else False)
         options = {"nopython": True, "parallel": loops, **_OPTIONS}
-        super().__init__(function, locals={}, targetoptions=options)
-        self._cache = KernelCache(function)
+        super().__init__(function, {}, options, KernelCompiler)
+        self._cache = KernelCache(function.__qualname__)
         self._parallel = parallel
         # numba's fast dispatch converts arguments to a signature only if it may not compile.
         CPUDispatcher._can_compile.__set__(self, False)
         parameters = inspect.signature(function).parameters.values()
-        self._declared = {p.name: _numba_type(p.annotation) for p in parameters}
+        self._annotations = {p.name: p.annotation for p in parameters}
+
+    def signature_for(self, *open_types: type) -> tuple[Any, ...]:
+        """The signature with these named tuples for the arguments that have no fixed type."""
+        given = map(_numba_type, open_types)
+        return tuple(_numba_type(kind) or next(given) for kind in self._annotations.values())
 
     def _declared_signature(self, given: Any) -> tuple[Any, ...]:
         signature = []
-        for (name, declared), actual in zip(self._declared.items(), given, strict=True):
+        for (name, annotation), actual in zip(self._annotations.items(), given, strict=True):
+            # numba converts nothing inside a named tuple.
+            declared = None if hasattr(annotation, "_fields") else _numba_type(annotation)
             if declared and self.typingctx.can_convert(actual, declared) is None:
                 raise TypeError(f"{self.__name__}: {name} must be {declared}, got {actual}")
             signature.append(declared or actual)
@@ -97,29 +120,39 @@ class Kernel(CPUDispatcher):
         return super().get_call_template(self._declared_signature(args), {})
 
     def compile(self, signature: Any) -> Any:
-        if self._parallel:
-            POOL.prepare()
-        return super().compile(signature)
+        wait_for(self, signature)
+        POOL.look()
+        collecting = gc.isenabled()
+        gc.disable()  # The compiler makes many objects, and frees few.
+        try:
+            return super().compile(signature)
+        finally:
+            if collecting:
+                gc.enable()
 
     @functools.cached_property
-    def _serial_twin(self) -> "Kernel":
+    def serial(self) -> "Kernel":
+        """The same source, compiled with `prange` as a plain loop."""
+        if not self._parallel:
+            return self
         source = self.py_func
         twin = python_types.FunctionType(source.__code__, source.__globals__)
-        twin.__annotations__ = source.__annotations__
-        twin.__qualname__ = f"{source.__qualname__}_serial"
+        functools.update_wrapper(twin, source).__qualname__ = f"{source.__qualname__}_serial"
         return Kernel(twin, parallel=False)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _find, (self.__module__, self.__name__, not self._parallel)
+
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if self._parallel and POOL.lost_in_fork:  # GNU OpenMP would kill this process.
-            return self._serial_twin(*args, **kwargs)
-        with POOL.prepare() if self._parallel else UNGUARDED:
-            try:
-                return CPUDispatcher.__call__(self, *args, **kwargs)
-            except TypeError:  # Nothing is compiled for these arguments yet.
-                pass
-            values = inspect.signature(self.py_func).bind(*args, **kwargs).args
-            self.compile(self._declared_signature([self.typeof_pyval(value) for value in values]))
-            return CPUDispatcher.__call__(self, *values)
+        if time.monotonic() > POOL.next_look:
+            POOL.look()
+        try:
+            return CPUDispatcher.__call__(self, *args, **kwargs)
+        except TypeError:  # Nothing is compiled for these arguments yet.
+            pass
+        values = inspect.signature(self.py_func).bind(*args, **kwargs).args
+        self.compile(self._declared_signature([self.typeof_pyval(value) for value in values]))
+        return CPUDispatcher.__call__(self, *values)
 
 
 def kernel(function: F) -> F:

@@ -1,8 +1,6 @@
 """Workers: serial functions that only compiled code calls.
 
-`@njit` would optimise and emit each one together with copies of all that it calls, so a deep
-chain of calls would be compiled many times over. Workers stop at LLVM's intermediate code and
-are optimised inside the kernel that uses them, which shortens the first run's wait.
+Each is typed once in a process, and optimised only inside the kernels that use it.
 """
 
 import functools
@@ -10,20 +8,14 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from numba import types
-from numba.core import codegen, compiler
+from numba.core import compiler
 from numba.core.registry import cpu_target
 from numba.core.typing import templates
 from numba.extending import lower_builtin
 
+from .linking import piecewise_codegen
+
 F = TypeVar("F", bound=Callable[..., Any])
-
-
-class _LinkOnlyLibrary(codegen.JITCodeLibrary):
-    def _optimize_final_module(self) -> None:
-        pass
-
-    def _finalize_final_module(self) -> None:
-        self._finalized = True
 
 
 @functools.cache
@@ -32,7 +24,7 @@ def _compiled(function: Callable[..., Any], args: tuple[Any, ...], inlined: bool
     flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
     flags.error_model, flags.forceinline = "numpy", inlined
     typing, target = cpu_target.typing_context, cpu_target.target_context
-    library = _LinkOnlyLibrary(target.codegen(), function.__name__)
+    library = piecewise_codegen().create_library(function.__name__)
     return compiler.compile_extra(typing, target, function, args, None, flags, {}, library)
 
 

@@ -1,0 +1,1 @@
+from spacefill.kernels import *  # noqa: F403
