@@ -10,7 +10,7 @@ import click
 
 import spacefill
 from spacefill.base import files
-from spacefill.spec.settings import Settings, kind_of
+from spacefill.spec.fields import Settings, kind_of
 
 Decorator = Callable[[Any], Any]
 Options = dict[str, Any]
@@ -69,7 +69,7 @@ def settings_options(
         field.name: field for field in dataclasses.fields(settings) if field.name not in without
     }
     options = []
-    for field in (fields[name] for name in dict.fromkeys([*first, *fields])):
+    for field in (fields[name] for name in dict.fromkeys([*(first or settings.EVERYDAY), *fields])):
         flag, kind, choices = (
             field.name.replace("_", "-"),
             kind_of(field),
@@ -77,7 +77,8 @@ def settings_options(
         )
         default = "" if field.default is None else f" [default: {field.default}]"
         names = f"--{flag}/--no-{flag}" if kind is bool else f"--{flag}"
-        described = field.metadata["help"] + default
+        needs = f" Needs {field.metadata['needs'].text}." if field.metadata["needs"] else ""
+        described = field.metadata["help"] + needs + default
         options.append(
             click.option(
                 names, type=click.Choice(choices) if choices else kind, default=None, help=described

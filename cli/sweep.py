@@ -8,7 +8,8 @@ from typing import Any
 import click
 
 import spacefill
-from spacefill.spec.settings import kind_of
+from spacefill.spec.fields import kind_of
+from spacefill.training.catalog import METHODS
 
 from . import options as shared
 from .progress import Display
@@ -43,7 +44,7 @@ def _parse_grid(trainer: str, words: tuple[str, ...]) -> dict[str, list[Any]]:
 
 def _report(rows: list[Any], before: int, varied: list[str], out: Path, as_json: bool) -> None:
     failed = [row for row in rows if row["status"] != "ok"]
-    score = "sw" if rows[0]["trainer"] == "gaussianize" else "sf"
+    score = METHODS[rows[0]["trainer"]].scores[0]
     scored = [row for row in rows if row.get(score) is not None]
     best = min(scored, key=lambda row: row[score], default=None)
     facts = {"runs": len(rows), "skipped": before, "failed": len(failed), "best": best, "out": out}
@@ -59,7 +60,7 @@ def _report(rows: list[Any], before: int, varied: list[str], out: Path, as_json:
 
 
 @click.command()
-@click.argument("trainer", type=click.Choice(["ga", "gd", "gaussianize"]))
+@click.argument("trainer", type=click.Choice(list(METHODS)))
 @click.argument("settings", nargs=-1, metavar="[NAME=VALUES]...")
 @click.option(
     "--seeds", type=click.IntRange(1, 10**6), default=1, help="Runs of each. [default: 1]"

@@ -9,7 +9,7 @@ import click
 
 import spacefill
 from spacefill.base import files, seeds
-from spacefill.spec.settings import GASettings, GaussianizeSettings, GDSettings
+from spacefill.training.catalog import METHODS, Method
 
 from . import options as shared
 from .options import EXISTING_FILE, FILE, Options, parse_layers, settings_options, several, taken
@@ -17,6 +17,7 @@ from .progress import Display
 from .report import show_result
 
 BESIDE_THE_RESULT = "auto"
+EXIT_CODES = {"finished": 0, "stopped": 1, "diverged": 1, "inadequate": 1}
 
 running = several(
     shared.threads,
@@ -29,21 +30,24 @@ running = several(
     ),
     shared.as_json,
 )  # fmt: skip
-on_sf = several(
-    click.option(
-        "--layers",
-        type=parse_layers,
-        metavar="WIDTHS",
-        help="From inputs to outputs. [default: 1,10,2, or to suit --data]",
+# The options that stand for each of a method's inputs.
+INPUTS = {
+    "problem": several(
+        click.option("--start", type=EXISTING_FILE, help="Start from this saved network."),
+        click.option(
+            "--preset", type=click.Choice(["original"]),
+            help="The original program's run, at power 2.",
+        ),
+        shared.problem,
+        shared.data,
     ),
-    click.option("--start", type=EXISTING_FILE, help="Start from this saved network."),
-    click.option(
-        "--preset", type=click.Choice(["original"]), help="The original program's run, at power 2."
+    "pairs": click.option(
+        "--pairs", type=EXISTING_FILE, help="Fit this table's rows: inputs, then outputs."
     ),
-    shared.problem,
-    shared.seed,
-    running,
-)
+    "executor": shared.executor,
+    "rows": click.argument("data", type=EXISTING_FILE),
+    "columns": shared.table,
+}  # fmt: skip
 
 
 def _run(options: Options, train: Callable[..., Any], default_out: Path | None) -> None:
@@ -62,79 +66,59 @@ def _run(options: Options, train: Callable[..., Any], default_out: Path | None) 
     show_result(result, as_json, plot)
     if not result.success:
         click.echo(f"Warning: {result.message}", err=True)
-        # A Gaussianizer that falls short has still been made and judged.
-        sys.exit(0 if result.report and not result.message.startswith("diverged") else 1)
+    sys.exit(EXIT_CODES[result.status])
 
 
-def _seeded(options: Options, method: str) -> Path:
-    """Fix the run's seed, and return the default name of its file."""
-    options["rng"] = seeds.seed_from(options.pop("seed"))
-    return Path(f"{method}-{options['rng']}.npz")
-
-
-def _start_and_problem(options: Options, usual: Any = None) -> tuple[Any, Any]:
+def _sf_inputs(options: Options) -> Options:
     """A saved network brings the problem that it was trained on, unless options change it."""
     from spacefill.training.setup import problem_for, usual_layers
 
-    layers, path = options.pop("layers"), options.pop("start")
+    layers, path, pairs = options.pop("layers"), options.pop("start"), options.pop("pairs", None)
     if layers and path:
         raise ValueError("give --layers or --start, not both")
     start, saved = spacefill.load_with_problem(path) if path else (None, None)
+    usual = spacefill.Problem(power=2) if pairs else None
     problem = shared.read_problem(options, problem_for(saved or usual, options["preset"]))
-    return start or layers or usual_layers(problem), problem
-
-
-@click.command()
-@on_sf
-@settings_options(GASettings, first=("pop", "generations", "objective"))
-@shared.executor
-@shared.data
-def ga(**options: Any) -> None:
-    """Lower SF with a genetic algorithm."""
-    start, problem = _start_and_problem(options)
-    shared.read_table(None, options)
-    with spacefill.open_executor(**taken(options, "scheduler", "workers")) as executor:
-        options |= {"layers": start, "problem": problem, "executor": executor}
-        _run(options, spacefill.evolve, _seeded(options, "ga"))
-
-
-@click.command()
-@on_sf
-@settings_options(GDSettings, first=("steps", "objective", "optimizer"))
-@click.option("--pairs", type=EXISTING_FILE, help="Fit this table's rows: inputs, then outputs.")
-@shared.data
-def gd(pairs: Path | None, **options: Any) -> None:
-    """Lower SF by gradient descent."""
-    start, problem = _start_and_problem(options, spacefill.Problem(power=2) if pairs else None)
+    inputs = {"layers": start or layers or usual_layers(problem), "problem": problem}
     if table := shared.read_table(pairs, options):
-        layers = getattr(start, "layers", start)
-        if table.rows.shape[1] != layers[0] + layers[-1]:
+        first, *_, last = getattr(start, "layers", inputs["layers"])
+        if table.rows.shape[1] != first + last:
             raise ValueError(
                 f"{pairs} has {table.rows.shape[1]} columns, but the network needs "
-                f"{layers[0]} for inputs and {layers[-1]} for outputs; set --layers or --columns"
+                f"{first} for inputs and {last} for outputs; set --layers or --columns"
             )
-        options["pairs"] = table.rows[:, : layers[0]], table.rows[:, layers[0] :]
-    options |= {"layers": start, "problem": problem}
-    _run(options, spacefill.descend, _seeded(options, "gd"))
+        inputs["pairs"] = table.rows[:, :first], table.rows[:, first:]
+    return inputs
 
 
-@click.command()
-@click.argument("data", type=EXISTING_FILE)
-@click.option(
-    "--layers", type=parse_layers, metavar="WIDTHS", help="From the table's columns to the outputs."
-)
-@shared.seed
-@running
-@shared.table
-@settings_options(GaussianizeSettings, first=("loss", "steps"), without=("samples",))
-def gaussianize(data: Path, **options: Any) -> None:
-    """Train a network that maps the rows of DATA to N(0, I).
+def _row_inputs(options: Options) -> Options:
+    table = shared.read_table(options.pop("data"), options)
+    return {"rows": table.rows, "columns": table.names}
 
-    DATA is a .csv, .tsv or .npy table. The report is on rows that training never saw.
-    """
-    table = shared.read_table(data, options)
-    options |= {"rows": table.rows, "columns": table.names}
-    _run(options, spacefill.gaussianize, _seeded(options, "gaussianize"))
+
+def _command(name: str, method: Method) -> click.Command:
+    @click.command(name, help=method.summary)
+    @click.option(
+        "--layers", type=parse_layers, metavar="WIDTHS",
+        help="From inputs to outputs. [default: to suit the table, or 1,10,2]",
+    )  # fmt: skip
+    @shared.seed
+    @running
+    @several(*(INPUTS[kind] for kind in method.inputs))
+    @settings_options(method.settings, without=("samples",))
+    def command(seed: int | None, **options: Any) -> None:
+        inputs = (_row_inputs if method.takes_rows else _sf_inputs)(options)
+        inputs["rng"] = seeds.seed_from(seed)
+        with spacefill.open_executor(**taken(options, "scheduler", "workers")) as executor:
+            inputs |= {"executor": executor} if executor else {}
+            out = Path(f"{name}-{inputs['rng']}.npz")
+            _run(options | inputs, getattr(spacefill, method.function), out)
+
+    return command
+
+
+COMMANDS = [_command(name, method) for name, method in METHODS.items()]
+ga, gd, gaussianize = COMMANDS
 
 
 @click.command()

@@ -1,6 +1,5 @@
 """From a grid of settings to the runs that it stands for, each with an identity."""
 
-import contextlib
 import dataclasses
 import difflib
 import hashlib
@@ -17,22 +16,21 @@ from spacefill.base import checks
 from spacefill.model import storage
 from spacefill.model.initializers import INITIALIZERS
 from spacefill.model.network import Network
-from spacefill.spec.activations import ACTIVATIONS
-from spacefill.spec.problem import Problem
-from spacefill.training.methods import TRAINERS
-from spacefill.training.setup import new_job, problem_for, usual_layers
+from spacefill.training.catalog import METHODS
+from spacefill.training.methods import prepared, settled
+from spacefill.training.setup import problem_for, usual_layers
 
 PROBLEM_NAMES = ("n", "power", "scale", "clip")
 MOST_RUNS = 10**6
 
 
 def fields_of(trainer: str) -> dict[str, dataclasses.Field[Any]]:
-    return {field.name: field for field in dataclasses.fields(TRAINERS[trainer].settings_type)}
+    return {field.name: field for field in dataclasses.fields(METHODS[trainer].settings)}
 
 
 def names_of(trainer: str) -> list[str]:
     """Everything that a grid may vary."""
-    on_sf = () if trainer == "gaussianize" else (*PROBLEM_NAMES, "preset")
+    on_sf = () if METHODS[trainer].takes_rows else (*PROBLEM_NAMES, "preset")
     return ["layers", *on_sf, *fields_of(trainer)]
 
 
@@ -50,10 +48,8 @@ def _checked(trainer: str, name: str, value: Any) -> Any:
         return value
     if name == "layers":
         return checks.widths(value)
-    words = {field.name: field.metadata["options"] for field in fields_of(trainer).values()} | {
-        "activation": ACTIVATIONS, "output_activation": ACTIVATIONS, "init": INITIALIZERS,
-        "preset": TRAINERS[trainer].settings_type.PRESETS,
-    }  # fmt: skip
+    words = {field.name: field.metadata["options"] for field in fields_of(trainer).values()}
+    words |= {"init": INITIALIZERS, "preset": METHODS[trainer].settings.PRESETS}
     value = value.item() if isinstance(value, np.generic) else value
     return checks.choice(name, value, words[name]) if words.get(name) else value
 
@@ -68,30 +64,34 @@ class Point:
 
     trainer: str
     given: dict[str, Any]
-    data: np.ndarray | None
+    inputs: dict[str, Any]  # The rows and their names, or the problem's data.
 
-    def arguments(self) -> tuple[Any, Problem | None, str | None, dict[str, Any]]:
-        """The layers, problem, preset and settings to call the trainer with."""
-        settings = dict(self.given)
-        layers, preset = settings.pop("layers", None), settings.pop("preset", None)
-        if self.trainer == "gaussianize":
-            return layers, None, None, settings
-        changes = {name: settings.pop(name) for name in PROBLEM_NAMES if name in settings}
-        problem = dataclasses.replace(problem_for(None, preset), **changes, data=self.data)
-        return layers or usual_layers(problem), problem, preset, settings
+    def arguments(self) -> dict[str, Any]:
+        """What to call the trainer with."""
+        given = dict(self.given)
+        if METHODS[self.trainer].takes_rows:
+            return given | self.inputs
+        changes = {name: given.pop(name) for name in PROBLEM_NAMES if name in given}
+        usual = problem_for(None, given.get("preset"))
+        problem = dataclasses.replace(usual, **changes, **self.inputs)
+        return given | {"layers": given.get("layers") or usual_layers(problem), "problem": problem}
 
-    def described(self) -> dict[str, Any]:
-        """Every setting with its default filled in, so that spelling one out makes no new run."""
-        described = {name: self.given.get(name) for name in names_of(self.trainer)}
-        with contextlib.suppress(ValueError, TypeError):  # The run will fail, and record why.
-            layers, problem, preset, given = self.arguments()
-            settings: Any = TRAINERS[self.trainer].settings_type.resolve(preset, given)
-            if problem is not None:
-                settings = new_job(layers, problem, settings, given, 0).settings
-                described |= {"layers": layers, **problem.settings()}
-            described |= dataclasses.asdict(settings)
-            described["activation"] = described["activation"] or "tanh"
-        return described | {"layers": _layers_text(described["layers"])}
+    def described(self) -> tuple[dict[str, Any], Exception | None]:
+        """Every setting with its default filled in, so that spelling one out makes no new run.
+
+        The error, if any, is the one that the run will record.
+        """
+        described, fault = {name: self.given.get(name) for name in names_of(self.trainer)}, None
+        try:
+            arguments = self.arguments()
+            job = settled(self.trainer, prepared(self.trainer, arguments | {"rng": 0}), arguments)
+            described |= dataclasses.asdict(job.settings) | (
+                job.problem.settings() if job.problem else {}
+            )
+            described["layers"] = described["layers"] or job.network.layers
+        except (ValueError, TypeError) as error:
+            fault = error
+        return described | {"layers": _layers_text(described["layers"])}, fault
 
 
 def _layers_text(layers: Any) -> str | None:
@@ -102,7 +102,7 @@ def _layers_text(layers: Any) -> str | None:
 
 
 def points(
-    trainer: str, grid: Mapping[str, Any], fixed: Mapping[str, Any], data: np.ndarray | None,
+    trainer: str, grid: Mapping[str, Any], fixed: Mapping[str, Any], inputs: dict[str, Any],
     seeds: int,
 ) -> Iterator[Point]:  # fmt: skip
     """Each combination of the grid's values, the last name varying fastest."""
@@ -117,11 +117,11 @@ def points(
         if not listed:
             raise ValueError(f"the grid needs a list of values for {name}, got {values!r}")
         axes[name] = [_checked(trainer, name, value) for value in listed]
-    if data is not None and axes.keys() & {"scale", "clip"}:
+    if "data" in inputs and axes.keys() & {"scale", "clip"}:
         raise ValueError("scale and clip describe Gaussian targets, and do not apply to data")
     checks.whole("the number of runs", seeds * math.prod(map(len, axes.values())), 1, MOST_RUNS)
     for values in itertools.product(*axes.values()):
-        yield Point(trainer, dict(zip(axes, values, strict=True)), data)
+        yield Point(trainer, dict(zip(axes, values, strict=True)), inputs)
 
 
 def seed_list(seeds: Any) -> list[int]:

@@ -12,18 +12,14 @@ import numpy as np
 from spacefill.base import checks
 from spacefill.base.files import PathLike, check_writable
 from spacefill.parallel.executors import finished_tasks
+from spacefill.spec.fields import Inapplicable
 from spacefill.spec.problem import Problem, as_problem
-from spacefill.training.methods import descend, evolve, gaussianize
+from spacefill.training.catalog import METHODS
+from spacefill.training.methods import train
 from spacefill.training.result import Result
 
 from . import grids
 from .records import Row, RunLog, plain
-
-FUNCTIONS: dict[str, Callable[..., Result]] = {
-    "ga": evolve,
-    "gd": descend,
-    "gaussianize": gaussianize,
-}
 
 
 def sweep(
@@ -51,11 +47,12 @@ def sweep(
     its run ends, and runs already there are not repeated, unless they failed and `retry` is set.
     `networks` is a folder for the results' .npz files. `callback(done, total)` reports progress.
     """
-    name = next((key for key, function in FUNCTIONS.items() if function is trainer), trainer)
-    name = str(checks.choice("trainer", name, FUNCTIONS))
+    called = getattr(trainer, "__name__", None)
+    name = next((key for key, method in METHODS.items() if method.function == called), str(trainer))
+    checks.choice("trainer", name, METHODS)
     if problem is not None:
         fixed, data = _with_problem(as_problem(problem), grid, fixed, data)
-    runs = _runs(name, grid, fixed, _data_rows(name, data), grids.seed_list(seeds))
+    runs = _runs(name, grid, fixed, _inputs(name, data, columns), grids.seed_list(seeds))
     log = None if out is None else RunLog(out)
     folder = None if networks is None else _writable_folder(networks)
 
@@ -65,7 +62,7 @@ def sweep(
         if run in runs and _is_done(row, retry, folder)
     }
     waiting = [runs[run] for run in runs if run not in rows]
-    tasks = [(point, row["seed"], columns, folder is not None) for point, row in waiting]
+    tasks = [(point, row["seed"], folder is not None) for point, row in waiting]
     report = callback or (lambda done, total: None)
     report(len(rows), len(runs))
     with contextlib.closing(finished_tasks(_run, tasks, executor)) as finished:
@@ -90,10 +87,14 @@ def _with_problem(
     return {name: getattr(problem, name) for name in names if name not in grid} | fixed, data
 
 
-def _data_rows(trainer: str, data: Any) -> np.ndarray | None:
-    if data is None and trainer == "gaussianize":
-        raise ValueError("a sweep of gaussianize needs data (--data)")
-    return None if data is None else checks.finite_rows("data", data, dtype=np.float64)
+def _inputs(trainer: str, data: Any, columns: Sequence[str] | None) -> dict[str, Any]:
+    takes_rows = METHODS[trainer].takes_rows
+    if data is None:
+        if takes_rows:
+            raise ValueError(f"a sweep of {trainer} needs data")
+        return {}
+    rows = checks.finite_rows("data", data, dtype=np.float64)
+    return {"rows": rows, "columns": columns} if takes_rows else {"data": rows}
 
 
 def _writable_folder(path: PathLike) -> Path:
@@ -108,35 +109,35 @@ def _is_done(row: Row, retry: bool, folder: Path | None) -> bool:
 
 
 def _runs(
-    trainer: str, grid: Mapping[str, Any], fixed: dict[str, Any], data: np.ndarray | None,
+    trainer: str, grid: Mapping[str, Any], fixed: dict[str, Any], inputs: dict[str, Any],
     seeds: list[int],
 ) -> dict[str, tuple[grids.Point, Row]]:  # fmt: skip
     """Each distinct run by its identity, with its row still to be filled in."""
+    data = inputs.get("rows", inputs.get("data"))
     fingerprint = None if data is None else grids.digest(b"%a" % (data.shape,) + data.tobytes())
-    scores = ("sw", "nn") if trainer == "gaussianize" else ("sf", "stderr")
+    scores = METHODS[trainer].scores
     outcome = dict.fromkeys([*scores, "final_loss", "nit", "nfev", "seconds", "message", "network"])
-    runs = {}
-    for point in grids.points(trainer, grid, fixed, data, len(seeds)):
-        settings = point.described() | {"data": fingerprint}
+    runs, faults = {}, []
+    for point in grids.points(trainer, grid, fixed, inputs, len(seeds)):
+        settings, fault = point.described()
+        settings["data"] = fingerprint
+        faults.append(fault)
         for seed in seeds:
             identity = json.dumps([trainer, seed, settings], sort_keys=True, default=str)
             # The letter keeps spreadsheets from reading a name such as 12e34 as a number.
             run = "r" + grids.digest(identity.encode())
             leading = {"run": run, "trainer": trainer, "seed": seed, "status": None}
             runs[run] = point, leading | dict.fromkeys(grid) | outcome | settings
+    unused = [fault for fault in faults if isinstance(fault, Inapplicable)]
+    if len(unused) == len(faults):
+        raise unused[0]
     return runs
 
 
-def _run(
-    point: grids.Point, seed: int, columns: Sequence[str] | None, keep: bool
-) -> tuple[Row, Result | None]:
+def _run(point: grids.Point, seed: int, keep: bool) -> tuple[Row, Result | None]:
     """What a run adds to its row, and its result if that is to be saved."""
     try:
-        layers, problem, preset, settings = point.arguments()
-        if problem is None:
-            result = gaussianize(point.data, layers, columns=columns, rng=seed, **settings)
-        else:
-            result = FUNCTIONS[point.trainer](layers, problem, preset=preset, rng=seed, **settings)
+        result = train(point.trainer, rng=seed, **point.arguments())
     except Exception as error:
         return {"status": "failed", "message": f"{type(error).__name__}: {error}"}, None
     row = {name: getattr(result, name) for name in ("nit", "nfev", "seconds", "message")}

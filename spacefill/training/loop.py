@@ -1,6 +1,7 @@
 """The one training loop: chunks of steps, progress, checkpoints and the final estimate."""
 
 import dataclasses
+import functools
 import math
 import time
 from collections.abc import Callable
@@ -16,9 +17,10 @@ from spacefill.measure.estimate import estimate_sf
 from spacefill.model import storage
 from spacefill.model.network import Network
 
+from .catalog import METHODS
 from .result import Result
 from .setup import validation_sf
-from .trainer import Arrays, Trainer, joined
+from .trainer import Arrays, Trainer, Verdict, joined, next_multiple
 
 CHUNK_SECONDS = 0.1  # Short enough for Ctrl-C and a progress bar.
 WATCHES, FEWEST_STEPS_BETWEEN_WATCHES = 40, 25
@@ -41,7 +43,7 @@ class Progress:
         return self._network()
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Controls:
     """How a run is watched and saved. None of this changes its result.
 
@@ -97,8 +99,11 @@ def _rounded_up(steps: int, unit: int) -> int:
 
 
 class Run:
-    def __init__(self, trainer: Trainer, controls: Controls, saved: Result | None = None) -> None:
-        self.trainer, self.controls = trainer, controls
+    def __init__(
+        self, method: str, trainer: Trainer, controls: Controls, saved: Result | None = None
+    ) -> None:
+        self.method, self.trainer, self.controls = method, trainer, controls
+        self._unit = METHODS[method].unit
         self.path = None if controls.out is None else Path(controls.out)
         self._owns_path = controls.overwrite
         self._history = [saved.history] if saved else []
@@ -111,21 +116,22 @@ class Run:
         """Run to the end, from the start or from a checkpoint's position."""
         self.position = position or self._watched(Position(self.trainer.start()))
         try:
-            return self._finish(*self._train())
+            return self._finish(self._train())
         except KeyboardInterrupt:
             if self.path is None:
                 raise
             self._checkpoint()
             raise Interrupted(self.path) from None
 
-    def _train(self) -> tuple[str | None, bool]:
-        """Returns the reason for a failure, and whether the callback asked to stop."""
+    def _train(self) -> Verdict | None:
+        """Returns why the run ended early, if it failed or the callback asked."""
         trainer, controls = self.trainer, self.controls
         every = controls.callback_every if controls.callback else None
         every = every and _rounded_up(every, trainer.least_chunk)
         chunk, saved_at = trainer.least_chunk, time.perf_counter()
-        while (step := self.position.step) < trainer.steps:
-            marks = [(step // gap + 1) * gap for gap in (self._watch_interval, every) if gap]
+        while not self._is_over(self.position):
+            step = self.position.step
+            marks = [next_multiple(step, gap) for gap in (self._watch_interval, every) if gap]
             count = min(step + chunk, trainer.steps, *marks) - step
             began = time.perf_counter()
             done = trainer.advance(self.position.state, step, count)
@@ -137,31 +143,33 @@ class Run:
                 done.state, step + len(losses), time.perf_counter() - self._began,
                 len(self._history), self.position.watch,
             )  # fmt: skip
-            due = reached.step % self._watch_interval == 0 or reached.step == trainer.steps
+            due = reached.step % self._watch_interval == 0 or self._is_over(reached)
             self.position = self._watched(reached) if due and not done.failure else reached
             if done.failure:
-                return done.failure, False
+                return Verdict("diverged", done.failure)
             if self.path and time.perf_counter() - saved_at >= controls.checkpoint_seconds:
                 self._checkpoint()
                 saved_at = time.perf_counter()
-            asked = every is None or reached.step % every == 0 or reached.step == trainer.steps
+            asked = every is None or reached.step % every == 0 or self._is_over(reached)
             if controls.callback and asked and self._stops(controls.callback, float(losses[-1])):
-                return None, reached.step < trainer.steps
-        return None, False
+                break
+        if self._is_over(self.position):
+            return None
+        return Verdict("stopped", f"{self._stopped_at()} by the callback")
+
+    def _is_over(self, at: Position) -> bool:
+        return at.step >= self.trainer.steps or self.trainer.is_done(at.state)
+
+    def _stopped_at(self) -> str:
+        return f"stopped at {self._unit} {self.position.step} of {self.trainer.steps}"
 
     def _stops(self, callback: Callable[[Progress], Any], loss: float) -> bool:
         at, trainer = self.position, self.trainer
         sf = at.watch[-1][2] if at.watch else None
-        progress = Progress(
-            at.step,
-            trainer.steps,
-            trainer.unit,
-            loss,
-            sf,
-            at.seconds,
-            lambda: trainer.current(at.state),
+        network = functools.partial(trainer.current, at.state)
+        answer = callback(
+            Progress(at.step, trainer.steps, self._unit, loss, sf, at.seconds, network)
         )
-        answer = callback(progress)
         return isinstance(answer, bool | np.bool_) and bool(answer)
 
     def _watched(self, at: Position) -> Position:
@@ -177,29 +185,29 @@ class Run:
         watch = dict(zip(("step", "seconds", "sf"), np.array(at.watch).T, strict=False))
         return Result(
             network=network, sf=None, seed=job.seed,
-            nit=at.step, nfev=at.step * self.trainer.evaluations_per_step, success=False,
-            message=f"stopped at {self.trainer.unit} {at.step} of {self.trainer.steps}",
-            method=self.trainer.method, seconds=time.perf_counter() - self._began,
+            nit=at.step, nfev=at.step * self.trainer.evaluations_per_step, status="stopped",
+            message=self._stopped_at(), method=self.method, seconds=time.perf_counter() - self._began,
             problem=job.problem, settings=dataclasses.asdict(job.settings),
             history=history, watch=watch, held_out=self.trainer.held_out(),
         )  # fmt: skip
 
-    def _finish(self, failure: str | None, stopped: bool) -> Result:
+    def _finish(self, early: Verdict | None) -> Result:
         trainer, job = self.trainer, self.trainer.job
         result = self._unfinished(trainer.best(self.position.state))
         sf = estimate_sf(result.network, job.problem, rng=job.key("final")) if job.problem else None
-        fault, report = trainer.review(self.position.state)
+        verdict = trainer.review(self.position.state)
         if sf and not math.isfinite(sf.value):
-            fault = "the network's outputs overflow; use smaller weights or a lower rate"
-        failure = failure or fault
-        finished = f"finished {result.nit} {trainer.unit}s"
-        message = failure or (f"{result.message} by the callback" if stopped else finished)
+            verdict = Verdict(
+                "diverged", "the network's outputs overflow; lower the rate or the weights"
+            )
+        status, message, _ = early or verdict
         result = dataclasses.replace(
-            result, sf=sf, report=report, success=not (failure or stopped), message=message,
+            result, sf=sf, report=verdict.report, status=status,
+            message=message or f"finished {result.nit} {self._unit}s",
             seconds=time.perf_counter() - self._began,
         )  # fmt: skip
         if self.path:
-            self._save(result, resumable=stopped)
+            self._save(result, resumable=status == "stopped")
         return dataclasses.replace(result, path=self.path)
 
     def _checkpoint(self) -> None:

@@ -1,9 +1,12 @@
 """The trainers' public functions, and resuming any of them."""
 
 import dataclasses
-from collections.abc import Sequence
+import inspect
+from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
-from typing import Any
+from dataclasses import KW_ONLY, dataclass
+from pathlib import Path
+from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,136 +15,165 @@ from spacefill.base import checks
 from spacefill.base.files import PathLike
 from spacefill.base.seeds import seed_from
 from spacefill.model import storage
+from spacefill.model.network import Network
+from spacefill.spec.gaussianize_settings import GaussianizeSettings
 from spacefill.spec.problem import Problem
-from spacefill.spec.settings import GASettings, GaussianizeSettings, GDSettings
+from spacefill.spec.settings import GASettings, GDSettings
 
-from .genetic.evolution import Evolution
-from .genetic.islands import Archipelago
-from .gradient.descent import Descent
-from .gradient.gaussianizer import Gaussianizer, gaussianize_job
-from .gradient.pairs import pairs_job
+from .catalog import METHODS
+from .gradient.pairs import pair_options
 from .loop import Controls, Position, Run
+from .migration import migrated
 from .result import Result, result_from
-from .setup import Start, new_job, problem_for
+from .setup import Start, check_start, problem_for
 from .trainer import Job, Trainer
 
-TRAINERS: dict[str, type[Trainer]] = {
-    trainer.method: trainer for trainer in (Evolution, Descent, Gaussianizer)
-}
+P, R = ParamSpec("P"), TypeVar("R")
 
 
-def _trainer_type(method: str, settings: Any, executor: Executor | None) -> type[Trainer]:
-    several = getattr(settings, "islands", 1) > 1
-    if executor is not None and not several:
-        raise ValueError("an executor or scheduler runs islands, so it needs two or more of them")
-    return Archipelago if several else TRAINERS[method]
+def prepared(name: str, options: dict[str, Any]) -> Job:
+    """A method's job, from the arguments of its function. Defaults are still to be settled."""
+    method, given = METHODS[name], dict(options)
+    layers, preset, rng = (given.pop(name, None) for name in ("layers", "preset", "rng"))
+    inputs = {name: given.pop(name) for name in method.inputs if name in given}
+    if not method.takes_rows:
+        inputs["problem"] = problem_for(inputs.get("problem"), preset)
+    if isinstance(layers, Network):
+        check_start(layers, given)
+    settings = method.settings.resolve(preset, given)
+    return method.code.prepare(layers, settings, seed_from(rng), **inputs)
+
+
+def settled(name: str, job: Job, given: dict[str, Any]) -> Job:
+    """The job with every default resolved, so that no later release changes its run."""
+    return dataclasses.replace(job, settings=METHODS[name].code.defaults(job).applicable(given))
 
 
 def ga_job(
     layers: Start, problem: Problem | None, preset: str | None, rng: Any, given: dict[str, Any]
 ) -> Job:
-    settings = GASettings.resolve(preset, given)
-    return new_job(layers, problem_for(problem, preset), settings, given, rng)
+    job = prepared(
+        "ga", {"layers": layers, "problem": problem, "preset": preset, "rng": rng, **given}
+    )
+    return settled("ga", job, given)
 
 
-def evolve(
-    layers: Start,
-    problem: Problem | None = None,
-    *,
-    pop: int | None = None,
-    generations: int | None = None,
-    objective: str | None = None,
-    preset: str | None = None,
-    rng: Any = None,
-    executor: Executor | None = None,
-    **options: Any,
-) -> Result:
+def train(name: str, /, **options: Any) -> Result:
+    """Run a method on the arguments of its function."""
+    controls = Controls.taken_from(options)
+    executor = options.pop("executor", None) if "executor" in METHODS[name].inputs else None
+    job = settled(name, prepared(name, options), options)
+    return Run(name, METHODS[name].code.trainer(job, executor), controls).go()
+
+
+def arguments_of(model: Callable[P, Any]) -> Callable[[Callable[..., R]], Callable[P, R]]:
+    """Show a dataclass's fields as a function's arguments, to type checkers, editors and help."""
+
+    def decorate(function: Any) -> Any:
+        returns = inspect.signature(function).return_annotation
+        function.__signature__ = inspect.signature(model).replace(return_annotation=returns)
+        return function
+
+    return decorate
+
+
+@dataclass(frozen=True)
+class OnSF:
+    layers: Start
+    problem: Problem | None = None
+    _: KW_ONLY
+    preset: str | None = None
+    rng: Any = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Evolve(Controls, GASettings, OnSF):
+    executor: Executor | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Descend(Controls, GDSettings, OnSF):
+    pairs: tuple[ArrayLike, ArrayLike] | None = None
+
+
+@dataclass(frozen=True)
+class _Gaussianize(Controls, GaussianizeSettings):
+    rows: Any
+    layers: Sequence[int] | None = None
+    _: KW_ONLY
+    columns: Sequence[str] | None = None
+    rng: Any = None
+
+
+@dataclass(frozen=True)
+class _Resume(Controls):
+    path: PathLike
+    _: KW_ONLY
+    executor: Executor | None = None
+
+
+@arguments_of(_Evolve)
+def evolve(layers: Start, problem: Problem | None = None, **options: Any) -> Result:
     """Lower SF with the genetic algorithm, from layer widths or from a `Network`.
 
-    `options` are the fields of `GASettings` and of `Controls`. `executor` runs the islands.
+    It takes the fields of `GASettings` and of `Controls`. `executor` runs the islands.
     """
-    controls = Controls.taken_from(options)
-    given = {"pop": pop, "generations": generations, "objective": objective, **options}
-    job = ga_job(layers, problem, preset, rng, given)
-    trainer_type = _trainer_type("ga", job.settings, executor)
-    return Run(trainer_type(job, executor), controls).go()
+    return train("ga", layers=layers, problem=problem, **options)
 
 
-def descend(
-    layers: Start,
-    problem: Problem | None = None,
-    *,
-    steps: int | None = None,
-    objective: str | None = None,
-    optimizer: str | None = None,
-    pairs: tuple[ArrayLike, ArrayLike] | None = None,
-    preset: str | None = None,
-    rng: Any = None,
-    **options: Any,
-) -> Result:
+@arguments_of(_Descend)
+def descend(layers: Start, problem: Problem | None = None, **options: Any) -> Result:
     """Lower SF by gradient descent, from layer widths or from a `Network`.
 
     `pairs=(x, y)` fits those pairs instead, by least squares unless `problem` has power 1.
-    `options` are the fields of `GDSettings` and of `Controls`.
+    It takes the fields of `GDSettings` and of `Controls`.
     """
-    controls = Controls.taken_from(options)
-    given = {"steps": steps, "objective": objective, "optimizer": optimizer, **options}
-    if pairs is None:
-        settings = GDSettings.resolve(preset, given)
-        job = new_job(layers, problem_for(problem, preset), settings, given, rng)
-    else:
-        job = pairs_job(layers, pairs, problem or Problem(power=2), preset, rng, given)
-    return Run(Descent(job), controls).go()
+    if options.get("pairs") is not None:
+        problem, options = problem or Problem(power=2), pair_options(options)
+    return train("gd", layers=layers, problem=problem, **options)
 
 
-def gaussianize(
-    rows: Any,
-    layers: Sequence[int] | None = None,
-    *,
-    columns: Sequence[str] | None = None,
-    rng: Any = None,
-    **options: Any,
-) -> Result:
+@arguments_of(_Gaussianize)
+def gaussianize(rows: Any, layers: Sequence[int] | None = None, **options: Any) -> Result:
     """Train a network that maps raw rows to N(0, I). `result.report` says how well it does.
 
     `rows` is an array, a data frame, or a function `draw(count)` that returns one; it is passed
     a generator if it has a parameter called `rng`. `columns` names the columns in the saved file.
-    `options` are the fields of `GaussianizeSettings` and of `Controls`.
+    It takes the fields of `GaussianizeSettings` and of `Controls`.
     """
-    controls = Controls.taken_from(options)
-    settings = GaussianizeSettings.resolve(None, options)
-    labels = list(getattr(rows, "columns", ()))
-    if columns is None and labels and all(isinstance(label, str) for label in labels):
-        columns = labels
-    job = gaussianize_job(rows, layers, settings, columns, seed_from(rng))
-    return Run(Gaussianizer(job), controls).go()
+    return train("gaussianize", rows=rows, layers=layers, **options)
 
 
-def resume(path: PathLike, *, executor: Executor | None = None, **controls: Any) -> Result:
+@arguments_of(_Resume)
+def resume(path: PathLike, *, executor: Executor | None = None, **options: Any) -> Result:
     """Finish the run in a checkpoint, with the result that it would have had unbroken.
 
     The result replaces the checkpoint, unless `out` names another file. A run that has already
-    ended is returned as it is. `controls` are the fields of `Controls`.
+    ended is returned as it is. It takes the fields of `Controls`.
     """
+    for name in options.keys() - {field.name for field in dataclasses.fields(Controls)}:
+        raise TypeError(f"resume does not take {name!r}: a run keeps the settings it began with")
     saved = storage.read(path)
     result = result_from(saved, path)
-    if controls.get("out") is None:
-        controls |= {"out": path, "overwrite": True}
-    if not saved.meta.get("resumable"):
-        if controls["out"] is path:
+    if options.get("out") is None:
+        if result.status != "stopped":
             return result
-        result.save(controls["out"], overwrite=controls.get("overwrite", False))
-        return dataclasses.replace(result, path=controls["out"])
+        options |= {"out": path, "overwrite": True}
+    controls = Controls(**options)
+    if result.status != "stopped":
+        result.save(options["out"], overwrite=controls.overwrite)
+        return dataclasses.replace(result, path=Path(options["out"]))
+    if executor is not None and result.settings.get("islands", 1) == 1:
+        raise ValueError("executor runs islands, and this run has none")
     with storage.blaming(path):
-        settings = TRAINERS[result.method].settings_type(**result.settings)
-        start = saved.network.with_params(saved.arrays["start"])
+        method, arrays = METHODS[result.method], migrated(saved).arrays
+        start = saved.network.with_params(arrays["start"])
         start.input_offset = None  # Training works on whitened rows.
-        job = Job(start, result.problem, settings, result.seed, storage.group("job", saved.arrays))
-    trainer_type = _trainer_type(result.method, settings, executor)
-    with storage.blaming(path):
-        trainer = trainer_type(job, executor)
-        position = _position(trainer, result, storage.group("state", saved.arrays))
-    return Run(trainer, Controls(**controls), result).go(position)
+        settings = method.settings(**result.settings)
+        job = Job(start, result.problem, settings, result.seed, storage.group("job", arrays))
+        trainer = method.code.trainer(job, executor)
+        position = _position(trainer, result, storage.group("state", arrays))
+    return Run(result.method, trainer, controls, result).go(position)
 
 
 def _position(trainer: Trainer, result: Result, state: dict[str, np.ndarray]) -> Position:

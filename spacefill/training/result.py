@@ -14,14 +14,18 @@ from spacefill.model import storage
 from spacefill.model.network import Network
 from spacefill.spec.problem import Problem
 
-from .trainer import Arrays
+from .migration import migrated
+from .trainer import Arrays, Status
 
-_PLAIN_FIELDS = ("seed", "nit", "nfev", "success", "message", "method", "settings", "seconds")
+_PLAIN_FIELDS = ("seed", "nit", "nfev", "status", "message", "method", "settings", "seconds")
 
 
 @dataclass(frozen=True, eq=False)
 class Result:
     """A trained network, and how the run went.
+
+    `status` is "finished", "stopped" (it can be resumed), "diverged", or "inadequate" for a
+    Gaussianizer whose outputs are not Gaussian. `settings` has every default filled in.
 
     `sf` is measured on draws that training never used, and is None where SF does not apply.
     `history` maps names such as "loss" to an array with an entry for each step. `watch` holds
@@ -35,7 +39,7 @@ class Result:
     seed: int
     nit: int
     nfev: int
-    success: bool
+    status: Status
     message: str
     method: str
     seconds: float
@@ -47,12 +51,16 @@ class Result:
     path: Path | None = None
     held_out: np.ndarray | None = field(default=None, repr=False)
 
+    @property
+    def success(self) -> bool:
+        return self.status == "finished"
+
     def save(self, path: PathLike, *, overwrite: bool = True) -> None:
         storage.save(path, self.network, *self.contents(), overwrite=overwrite)
 
     def contents(self) -> tuple[dict[str, Any], Arrays]:
         """The metadata and arrays that a file holds beside the network."""
-        meta = {name: getattr(self, name) for name in _PLAIN_FIELDS}
+        meta = {name: getattr(self, name) for name in (*_PLAIN_FIELDS, "success")}
         meta["problem"] = self.problem and self.problem.settings()
         for name in ("sf", "report"):
             meta[name] = getattr(self, name) and dataclasses.asdict(getattr(self, name))
@@ -73,8 +81,8 @@ def saved_problem(saved: storage.Saved) -> Problem | None:
 def result_from(saved: storage.Saved, path: PathLike) -> Result:
     if "method" not in saved.meta:
         raise ValueError(f"{path} holds a network but no training run")
-    meta = saved.meta
     with storage.blaming(path):
+        meta = migrated(saved).meta
         return Result(
             network=saved.network,
             sf=meta["sf"] and Estimate(**meta["sf"]),

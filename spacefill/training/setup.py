@@ -9,11 +9,11 @@ import numpy as np
 
 from spacefill import kernels
 from spacefill.base import checks
-from spacefill.base.seeds import seed_from
 from spacefill.measure.terms import Mean, network_terms, set_work
-from spacefill.model.initializers import INITIALIZERS, initialize
+from spacefill.model.initializers import INITIALIZERS, PILOTED, initialize
 from spacefill.model.network import Network
 from spacefill.spec.activations import ACTIVATIONS, default_output
+from spacefill.spec.fields import Inapplicable
 from spacefill.spec.problem import Problem, as_problem
 from spacefill.spec.settings import NetworkSettings
 
@@ -43,16 +43,16 @@ def _reaches(activation: str, targets: np.ndarray) -> bool:
 
 
 def new_job(
-    start: Start, problem: Problem, settings: NetworkSettings, given: dict[str, Any], rng: Any,
+    start: Start, problem: Problem, settings: NetworkSettings, seed: int,
     targets: np.ndarray | None = None,
 ) -> Job:  # fmt: skip
     """`targets` are the user's own, and default to the problem's data."""
     targets = problem.data if targets is None else targets
     if isinstance(start, Network):
-        network, init = _given_network(start, given), None
+        network = start.with_params(start.params)  # A copy that refuses NaN.
+        settings = dataclasses.replace(settings, init=None, bias=None)
     else:
         activation = settings.activation or "tanh"
-        checks.choice("activation", activation, ACTIVATIONS)
         output = settings.output_activation or default_output(activation)
         # A Gaussian target's far tail is not worth a change of architecture.
         reach = min(2.5 * problem.scale, problem.clip or math.inf)
@@ -60,7 +60,6 @@ def new_job(
         if not settings.output_activation and not _reaches(output, spanned):
             output = "identity"
         network = Network(start, None, activation, output, bias=settings.bias != "none")
-        init = checks.choice("init", settings.init or "spread", INITIALIZERS)
     if targets is not None and not _reaches(network.output_activation, targets):
         raise ValueError(
             f"the data runs from {targets.min():.4g} to {targets.max():.4g}, which a "
@@ -69,31 +68,35 @@ def new_job(
         )
     problem.check_outputs(network.outputs)
     settings = dataclasses.replace(
-        settings,
-        activation=network.activation,
-        output_activation=network.output_activation,
-        init=init,
+        settings, activation=network.activation, output_activation=network.output_activation
     )
-    return Job(network, problem, settings, seed_from(rng))
+    return Job(network, problem, settings, seed, from_widths=not isinstance(start, Network))
 
 
-def _given_network(start: Network, given: dict[str, Any]) -> Network:
+def with_start(job: Job, init: str) -> Any:
+    """The job's settings, with `init` and its usual biases unless others were chosen."""
+    if not job.from_widths:
+        return job.settings
+    init = checks.choice("init", job.settings.init or init, INITIALIZERS)
+    return job.settings.filled(init=init, bias="random" if init in PILOTED else "zero")
+
+
+def check_start(start: Network, given: dict[str, Any]) -> None:
     own = {"activation": start.activation, "output_activation": start.output_activation}
     for field in dataclasses.fields(NetworkSettings):
         if given.get(field.name) not in (None, own.get(field.name)):
-            raise ValueError(
+            raise Inapplicable(
                 f"{field.name} applies to layer widths, not to a Network to start from"
             )
     if start.input_offset is not None:
         raise ValueError("this network subtracts an input_offset, and cannot be trained further")
-    return start.with_params(start.params)  # A copy that refuses NaN.
 
 
-def starting_networks(job: Job, problem: Problem, stream: int = 0) -> Iterator[Network]:
+def starting_networks(job: Job, stream: int = 0) -> Iterator[Network]:
     """Independent starts without end, or the job's own network again and again."""
     s, rng = job.settings, np.random.default_rng([job.key("start"), stream])
     while True:
-        yield initialize(job.network, s.init, s.bias, problem, rng) if s.init else job.network
+        yield initialize(job.network, s.init, s.bias, job.targets, rng) if s.init else job.network
 
 
 def targets_per_set(n: int) -> int:
@@ -101,13 +104,13 @@ def targets_per_set(n: int) -> int:
     return min(max(1 << (n - 1).bit_length(), 128), 1024)
 
 
-def proxy_pairs(job: Job, problem: Problem) -> tuple[np.ndarray, np.ndarray]:
+def proxy_pairs(job: Job) -> tuple[np.ndarray, np.ndarray]:
     """The original's fixed, independent inputs and targets."""
     net, count = job.network, job.settings.n_pairs
     checks.fits_in_memory(f"{count:,} pairs", 16 * count * (net.inputs + net.outputs))
     x = np.empty((1, count, net.inputs), np.float32)
     y = np.empty((1, count, net.outputs), np.float32)
-    kernels.draw_sets(kernels.target_law(problem, net.outputs), job.key("pairs"), 0, x, y)
+    kernels.draw_sets(kernels.target_law(job.targets, net.outputs), job.key("pairs"), 0, x, y)
     return x[0], y[0]
 
 

@@ -1,20 +1,21 @@
 """What the loop needs from a training method."""
 
 import dataclasses
+import functools
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from concurrent.futures import Executor
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from spacefill.base import checks
 from spacefill.base.seeds import key
 from spacefill.model.network import Network
 from spacefill.spec.problem import Problem
-from spacefill.spec.settings import Settings
 
 Arrays = dict[str, np.ndarray]
+Status = Literal["finished", "stopped", "diverged", "inadequate"]
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,12 @@ class Job:
     settings: Any
     seed: int
     arrays: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)
+    from_widths: bool = True
+
+    @functools.cached_property
+    def targets(self) -> Problem:
+        """The problem that training sees. The user's own pairs stand in for one."""
+        return self.problem or Problem(data=self.arrays["y"], power=int(self.arrays["power"]))
 
     def key(self, purpose: str) -> int:
         return key(self.seed, purpose)
@@ -44,26 +51,56 @@ class Advance:
     failure: str | None = None
 
 
+class Verdict(NamedTuple):
+    """How a run ended. A message says what went wrong, and a report judges a Gaussianizer."""
+
+    status: Status = "finished"
+    message: str = ""
+    report: Any = None
+
+
 class Trainer(ABC):
     """A method is a state and a step. The same steps in any chunks give the same state."""
 
-    method: ClassVar[str]
-    settings_type: ClassVar[type[Settings]]
-    unit: ClassVar[str] = "step"
     # The fewest steps worth one call of `advance`.
     least_chunk = 1
-    steps: int
     evaluations_per_step: int
 
-    def __init__(self, job: Job, executor: Executor | None = None) -> None:
-        self.job, self.executor = job, executor
+    def __init__(self, job: Job) -> None:
+        self.job, unit = job, job.settings.LENGTH
+        self.steps: int = getattr(job.settings, unit)
+        checks.fits_in_memory(f"the history of {self.steps:,} {unit}", 64 * self.steps)
 
     @abstractmethod
     def start(self) -> Arrays: ...
 
     @abstractmethod
+    def run(self, state: Arrays, step: int, count: int) -> Advance:
+        """Take `count` steps that cross no boundary. Leave `state` as it is, so Ctrl-C is safe."""
+
+    def boundary(self, step: int) -> int:
+        """The first step after `step` at which `at_boundary` is due. The end always counts."""
+        return self.steps
+
+    def at_boundary(self, state: Arrays, step: int) -> Arrays:
+        """The state after whatever happens between steps, such as validation or migration."""
+        return state
+
+    def is_done(self, state: Arrays) -> bool:
+        """Whether the last boundary found that more steps would gain nothing."""
+        return False
+
     def advance(self, state: Arrays, step: int, count: int) -> Advance:
-        """Take steps step .. step + count - 1. `state` is left as it was, so Ctrl-C is safe."""
+        """Take steps step .. step + count - 1, or fewer if the run fails or is done."""
+        stop, chunks, failure = step + count, [], None
+        while step < stop and not failure and not self.is_done(state):
+            boundary = min(self.boundary(step), self.steps)
+            done = self.run(state, step, min(stop, boundary) - step)
+            state, step, failure = done.state, min(stop, boundary), done.failure
+            chunks.append(done.history)
+            if step == boundary and not failure:
+                state = self.at_boundary(state, step)
+        return Advance(state, joined(chunks), failure)
 
     @abstractmethod
     def current(self, state: Arrays) -> Network:
@@ -80,9 +117,13 @@ class Trainer(ABC):
     def check(self, state: Arrays) -> None:  # noqa: B027
         """Raise ValueError if a loaded state holds indices that kernels must not follow."""
 
-    def review(self, state: Arrays) -> tuple[str | None, Any]:
-        """What went wrong in a run that reached its end, if anything, and a report on it."""
-        return None, None
+    def review(self, state: Arrays) -> Verdict:
+        """Judge the network that `best` returns."""
+        return Verdict()
+
+
+def next_multiple(step: int, interval: int) -> int:
+    return (step // interval + 1) * interval
 
 
 def joined(chunks: list[Arrays]) -> Arrays:

@@ -7,7 +7,7 @@ import spacefill as sf
 
 ROWS = np.random.default_rng(0).exponential(size=(400, 2)) + [0, 1e9]
 PAIRS = np.random.default_rng(1).uniform(-1, 1, (2, 600, 2))
-GA = {"pop": 20, "generations": 60, "sets": 2, "rng": 1}
+GA = {"pop": 20, "generations": 60, "rng": 1}
 GD = {"steps": 60, "rng": 1}
 RUNS = {
     "ga": lambda **c: sf.evolve((2, 7, 3), **GA, **c),

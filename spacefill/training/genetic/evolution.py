@@ -1,7 +1,6 @@
 """The genetic algorithm, as a trainer."""
 
 import math
-from concurrent.futures import Executor
 
 import numpy as np
 
@@ -9,8 +8,7 @@ from spacefill import kernels
 from spacefill.base import checks
 from spacefill.model.initializers import PILOTED
 from spacefill.model.network import Network
-from spacefill.spec.problem import Problem, as_problem
-from spacefill.spec.settings import GASettings
+from spacefill.spec.problem import Problem
 from spacefill.training.setup import by_layer, starting_networks, steepness, validation_sf
 from spacefill.training.trainer import Advance, Arrays, Job, Trainer
 
@@ -24,17 +22,6 @@ CHAMPION_INTERVAL = 50
 # The share of the error in the loss gap, on a log scale, that a generation corrects.
 STEERING = 0.1
 HISTORY = ("loss", "median_loss", "mutation_size")
-
-
-def _usual_gap(problem: Problem, outputs: int) -> float:
-    """Distances concentrate as dimensions are added, so specimens differ less."""
-    dimensions = float(outputs)
-    if problem.data is not None:
-        rows = problem.data[:: -(-len(problem.data) // 2000)].astype(np.float64)
-        rows -= rows.mean(axis=0)
-        covariance = np.einsum("ij,ik->jk", rows, rows)
-        dimensions = np.trace(covariance) ** 2 / np.sum(covariance**2) if rows.any() else 1.0
-    return min(2.5 / dimensions**2, 0.7) * problem.power / 2
 
 
 def _gene_scales(start: Network, problem: Problem) -> np.ndarray:
@@ -51,25 +38,21 @@ def _gene_scales(start: Network, problem: Problem) -> np.ndarray:
 class Evolution(Trainer):
     """A generation scores the population, ranks it, breeds, and mutates the children."""
 
-    method, settings_type, unit = "ga", GASettings, "generation"
-
-    def __init__(self, job: Job, executor: Executor | None = None) -> None:
-        super().__init__(job, executor)
-        s: GASettings = job.settings
-        self.settings, self.problem, net = s, as_problem(job.problem), job.network
-        self.steps, self.evaluations_per_step = s.generations, s.pop * (1 + s.polish)
+    def __init__(self, job: Job) -> None:
+        super().__init__(job)
+        s, net = job.settings, job.network
+        self.settings, self.problem = s, job.targets
+        self.evaluations_per_step = s.pop * (1 + s.polish)
         per_specimen = 16 * len(net.params) + 32 * s.tree_depth + 64
         checks.fits_in_memory(
             f"a population of {s.islands * s.pop:,}", s.islands * s.pop * per_specimen
         )
-        checks.fits_in_memory(f"the history of {s.generations:,} generations", 64 * s.generations)
         self.objective = Objective(job)
-        self.first = next(starting_networks(job, self.problem))
+        self.first = next(starting_networks(job))
         ones = [1.0] * (len(net.layers) - 1)
         self.scales = by_layer(net, ones, ones if net.bias else [0.0] * len(ones))
         if s.adapt:
             self.scales = _gene_scales(self.first, self.problem)
-        self.gap = _usual_gap(self.problem, net.outputs) if s.loss_gap is None else s.loss_gap
         self.mutation = kernels.Mutation(
             s.mutation == "dense",
             s.mutation_rate,
@@ -91,7 +74,7 @@ class Evolution(Trainer):
     def start(self) -> Arrays:
         s = self.settings
         distinct = min(s.pop, FOUNDERS) if s.init in PILOTED else s.pop if s.init else 1
-        starts = starting_networks(self.job, self.problem)
+        starts = starting_networks(self.job)
         founders = np.array([next(starts).params for _ in range(distinct)])
         population = founders[np.arange(s.pop) % distinct]
         self._mutate(population, 1.0, 0)
@@ -104,7 +87,7 @@ class Evolution(Trainer):
             "champion_sf": np.array(self._validate(self.first.params, 64)),
         }
 
-    def advance(self, state: Arrays, step: int, count: int) -> Advance:
+    def run(self, state: Arrays, step: int, count: int) -> Advance:
         rows, failure = [], None
         for generation in range(step, step + count):
             if self.polisher:
@@ -169,7 +152,7 @@ class Evolution(Trainer):
         search stalls.
         """
         cooling = self._cooling(generation)
-        wanted, gap = self.gap * cooling * abs(good), median - good
+        wanted, gap = self.settings.loss_gap * cooling * abs(good), median - good
         error = -1.0 if not gap < math.e * wanted else math.log(wanted / max(gap, wanted / math.e))
         return min(max(size * math.exp(STEERING * error), 0.01 * cooling), 10.0)
 

@@ -1,7 +1,7 @@
 """Several populations that evolve apart, and pass their best round a ring between epochs."""
 
 from concurrent.futures import Executor
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any
 
 import numpy as np
@@ -9,9 +9,8 @@ import numpy as np
 from spacefill.model.network import Network
 from spacefill.model.storage import grouped
 from spacefill.parallel.executors import map_tasks
-from spacefill.spec.settings import GASettings
 from spacefill.training.setup import validation_sf
-from spacefill.training.trainer import Advance, Arrays, Job, Trainer, joined
+from spacefill.training.trainer import Advance, Arrays, Job, Trainer, next_multiple
 
 from .evolution import Evolution
 
@@ -32,15 +31,13 @@ def _on_worker(job: Job, method: str, *arguments: Any) -> Any:
 
 
 class Archipelago(Trainer):
-    method, settings_type, unit = "ga", GASettings, "generation"
-
     def __init__(self, job: Job, executor: Executor | None = None) -> None:
-        super().__init__(job, executor)
-        s: GASettings = job.settings
+        super().__init__(job)
+        s, self.executor = job.settings, executor
         if s.migrants >= s.pop:
             raise ValueError(f"migrants must be fewer than pop, got {s.migrants} and {s.pop}")
-        self.islands = [Evolution(IslandJob(**vars(job), index=i)) for i in range(s.islands)]
-        self.steps = s.generations
+        shared = {field.name: getattr(job, field.name) for field in fields(job)}
+        self.islands = [Evolution(IslandJob(**shared, index=i)) for i in range(s.islands)]
         self.evaluations_per_step = s.islands * self.islands[0].evaluations_per_step
         # A task has a fixed cost, so workers get whole epochs.
         self.least_chunk = s.epoch if executor else 1
@@ -59,19 +56,19 @@ class Archipelago(Trainer):
     def start(self) -> Arrays:
         return self._merged(self._on_each("start", [()] * len(self.islands)))
 
-    def advance(self, state: Arrays, step: int, count: int) -> Advance:
-        states, chunks, stop, epoch = self._split(state), [], step + count, self.job.settings.epoch
-        while step < stop:
-            end = min(stop, (step // epoch + 1) * epoch)
-            done = self._on_each("advance", [(own, step, end - step) for own in states])
-            for failure in filter(None, (island.failure for island in done)):
-                chunks.append({name: rows[:0] for name, rows in done[0].history.items()})
-                return Advance(self._merged(states), joined(chunks), failure)
-            states, step = [island.state for island in done], end
-            chunks.append(_summary([island.history for island in done]))
-            if step % epoch == 0 and step < self.steps:
-                states = self._migrated(states)
-        return Advance(self._merged(states), joined(chunks))
+    def run(self, state: Arrays, step: int, count: int) -> Advance:
+        done = self._on_each("advance", [(own, step, count) for own in self._split(state)])
+        for failure in filter(None, (island.failure for island in done)):
+            return Advance(
+                state, {name: rows[:0] for name, rows in done[0].history.items()}, failure
+            )
+        return Advance(self._merged([i.state for i in done]), _summary([i.history for i in done]))
+
+    def boundary(self, step: int) -> int:
+        return next_multiple(step, self.job.settings.epoch)
+
+    def at_boundary(self, state: Arrays, step: int) -> Arrays:
+        return self._merged(self._migrated(self._split(state))) if step < self.steps else state
 
     def _on_each(self, method: str, arguments: list[tuple[Any, ...]]) -> list[Any]:
         """Call a method of every island, each with its own arguments."""

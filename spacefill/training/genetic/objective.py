@@ -8,30 +8,26 @@ from spacefill.base import checks
 from spacefill.kernels.runtime.threads import get_threads
 from spacefill.measure.terms import set_work
 from spacefill.model.network import rows_per_call
-from spacefill.spec.problem import as_problem
-from spacefill.training.setup import proxy_pairs, targets_per_set
+from spacefill.training.setup import proxy_pairs
 from spacefill.training.trainer import Job
-
-# Cheap networks get more sets, up to this many multiply-adds a specimen. That steadies the
-# ranking, and keeps the serial share of a generation small.
-WORK_PER_SPECIMEN = 1.6e6
 
 
 class Objective:
     """Losses for rows of parameters, all on the same draws. Each call makes new draws."""
 
     def __init__(self, job: Job) -> None:
-        self.network, self.problem = job.network, as_problem(job.problem)
+        self.network, self.problem = job.network, job.targets
         self._seed, self._calls = job.key("draws"), 0
         net, n, settings = self.network, self.problem.n, job.settings
-        self._pairs = proxy_pairs(job, self.problem) if settings.objective == "proxy" else None
-        self.targets = settings.targets or targets_per_set(n)
-        work = set_work(net, n, self.targets)
-        self.sets = settings.sets or min(max(round(WORK_PER_SPECIMEN / work), 2), 32)
-        draws = self.sets * (n * net.inputs + self.targets * net.outputs)
-        checks.fits_in_memory("a generation's draws", 12 * draws)
-        self._law = kernels.target_law(self.problem, net.outputs, self.targets)
-        work = set_work(net, settings.n_pairs, 1) if self._pairs else self.sets * work
+        self._pairs = proxy_pairs(job) if settings.objective == "proxy" else None
+        self.sets, self.targets = settings.sets, settings.targets
+        if self._pairs:
+            work = set_work(net, settings.n_pairs, 1)
+        else:
+            draws = self.sets * (n * net.inputs + self.targets * net.outputs)
+            checks.fits_in_memory("a generation's draws", 12 * draws)
+            self._law = kernels.target_law(self.problem, net.outputs, self.targets)
+            work = self.sets * set_work(net, n, self.targets)
         self._per_call = rows_per_call(work, 1)
 
     def __call__(self, population: ArrayLike) -> np.ndarray:

@@ -6,38 +6,34 @@ from spacefill.kernels.gradient.descent import polish
 from spacefill.kernels.runtime.threads import get_threads
 from spacefill.measure.terms import set_work
 from spacefill.model.network import Network, rows_per_call
-from spacefill.spec.problem import as_problem
 from spacefill.spec.settings import OptimizerSettings
 from spacefill.training.gradient.batches import pair_batch, sf_batch
 from spacefill.training.gradient.optimizers import (
     fresh_state,
     layer_scales,
     rule_for,
-    usual_sf_rate,
 )
-from spacefill.training.setup import proxy_pairs, targets_per_set
+from spacefill.training.setup import proxy_pairs
 from spacefill.training.trainer import Job
 
 
 class Polisher:
     def __init__(self, job: Job, start: Network) -> None:
-        s, problem, adam = job.settings, as_problem(job.problem), OptimizerSettings()
+        s, problem, adam = job.settings, job.targets, OptimizerSettings(optimizer="adam")
         self._topology, self._steps = start.topology, s.polish
         if s.objective == "sf":
-            targets = s.targets or targets_per_set(problem.n)
             self._batch: tuple[object, ...] = sf_batch(
-                start, problem, 1, targets, job.key("polish")
+                start, problem, 1, s.targets, job.key("polish")
             )
-            work = set_work(start, problem.n, targets)
+            work = set_work(start, problem.n, s.targets)
         else:
-            x, y = proxy_pairs(job, problem)
+            x, y = proxy_pairs(job)
             self._batch = pair_batch(start, x, y, len(x))._replace(parts=1)
             work = set_work(start, len(x), 1)
         self._rule = rule_for(adam, problem.power, same_draws=False)
         scales = layer_scales(start, "auto", problem.centre_and_spread()[1])
         self._template = fresh_state(start, scales, adam)["slots"]
-        # Adam's first steps move every weight by the whole rate, so keep it well under the usual.
-        self._rate = usual_sf_rate(start) / 8 if s.polish_rate is None else s.polish_rate
+        self._rate = s.polish_rate
         self._per_call = rows_per_call(3 * work * s.polish, 1)
 
     def __call__(self, population: np.ndarray, generation: int, cooling: float) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Gradient descent on SF, on pairs, or by stretching, as a trainer."""
 
+import bisect
 import functools
 import math
 from concurrent.futures import Executor
@@ -7,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from spacefill.base import checks
 from spacefill.measure.terms import set_work
 from spacefill.model.initializers import PILOTED
 from spacefill.model.network import Network
@@ -17,16 +17,20 @@ from spacefill.spec.problem import Problem
 from spacefill.spec.settings import GDSettings
 from spacefill.training.setup import (
     USUAL_SPREAD,
+    Start,
+    new_job,
     proxy_pairs,
     starting_networks,
     targets_per_set,
     validation_sf,
+    with_start,
 )
-from spacefill.training.trainer import Advance, Arrays, Job, Trainer, joined
+from spacefill.training.trainer import Advance, Arrays, Job, Trainer, Verdict
 
 from .batches import pair_batch, sf_batch, stretch_batch
-from .optimizers import cosine, fresh_state, layer_scales, usual_sf_rate
-from .pairs import checked_pairs
+from .optimizers import fresh_state, layer_scales, usual_sf_rate
+from .pairs import checked_pairs, pairs_job
+from .schedule import rates, with_optimizer
 from .stepper import Stepper
 
 # The default number of steps spends about this many multiply-adds, within these limits.
@@ -38,68 +42,92 @@ WINNER_RATE = 0.5
 STRETCH_RATE = 0.05
 
 
-class Descent(Trainer):
-    method, settings_type = "gd", GDSettings
+def prepare(
+    layers: Start, settings: GDSettings, seed: int, problem: Problem, pairs: Any = None
+) -> Job:
+    if pairs is None:
+        return new_job(layers, problem, settings, seed)
+    return pairs_job(layers, settings, seed, problem, pairs)
 
-    def __init__(self, job: Job, executor: Executor | None = None) -> None:
-        super().__init__(job, executor)
-        s: GDSettings = job.settings
-        self.settings, net = s, job.network
-        # With the user's own pairs there is no SF, and their targets stand in for the problem's.
-        self.problem = job.problem or Problem(data=job.arrays["y"], power=int(job.arrays["power"]))
-        self.updates_per_step = 2 if s.objective == "stretch" else 1
-        batch, work, same_draws = self._batch()
-        self.stepper = Stepper(net, batch, s, self.problem.power, same_draws, work)
+
+def defaults(job: Job) -> GDSettings:
+    s = with_start(job, "spread").filled(sets=4, targets=targets_per_set(job.targets.n))
+    affordable = int(min(max(WORK / _work(job, s), FEWEST_STEPS), MOST_STEPS))
+    s = s.filled(steps=FEWEST_STEPS if _same_draws(s) else affordable)
+    starts = min(max(s.steps // STEPS_PER_START, 1), MOST_STARTS)
+    s = s.filled(starts=starts if s.objective == "sf" and s.init else 1)
+    return with_optimizer(s, _usual_rate(job, s), _same_draws(s))
+
+
+def trainer(job: Job, executor: Executor | None) -> Trainer:
+    return Descent(job)
+
+
+def _batch_size(s: GDSettings) -> int:
+    return min(s.batch or s.n_pairs, s.n_pairs)
+
+
+def _same_draws(s: GDSettings) -> bool:
+    return s.objective == "proxy" and _batch_size(s) == s.n_pairs
+
+
+def _work(job: Job, s: Any) -> float:
+    """About the multiply-adds in an update."""
+    net, n = job.network, job.targets.n
+    if s.objective == "sf":
+        return s.sets * (set_work(net, n, s.targets) + 2 * set_work(net, min(n, s.targets), 0))
+    if s.objective == "stretch":
+        return set_work(net, 128, 1)
+    return 3 * set_work(net, max(_batch_size(s), 32), 1)
+
+
+def _usual_rate(job: Job, s: Any) -> float:
+    net, problem = job.network, job.targets
+    adam_on_sf = s.optimizer == "adam" and s.objective != "proxy"
+    rate = usual_sf_rate(net) if adam_on_sf else OPTIMIZERS[s.optimizer].rate
+    if s.objective != "stretch":
+        return rate
+    # Stretching multiplies the rate by a loss, and each step sees a single target.
+    spread = problem.centre_and_spread()[1]
+    return rate * STRETCH_RATE / (net.outputs * spread**2) ** (problem.power / 2)
+
+
+class Descent(Trainer):
+    def __init__(self, job: Job) -> None:
+        super().__init__(job)
+        s, self.problem = job.settings, job.targets
+        self.settings, self.updates_per_step = s, 2 if s.objective == "stretch" else 1
+        self.stepper = Stepper(
+            job.network, self._batch(), s, self.problem.power, _same_draws(s), _work(job, s)
+        )
         self.evaluations_per_step = self.updates_per_step * self.stepper.gradients_per_update
-        usual = 2000 if same_draws else int(min(max(WORK / work, FEWEST_STEPS), MOST_STEPS))
-        self.steps = s.steps or usual
-        checks.fits_in_memory(f"the history of {self.steps:,} steps", 64 * self.steps)
-        restartable = s.objective == "sf" and s.init is not None
-        if (s.starts or 1) > 1 and not (restartable and 2 * (s.starts or 1) <= self.steps):
+        if s.starts > 1 and not (s.objective == "sf" and s.init and 2 * s.starts <= self.steps):
             raise ValueError("starts needs the sf objective, layer widths, and two steps a start")
-        starts = s.starts or (min(self.steps // STEPS_PER_START, MOST_STARTS) if restartable else 1)
-        # Stages end at these steps: a trial for each start if there are several, then the last.
-        trial = self.steps // (2 * max(starts, 1))
-        self.ends = [trial * (i + 1) for i in range(starts if starts > 1 else 0)] + [self.steps]
-        self.rate = self._usual_rate() if s.rate is None else s.rate
-        steady = same_draws and self.stepper.is_lipschitz
-        self.schedule = s.schedule or ("constant" if steady else "cosine")
+        # Between these steps lie a trial for each start, if there are several, and the last stage.
+        trial = self.steps // (2 * s.starts)
+        self.edges = [trial * i for i in range(s.starts + (s.starts > 1))] + [self.steps]
 
     @functools.cached_property
     def _pairs(self) -> tuple[np.ndarray, np.ndarray]:
         job = self.job
         if job.problem is not None:
-            return proxy_pairs(job, job.problem)
+            return proxy_pairs(job)
         return checked_pairs(job.arrays["x"], job.arrays["y"], job.network.layers)
 
-    def _usual_rate(self) -> float:
-        s, net = self.settings, self.job.network
-        adam_on_sf = s.optimizer == "adam" and s.objective != "proxy"
-        rate = usual_sf_rate(net) if adam_on_sf else OPTIMIZERS[s.optimizer].rate
-        if s.objective != "stretch" or s.optimizer == "lipschitz":
-            return rate
-        # Stretching multiplies the rate by a loss, and each step sees a single target.
-        spread = self.problem.centre_and_spread()[1]
-        return rate * STRETCH_RATE / (net.outputs * spread**2) ** (self.problem.power / 2)
-
-    def _batch(self) -> tuple[Any, float, bool]:
-        """The batch, about the multiply-adds in an update, and whether it never changes."""
-        s, job, net, problem = self.settings, self.job, self.job.network, self.problem
+    def _batch(self) -> Any:
+        s, job, net = self.settings, self.job, self.job.network
         if s.objective == "sf":
-            targets = s.targets or targets_per_set(problem.n)
-            work = set_work(net, problem.n, targets) + 2 * set_work(net, min(problem.n, targets), 0)
-            return sf_batch(net, problem, s.sets, targets, job.key("draws")), s.sets * work, False
+            return sf_batch(net, self.problem, s.sets, s.targets, job.key("draws"))
         if s.objective == "stretch":
-            return stretch_batch(net, problem, s, job.key("draws")), set_work(net, 128, 1), False
+            return stretch_batch(net, self.problem, s, job.key("draws"))
         x, y = self._pairs
-        size = min(s.batch or len(x), len(x))
-        if size < len(x):  # Users' rows often come sorted.
+        if not _same_draws(s):  # Users' rows often come sorted.
             order = np.random.default_rng(job.key("shuffle")).permutation(len(x))
             x, y = x[order], y[order]
-        return pair_batch(net, x, y, size), 3 * set_work(net, max(size, 32), 1), size == len(x)
+        return pair_batch(net, x, y, min(_batch_size(s), len(x)))
 
     def _start(self, index: int) -> Network:
-        return next(starting_networks(self.job, self.problem, index))
+        return next(starting_networks(self.job, index))
 
     def _fresh(self, start: Network) -> Arrays:
         s, spread = self.settings, self.problem.centre_and_spread()[1]
@@ -117,31 +145,26 @@ class Descent(Trainer):
         first = self._start(0)
         return {**self._fresh(first), "winner": first.params, "winner_sf": np.array(math.inf)}
 
-    def advance(self, state: Arrays, step: int, count: int) -> Advance:
-        stop, chunks, per_step = step + count, [], self.updates_per_step
-        for stage, (begin, end) in enumerate(zip([0, *self.ends], self.ends, strict=False)):
-            steps = np.arange(max(step, begin), min(stop, end))
-            if len(steps) == 0:
-                continue
-            peak = self.rate * (WINNER_RATE if 0 < stage == len(self.ends) - 1 else 1.0)
-            shape = cosine(steps - begin, end - begin) if self.schedule == "cosine" else 1.0
-            rates = np.broadcast_to(peak * shape, len(steps)).repeat(per_step)
-            done = self.stepper.run(state, int(steps[0]) * per_step, rates, per_step)
-            state = done.state
-            chunks.append(done.history)
-            if done.failure:
-                return Advance(state, joined(chunks), done.failure)
-            if stop >= end and end < self.steps:
-                state = self._after_trial(state, stage)
-        return Advance(state, joined(chunks))
+    def run(self, state: Arrays, step: int, count: int) -> Advance:
+        stage, per_step = bisect.bisect(self.edges, step) - 1, self.updates_per_step
+        begin, end = self.edges[stage : stage + 2]
+        share = WINNER_RATE if begin > 0 and end == self.steps else 1.0
+        scheduled = share * rates(self.settings, step - begin, count, end - begin)
+        return self.stepper.run(state, step * per_step, scheduled.repeat(per_step), per_step)
 
-    def _after_trial(self, state: Arrays, stage: int) -> Arrays:
+    def boundary(self, step: int) -> int:
+        return self.edges[bisect.bisect(self.edges, step)]
+
+    def at_boundary(self, state: Arrays, step: int) -> Arrays:
+        """Score the start whose trial has ended, and go on with the next one or the winner."""
+        if step == self.steps:
+            return state
         tried = self.stepper.network(state)
         score = validation_sf(tried, self.problem, self.job.key("validation"), 512)
         if score < state["winner_sf"]:
             state = {**state, "winner": tried.params, "winner_sf": np.array(score)}
-        if stage + 2 < len(self.ends):
-            return {**state, **self._fresh(self._start(stage + 1))}
+        if step < self.edges[-2]:
+            return {**state, **self._fresh(self._start(self.edges.index(step)))}
         winner = self._fresh(tried.with_params(state["winner"]))
         return {**state, **winner, "winner_sf": np.array(math.inf)}
 
@@ -152,12 +175,14 @@ class Descent(Trainer):
         net, arrays = self.stepper.network(state), self.job.arrays
         return fold_whitening(net, arrays["mean"], arrays["matrix"]) if "mean" in arrays else net
 
-    def review(self, state: Arrays) -> tuple[str | None, Any]:
+    def review(self, state: Arrays) -> Verdict:
         """Bounded activations saturate where others overflow, so the loss stays finite."""
         before, after = self._score(self._start(0)), self._score(self.stepper.network(state))
         if after <= 1.5 * before:
-            return None, None
-        return f"diverged: the loss rose from {before:.4g} to {after:.4g}; lower the rate", None
+            return Verdict()
+        return Verdict(
+            "diverged", f"diverged: the loss rose from {before:.4g} to {after:.4g}; lower the rate"
+        )
 
     def _score(self, net: Network) -> float:
         if self.settings.objective != "proxy":

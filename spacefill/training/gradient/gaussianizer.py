@@ -18,11 +18,13 @@ from spacefill.measure.normality import MOST_ROWS, normal_quantiles, normality_r
 from spacefill.measure.terms import set_work
 from spacefill.model.network import Network
 from spacefill.model.whitening import check_columns, column_label, fit_whitening, fold_whitening
+from spacefill.spec.fields import Inapplicable
+from spacefill.spec.gaussianize_settings import GaussianizeSettings
 from spacefill.spec.optimizers import OPTIMIZERS
-from spacefill.spec.settings import GaussianizeSettings
-from spacefill.training.trainer import Advance, Arrays, Job, Trainer, joined
+from spacefill.training.trainer import Advance, Arrays, Job, Trainer, Verdict, next_multiple
 
-from .optimizers import cosine, fresh_state, layer_scales
+from .optimizers import fresh_state, layer_scales
+from .schedule import rates, with_optimizer
 from .stepper import Stepper
 
 FEWEST_ROWS, FEWEST_SET_ASIDE = 50, 10
@@ -35,11 +37,16 @@ FIRST_LAYER_GAIN = 1.5
 KEPT_ROWS = 2000
 
 
-def gaussianize_job(
-    data: Any, layers: Sequence[int] | None, settings: GaussianizeSettings,
-    names: Sequence[str] | None, seed: int,
+def prepare(
+    layers: Sequence[int] | None, settings: GaussianizeSettings, seed: int, rows: Any,
+    columns: Sequence[str] | None = None,
 ) -> Job:  # fmt: skip
     """Check the data, split it three ways, and whiten it."""
+    data, names, labels = rows, columns, list(getattr(rows, "columns", ()))
+    if names is None and labels and all(isinstance(label, str) for label in labels):
+        names = labels
+    if not callable(data) and settings.samples != GaussianizeSettings.samples:
+        raise Inapplicable("samples does not apply here: it needs a function as rows")
     rng = np.random.default_rng(key(seed, "data"))
     if callable(data):
         takes_rng = "rng" in inspect.signature(data).parameters
@@ -77,6 +84,16 @@ def gaussianize_job(
     return Job(shape, None, settings, seed, arrays)
 
 
+def defaults(job: Job) -> GaussianizeSettings:
+    steps = min(max(STEPS_PER_ROW * len(job.arrays["training"]), FEWEST_STEPS), MOST_STEPS)
+    s = job.settings.filled(activation=job.network.activation, steps=steps)
+    return with_optimizer(s, OPTIMIZERS[s.optimizer].rate * min(50 / max(job.network.layers), 1.0))
+
+
+def trainer(job: Job, executor: Executor | None) -> Trainer:
+    return Gaussianizer(job)
+
+
 @functools.lru_cache(maxsize=4)
 def sorting_network(count: int) -> np.ndarray:
     """The comparators of Batcher's odd-even merge sort, depth first so as to stay in cache."""
@@ -100,10 +117,8 @@ def sorting_network(count: int) -> np.ndarray:
 
 
 class Gaussianizer(Trainer):
-    method, settings_type = "gaussianize", GaussianizeSettings
-
-    def __init__(self, job: Job, executor: Executor | None = None) -> None:
-        super().__init__(job, executor)
+    def __init__(self, job: Job) -> None:
+        super().__init__(job)
         s: GaussianizeSettings = job.settings
         net = job.network
         rows = checks.finite_rows("the training rows", job.arrays["training"], net.inputs)
@@ -116,9 +131,6 @@ class Gaussianizer(Trainer):
         )  # fmt: skip
         self.stepper = Stepper(net, batch, s, 2, False, 3 * s.parts * set_work(net, count, count))
         self.evaluations_per_step = self.stepper.gradients_per_update
-        self.steps = s.steps or min(max(STEPS_PER_ROW * len(rows), FEWEST_STEPS), MOST_STEPS)
-        usual_rate = OPTIMIZERS[s.optimizer].rate * min(50 / max(net.layers), 1.0)
-        self.rate = usual_rate if s.rate is None else s.rate
         self.interval = -(-self.steps // VALIDATIONS)
 
     def start(self) -> Arrays:
@@ -133,23 +145,13 @@ class Gaussianizer(Trainer):
         state = fresh_state(net, layer_scales(net, how), s)
         return {**state, "kept": net.params, "least_gap": np.array(math.inf)}
 
-    def advance(self, state: Arrays, step: int, count: int) -> Advance:
-        stop, chunks = step + count, []
-        while step < stop:
-            end = min(stop, (step // self.interval + 1) * self.interval)
-            steps = np.arange(step, end)
-            steady = self.job.settings.schedule == "constant"
-            rates = self.rate * (np.ones(len(steps)) if steady else cosine(steps, self.steps))
-            done = self.stepper.run(state, step, rates)
-            state, step = done.state, end
-            chunks.append(done.history)
-            if done.failure:
-                return Advance(state, joined(chunks), done.failure)
-            if end % self.interval == 0 or end == self.steps:
-                state = self._validated(state)
-        return Advance(state, joined(chunks))
+    def run(self, state: Arrays, step: int, count: int) -> Advance:
+        return self.stepper.run(state, step, rates(self.job.settings, step, count, self.steps))
 
-    def _validated(self, state: Arrays) -> Arrays:
+    def boundary(self, step: int) -> int:
+        return next_multiple(step, self.interval)
+
+    def at_boundary(self, state: Arrays, step: int) -> Arrays:
         net = self.stepper.network(state)
         gap, least = sliced_gap(net(self.job.arrays["validation"])), float(state["least_gap"])
         if not gap <= TOLERANCE * least:
@@ -163,13 +165,15 @@ class Gaussianizer(Trainer):
     def held_out(self) -> np.ndarray:
         return self.job.arrays["held_out"][:KEPT_ROWS].copy()
 
-    def review(self, state: Arrays) -> tuple[str | None, Any]:
+    def review(self, state: Arrays) -> Verdict:
         held = self.job.arrays["held_out"]
         outputs = self.current(state)(held)
         if not np.isfinite(outputs).all():
-            return "diverged: the outputs overflow; lower the rate", None
+            return Verdict("diverged", "diverged: the outputs overflow; lower the rate")
         report = normality_report(outputs, tuple(self._obstacles()))
-        return None if report.gaussian else "the result is not Gaussian; see the report", report
+        if report.gaussian:
+            return Verdict(report=report)
+        return Verdict("inadequate", "the result is not Gaussian; see the report", report)
 
     def _obstacles(self) -> Iterator[str]:
         """Repeated values stay repeated under any map, and a Gaussian has none."""

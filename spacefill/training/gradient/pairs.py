@@ -9,9 +9,10 @@ import numpy as np
 from spacefill.base import checks
 from spacefill.model.initializers import PILOTED
 from spacefill.model.whitening import SMALLEST_SPREAD
+from spacefill.spec.fields import Inapplicable
 from spacefill.spec.problem import Problem
 from spacefill.spec.settings import GDSettings
-from spacefill.training.setup import Start, new_job, problem_for
+from spacefill.training.setup import Start, new_job
 from spacefill.training.trainer import Arrays, Job
 
 
@@ -22,17 +23,23 @@ def checked_pairs(x: Any, y: Any, layers: Sequence[int]) -> tuple[np.ndarray, np
     return inputs, targets
 
 
-def pairs_job(
-    layers: Start, pairs: Any, problem: Problem, preset: str | None, rng: Any, given: dict[str, Any]
-) -> Job:
-    if given["objective"] not in (None, "proxy"):
-        raise ValueError(f"pairs go with the proxy objective, not with {given['objective']!r}")
+def pair_options(options: dict[str, Any]) -> dict[str, Any]:
+    """`descend`'s keywords, with the settings that the user's own pairs imply."""
+    pairs = options["pairs"]
     if not isinstance(pairs, tuple | list) or len(pairs) != 2:
         raise ValueError("pairs must be two arrays, (x, y)")
+    implied = {"objective": "proxy", "n_pairs": len(checks.finite_rows("x", pairs[0]))}
+    for name, value in implied.items():
+        if options.get(name) not in (None, value):
+            raise Inapplicable(
+                f"pairs go with the proxy objective and {name}={value!r}; leave {name} out"
+            )
+    return options | implied
+
+
+def pairs_job(layers: Start, settings: GDSettings, seed: int, problem: Problem, pairs: Any) -> Job:
     x, y = checked_pairs(pairs[0], pairs[1], checks.widths(getattr(layers, "layers", layers)))
-    settings = GDSettings.resolve(preset, {**given, "objective": "proxy", "n_pairs": len(x)})
-    settings = dataclasses.replace(settings, init=settings.init or "smooth")
-    job = new_job(layers, problem_for(problem, None), settings, given, rng, y)
+    job = new_job(layers, problem, settings.filled(init="smooth"), seed, y)
     arrays = {"x": x, "y": y, "power": np.array(problem.power)}
     if job.settings.init in PILOTED:  # These starts expect inputs like N(0, I).
         exact = checks.finite_rows("x", pairs[0], x.shape[1], np.float64)

@@ -1,0 +1,104 @@
+"""How a setting is declared, checked and resolved. One declaration serves API, CLI and files."""
+
+import dataclasses
+import math
+import typing
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple, TypeVar
+
+from spacefill.base import checks
+
+S = TypeVar("S", bound="Settings")
+
+
+class Needs(NamedTuple):
+    """When a setting applies, in words and as a test of the other settings."""
+
+    text: str
+    holds: Callable[[Any], bool]
+
+
+class Inapplicable(ValueError):
+    """A setting was given that the run would ignore."""
+
+
+def when(name: str, *values: Any) -> Needs:
+    text = f"{name}={' or '.join(map(repr, values))}"
+    return Needs(text, lambda settings: getattr(settings, name) in values)
+
+
+def setting(
+    default: Any, help: str, least: float = 0, most: float = math.inf,
+    options: Collection[str] = (), needs: Needs | None = None, format_1: Any = None,
+) -> Any:  # fmt: skip
+    """A default of None is chosen to suit the job, by the method's `defaults`.
+
+    `format_1` is the value for files that predate the setting, if that is not the default.
+    """
+    facts = {"help": help, "least": least, "most": most, "options": tuple(options)}
+    return dataclasses.field(
+        default=default, metadata=facts | {"needs": needs, "format_1": format_1}
+    )
+
+
+def kind_of(field: dataclasses.Field[Any]) -> type:
+    """A setting's type, leaving out None."""
+    return (typing.get_args(field.type) or (field.type,))[0]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    PRESETS: ClassVar[dict[str, dict[str, Any]]] = {}
+    # The settings that lead a command's help.
+    EVERYDAY: ClassVar[tuple[str, ...]] = ()
+    # The setting that holds a run's length.
+    LENGTH: ClassVar[str] = "steps"
+
+    def __post_init__(self) -> None:
+        for field in dataclasses.fields(self):
+            name, value, kind = field.name, getattr(self, field.name), kind_of(field)
+            least, most = field.metadata["least"], field.metadata["most"]
+            if value is None:
+                continue
+            if kind is int:
+                value = checks.whole(name, value, least, min(most, 2**53))
+            elif kind is float:
+                value = checks.real(name, value, least, most)
+            elif kind is bool:
+                value = bool(checks.choice(name, value, (False, True)))
+            elif field.metadata["options"]:
+                checks.choice(name, value, field.metadata["options"])
+            object.__setattr__(self, name, value)
+
+    @classmethod
+    def resolve(cls: type[S], preset: str | None, given: Mapping[str, Any]) -> S:
+        """What is given, then the preset, then the defaults. None counts as not given."""
+        given = {name: value for name, value in given.items() if value is not None}
+        names = [field.name for field in dataclasses.fields(cls)]
+        for name in given.keys() - names:
+            raise TypeError(f"unknown setting {name!r}; the settings are {', '.join(names)}")
+        if preset is None:
+            return cls(**given)
+        base = cls.PRESETS[checks.choice("preset", preset, cls.PRESETS)]
+        return cls(**{**base, **cls.preset_variant(given), **given})
+
+    @classmethod
+    def preset_variant(cls, given: dict[str, Any]) -> dict[str, Any]:
+        """The preset's constants that follow from other choices."""
+        return {}
+
+    def filled(self: S, **values: Any) -> S:
+        """These settings, with `values` in place of those that are still None."""
+        missing = {name: value for name, value in values.items() if getattr(self, name) is None}
+        return dataclasses.replace(self, **missing)
+
+    def applicable(self: S, given: Mapping[str, Any]) -> S:
+        """Return settings that do not apply to their defaults, or refuse them if `given` them."""
+        unused = {}
+        for field in dataclasses.fields(self):
+            if (needs := field.metadata["needs"]) and not needs.holds(self):
+                if given.get(field.name) not in (None, field.default):
+                    raise Inapplicable(f"{field.name} does not apply here: it needs {needs.text}")
+                unused[field.name] = field.default
+        return dataclasses.replace(self, **unused)

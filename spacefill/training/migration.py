@@ -1,0 +1,109 @@
+"""Runs saved in format 1, which left defaults as None.
+
+The rules below are those of spacefill 0.1. They share nothing with today's, so that tuning a
+default never changes an old checkpoint's run.
+"""
+
+import dataclasses
+import math
+from typing import Any
+
+import numpy as np
+
+from spacefill.model.storage import Saved
+
+from .catalog import METHODS
+
+# Rate, momentum and smoothing.
+_OPTIMIZERS = {
+    "sgd": (0.1, 0.9, 0.0), "adam": (0.01, 0.9, 0.99), "adadelta": (1.0, 0.0, 0.9),
+    "lipschitz": (1.0, 1.0, 0.0),
+}  # fmt: skip
+
+
+def migrated(saved: Saved) -> Saved:
+    """A file's run as today's format would hold it."""
+    meta = saved.meta
+    if meta.get("format") != 1 or "method" not in meta:
+        return saved
+    kind = METHODS[meta["method"]].settings
+    added = {field.name: field.metadata["format_1"] for field in dataclasses.fields(kind)}
+    settings = _FILLS[meta["method"]](kind.resolve(None, added | meta["settings"]), saved)
+    status = "finished" if meta["success"] else "stopped" if meta.get("resumable") else "diverged"
+    if meta["message"].startswith("the result is not Gaussian"):
+        status = "inadequate"
+    changes = {"settings": dataclasses.asdict(settings.applicable({})), "status": status}
+    return dataclasses.replace(saved, meta=meta | changes)
+
+
+def _work(saved: Saved, n: int, targets: int) -> float:
+    net = saved.network
+    return n * (len(net.params) + 20 * sum(net.layers) + targets * (net.outputs + 1.0))
+
+
+def _sf_rate(saved: Saved) -> float:
+    hidden = saved.network.layers[1:-1]
+    width = math.exp(np.mean(np.log(hidden))) if hidden else saved.network.inputs
+    depth, width = max(len(hidden), 1), max(width, 10)
+    return max(0.08 * (10 / width) ** 1.6 / depth, 0.6 / width / depth**2)
+
+
+def _on_sf(s: Any, n: int) -> Any:
+    bias = s.init and ("random" if s.init in ("spread", "smooth") else "zero")
+    return s.filled(bias=bias, targets=min(max(1 << (n - 1).bit_length(), 128), 1024))
+
+
+def _optimizing(s: Any, rate_factor: float, same_draws: bool) -> Any:
+    rate, momentum, smoothing = _OPTIMIZERS[s.optimizer]
+    if s.optimizer == "lipschitz" and not same_draws:
+        momentum = 0.0 if getattr(s, "objective", None) == "stretch" else 0.9
+    schedule = "constant" if s.optimizer == "lipschitz" and same_draws else "cosine"
+    return s.filled(
+        rate=rate * rate_factor, momentum=momentum, smoothing=smoothing, schedule=schedule
+    )
+
+
+def _ga(s: Any, saved: Saved) -> Any:
+    problem, dimensions = saved.meta["problem"], float(saved.network.outputs)
+    if (data := saved.arrays.get("data")) is not None:
+        rows = data[:: -(-len(data) // 2000)].astype(np.float64)
+        rows -= rows.mean(axis=0)
+        covariance = np.einsum("ij,ik->jk", rows, rows)
+        dimensions = np.trace(covariance) ** 2 / np.sum(covariance**2) if rows.any() else 1.0
+    s = _on_sf(s, problem["n"])
+    return s.filled(
+        sets=min(max(round(1.6e6 / _work(saved, problem["n"], s.targets)), 2), 32),
+        loss_gap=min(2.5 / dimensions**2, 0.7) * problem["power"] / 2,
+        polish_rate=_sf_rate(saved) / 8,
+    )
+
+
+def _gd(s: Any, saved: Saved) -> Any:
+    problem = saved.meta["problem"] or {"n": 1}
+    s, n, size = _on_sf(s, problem["n"]), problem["n"], min(s.batch or s.n_pairs, s.n_pairs)
+    same_draws = s.objective == "proxy" and size == s.n_pairs
+    work = {
+        "sf": s.sets * (_work(saved, n, s.targets) + 2 * _work(saved, min(n, s.targets), 0)),
+        "stretch": _work(saved, 128, 1),
+        "proxy": 3 * _work(saved, max(size, 32), 1),
+    }[s.objective]
+    s = s.filled(steps=2000 if same_draws else int(min(max(2.5e10 / work, 2000), 64_000)))
+    adam_on_sf = s.optimizer == "adam" and s.objective != "proxy"
+    rate = _sf_rate(saved) if adam_on_sf else _OPTIMIZERS[s.optimizer][0]
+    if s.objective == "stretch":
+        spread = min(problem["scale"], problem["clip"] or math.inf)
+        if (data := saved.arrays.get("data")) is not None:
+            spread = math.sqrt(data.var(axis=0, dtype=np.float64).mean()) or 1.0
+        rate = rate * 0.05 / (saved.network.outputs * spread**2) ** (problem["power"] / 2)
+    starts = min(max(s.steps // 8000, 1), 8) if s.objective == "sf" and s.init else 1
+    return _optimizing(s.filled(rate=rate, starts=starts), 1.0, same_draws)
+
+
+def _gaussianize(s: Any, saved: Saved) -> Any:
+    rows = saved.arrays.get("job/training")
+    steps = max(saved.meta["nit"], 1) if rows is None else min(max(5 * len(rows), 1000), 4000)
+    s = s.filled(steps=steps, activation="tanh")
+    return _optimizing(s, min(50 / max(saved.network.layers), 1.0), False)
+
+
+_FILLS = {"ga": _ga, "gd": _gd, "gaussianize": _gaussianize}
