@@ -16,6 +16,7 @@ from spacefill.base import checks
 from spacefill.model import storage
 from spacefill.model.initializers import INITIALIZERS
 from spacefill.model.network import Network
+from spacefill.spec.activations import layer_activations, listed
 from spacefill.training.catalog import METHODS
 from spacefill.training.methods import prepared, settled
 from spacefill.training.setup import problem_for, usual_layers
@@ -48,6 +49,8 @@ def _checked(trainer: str, name: str, value: Any) -> Any:
         return value
     if name == "layers":
         return checks.widths(value)
+    if name.endswith("activation"):
+        layer_activations(len(listed(value)) + 1, value, None)
     words = {field.name: field.metadata["options"] for field in fields_of(trainer).values()}
     words |= {"init": INITIALIZERS, "preset": METHODS[trainer].settings.PRESETS}
     value = value.item() if isinstance(value, np.generic) else value
@@ -113,10 +116,10 @@ def points(
     axes: dict[str, Sequence[Any]] = {}
     for name, values in {**grid, **{name: [value] for name, value in fixed.items()}}.items():
         check_name(trainer, name)
-        listed = [] if isinstance(values, str) or not np.iterable(values) else list(values)
-        if not listed:
+        some = [] if isinstance(values, str) or not np.iterable(values) else list(values)
+        if not some:
             raise ValueError(f"the grid needs a list of values for {name}, got {values!r}")
-        axes[name] = [_checked(trainer, name, value) for value in listed]
+        axes[name] = [_checked(trainer, name, value) for value in some]
     if "data" in inputs and axes.keys() & {"scale", "clip"}:
         raise ValueError("scale and clip describe Gaussian targets, and do not apply to data")
     checks.whole("the number of runs", seeds * math.prod(map(len, axes.values())), 1, MOST_RUNS)
@@ -128,7 +131,7 @@ def seed_list(seeds: Any) -> list[int]:
     """A count stands for the seeds from 0. Repeats are dropped."""
     if not np.iterable(seeds):
         return list(range(checks.whole("seeds", seeds, 1, MOST_RUNS)))
-    listed = list(dict.fromkeys(checks.whole("each seed", seed, 0) for seed in seeds))
-    if not listed:
+    distinct = list(dict.fromkeys(checks.whole("each seed", seed, 0) for seed in seeds))
+    if not distinct:
         raise ValueError("seeds is empty")
-    return listed
+    return distinct

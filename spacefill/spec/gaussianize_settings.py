@@ -3,16 +3,13 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
-from .activations import ACTIVATIONS
 from .fields import setting, when
 from .settings import OptimizerSettings
 
 
 @dataclass(frozen=True, kw_only=True)
 class GaussianizeSettings(OptimizerSettings):
-    activation: str | None = setting(
-        None, "Of the hidden layers; tanh by default.", options=ACTIVATIONS
-    )
+    activation: str | None = setting(None, "Of the hidden layers; tanh by default.")
     loss: str = setting(
         "sliced",
         "Sliced Wasserstein with a nearest-neighbour KL, or moments: the KL + covariance term.",

@@ -26,12 +26,10 @@ class NetworkSettings(Settings):
     """How a trainer builds its network from layer widths."""
 
     activation: str | None = setting(
-        None, "Of the hidden layers; tanh by default.", options=ACTIVATIONS
+        None, f"Of the hidden layers: {', '.join(ACTIVATIONS)}. By default, tanh."
     )
     output_activation: str | None = setting(
-        None,
-        "The last layer's. By default the same, or identity if that suits the targets.",
-        options=ACTIVATIONS,
+        None, "The last layer's. By default the same, or identity if that suits the targets."
     )
     init: str | None = setting(
         None, "spread (the default), smooth, original, xavier, kaiming or normal."

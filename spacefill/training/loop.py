@@ -197,9 +197,7 @@ class Run:
         sf = estimate_sf(result.network, job.problem, rng=job.key("final")) if job.problem else None
         verdict = trainer.review(self.position.state)
         if sf and not math.isfinite(sf.value):
-            verdict = Verdict(
-                "diverged", "the network's outputs overflow; lower the rate or the weights"
-            )
+            verdict = Verdict("diverged", "the outputs overflow; lower the rate or the weights")
         status, message, _ = early or verdict
         result = dataclasses.replace(
             result, sf=sf, report=verdict.report, status=status,

@@ -28,7 +28,8 @@ from .result import Result, result_from
 from .setup import Start, check_start, problem_for
 from .trainer import Job, Trainer
 
-P, R = ParamSpec("P"), TypeVar("R")
+P = ParamSpec("P")
+R = TypeVar("R")
 
 
 def prepared(name: str, options: dict[str, Any]) -> Job:
