@@ -35,6 +35,9 @@ class Places(NamedTuple):
     atoms: np.ndarray
     log_size: np.ndarray
 
+    def of_rows(self, chosen: np.ndarray) -> "Places":
+        return Places(*(array[:, chosen] for array in self))
+
     def at(self, shares: np.ndarray | float) -> np.ndarray:
         """The points that lie `shares` of the way through each atom's probability."""
         from scipy.special import ndtr, ndtri
@@ -109,7 +112,6 @@ class ColumnMaps:
             reach = np.clip(beyond[far] * slope[far] / TAIL, -1e300, 1e300)
         u[far] += TAIL * np.arcsinh(reach)
         log_size[far] -= np.log(np.hypot(1, reach))
-        u[np.isinf(x)] = np.nan
         atoms, high = self.is_atom[k] & ~far, u.copy()
         u[atoms], high[atoms] = self.u[k[atoms]], self.u[k[atoms] + 1]
         units = np.broadcast_to(np.maximum(self.grid, 1)[:, None], u.shape)[atoms]
