@@ -6,14 +6,19 @@
 import itertools
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import expit, ndtr, ndtri
 
 ACTIVATIONS = {
     "tanh": np.tanh,
     "sine": np.sin,
     "relu": lambda x: np.maximum(x, 0),
     "leaky_relu": lambda x: np.maximum(x, 0.01 * x),
+    "leaky_relu:-1.5": lambda x: np.where(x > 0, x, -1.5 * x),
     "identity": lambda x: x,
+    "sigmoid": expit,
+    "silu": lambda x: x * expit(x),
+    "gelu": lambda x: x * ndtr(x),
+    "gelu_tanh": lambda x: x * (1 + np.tanh(np.sqrt(2 / np.pi) * (x + 0.044715 * x**3))) / 2,
 }
 LANES = 32
 

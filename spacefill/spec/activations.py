@@ -33,7 +33,6 @@ class Activation:
         return iter((self.least, self.most))
 
 
-LEAK = 0.01
 # A row's place in the table is its code in the kernels.
 ACTIVATIONS = {
     "tanh": Activation("tanh(x)", "Tanh", -1, 1, odd=True),
@@ -41,6 +40,12 @@ ACTIVATIONS = {
     "relu": Activation("max(x, 0)", "ReLU", 0),
     "leaky_relu": Activation("x if x > 0, else slope * x", "LeakyReLU", slope=0.01),
     "identity": Activation("x", "Identity", odd=True),
+    "sigmoid": Activation("1 / (1 + exp(-x))", "Sigmoid", 0, 1),
+    "silu": Activation("x sigmoid(x)", "SiLU", -0.27846),
+    "gelu": Activation("x Phi(x)", "GELU", -0.16997, options=(("approximate", "none"),)),
+    "gelu_tanh": Activation(
+        "GELU with Phi approximated by tanh", "GELU", -0.17004, options=(("approximate", "tanh"),)
+    ),
 }
 
 

@@ -67,8 +67,8 @@ def test_copies_share_no_parameters(net):
 
 
 @pytest.mark.parametrize("activation", reference.ACTIVATIONS)
-def test_the_last_layer_repeats_the_activation_unless_it_is_a_rectifier(activation):
-    expected = "identity" if "relu" in activation else activation
+def test_the_last_layer_repeats_the_activation_if_it_is_odd(activation):
+    expected = activation if activation in ("tanh", "sine") else "identity"
     assert sf.Network((1, 2, 1), None, activation).output_activation == expected
 
 

@@ -15,6 +15,7 @@ from spacefill.spec.activations import ACTIVATIONS, Names, layer_activations, pa
 # Columns of a topology, which has a row for each layer. WEIGHTS is an offset into the parameters,
 # and UNITS is the offset of the layer's outputs in a trace.
 FAN_IN, FAN_OUT, WEIGHTS, UNITS, ACTIVATION = range(5)
+KIND_BITS = 8
 
 
 def topology(
@@ -31,7 +32,7 @@ def topology(
 def _code(name: str) -> int:
     """The activation's row in its table, with the bits of its slope above the low KIND_BITS."""
     key, slope = parse(name)
-    return list(ACTIVATIONS).index(key)
+    return list(ACTIVATIONS).index(key) | int(np.float32(slope or 0).view(np.uint32)) << KIND_BITS
 
 
 @inline
