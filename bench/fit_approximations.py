@@ -1,11 +1,11 @@
-"""Fit the polynomials behind tanh, sine, log and the normal quantile, and print them.
+"""Fit the polynomials behind tanh, sine, log, exp and the normal law, and print them.
 
-The constants in spacefill/kernels/elementary.py come from `python bench/fit_approximations.py`.
+The constants in kernels/vector/elementary.py and kernels/mlp/gates.py come from this script.
 Coefficients are printed from the highest power down.
 """
 
 import numpy as np
-from scipy.special import erfcinv
+from scipy.special import erfcinv, log_ndtr, ndtr
 
 
 def minimax(x, y, weight, top, bottom=0):
@@ -41,6 +41,11 @@ def main():
     depth = -np.log(tail * (2 - tail))
     ratio = 2**0.5 * erfcinv(tail) / (1 - tail)
     show("quantile / (1 - tail) in depth", *minimax(depth, ratio, 1 / ratio, 5, 5))
+    x = np.linspace(-0.35, 0.35, 2000)
+    show("exp(x)", *minimax(x, np.exp(x), np.exp(-x), 5))
+    x = np.linspace(1e-4, 6.5, 4000)
+    ratio, weight = (log_ndtr(x) - log_ndtr(-x)) / x, ndtr(x) * ndtr(-x) * x * (1 + x) ** 2
+    show("logit(Phi(x)) / x in x^2", *minimax(x * x, ratio, weight, 6))
 
 
 if __name__ == "__main__":

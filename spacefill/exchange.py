@@ -16,17 +16,18 @@ def to_state_dict(net: Network, *, tensors: bool | None = None) -> dict[str, Any
 def to_torch(net: Network) -> Any:
     """An `nn.Sequential` with a copy of the parameters, and the same outputs."""
     checks.extra("torch", "torch")
-    from .torch_modules import build
+    from .torch_modules.layers import build
 
-    return build(net, net.state_dict(tensors=True))
+    return build(net)
 
 
 def from_torch(module: Any) -> Network:
     """The network that an `nn.Sequential` of linear layers and activations computes in eval mode.
 
-    For a module with a `forward` of its own, use `from_state_dict`.
+    BatchNorm is folded into the layers. The result is checked against the module, which is left
+    as it was. For a module with a `forward` of its own, use `from_state_dict`.
     """
     checks.extra("torch", "torch")
-    from .torch_modules import describe
+    from .torch_modules.reading import read
 
-    return from_state_dict(*describe(module))
+    return read(module)

@@ -13,7 +13,7 @@ ACTIVATIONS = {
     "sine": np.sin,
     "relu": lambda x: np.maximum(x, 0),
     "leaky_relu": lambda x: np.maximum(x, 0.01 * x),
-    "leaky_relu:-1.5": lambda x: np.where(x > 0, x, -1.5 * x),
+    "leaky_relu:-0.5": lambda x: np.where(x > 0, x, -0.5 * x),
     "identity": lambda x: x,
     "sigmoid": expit,
     "silu": lambda x: x * expit(x),

@@ -31,7 +31,11 @@ def test_values_are_within_a_millionth_at_any_size(name):
     assert_allclose(ends, [0, record(name).most, np.nan])
 
 
-@pytest.mark.parametrize("name", [*GATED, "leaky_relu:-1.5"])
+def test_a_leak_may_be_steeper_than_one():
+    assert unit("leaky_relu:3")([-2, 2]).tolist() == [[-6], [2]]
+
+
+@pytest.mark.parametrize("name", [*GATED, "leaky_relu:-0.5"])
 def test_slopes_are_within_two_millionths(name):
     net, x = unit(name), X[np.abs(X[:, 0]) < 1e5]
     losses, slopes = np.empty(len(x), np.float32), np.empty_like(x)
@@ -43,9 +47,9 @@ def test_slopes_are_within_two_millionths(name):
 @pytest.mark.parametrize(
     ("given", "output"),
     [
-        (["gelu", "leaky_relu:-1.50", "sigmoid"], None),
-        (("gelu", "leaky_relu:-1.5"), "sigmoid"),
-        ("gelu, leaky_relu:-15e-1", "sigmoid"),
+        (["gelu", "leaky_relu:-0.50", "sigmoid"], None),
+        (("gelu", "leaky_relu:-0.5"), "sigmoid"),
+        ("gelu, leaky_relu:-5e-1", "sigmoid"),
     ],
 )
 def test_each_layer_has_its_own_activation(given, output, rng, tmp_path):
@@ -54,7 +58,7 @@ def test_each_layer_has_its_own_activation(given, output, rng, tmp_path):
     again = sf.Network(net.layers, net.params, net.activation, net.output_activation)
     x = rng.standard_normal((40, 3))
     for twin in (net, again, sf.load(tmp_path / "net.npz")):
-        assert twin.activations == ("gelu", "leaky_relu:-1.5", "sigmoid")
+        assert twin.activations == ("gelu", "leaky_relu:-0.5", "sigmoid")
         assert_allclose(twin(x), reference.forward(net, x), atol=1e-5)
 
 

@@ -5,12 +5,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import reference
 from click.testing import CliRunner
 from safetensors.numpy import save_file
 from spacefill_cli.main import commands
 
 import spacefill as sf
-from spacefill.spec.activations import ACTIVATIONS
 
 
 @pytest.fixture(autouse=True)
@@ -35,8 +35,9 @@ def network(layers=(3, 7, 5, 2), activation="tanh", output="identity", bias="ran
 def with_offset():
     net = network()
     return sf.Network(
-        net.layers, net.params, "tanh", "identity", columns="abc", input_offset=[1.7e9 + 0.5, 0, 1]
-    )
+        net.layers, net.params, "tanh", "identity", columns="abc", output_columns="yz",
+        input_offset=[1.7e9 + 0.5, 0, 1], output_scale=[2, 0.5], output_offset=[0, 1.7e9],
+    )  # fmt: skip
 
 
 def named(net, names):
@@ -47,7 +48,8 @@ def named(net, names):
 def assert_same(found, net):
     assert (repr(found), found.bias) == (repr(net), net.bias)
     np.testing.assert_array_equal(found.params, net.params)
-    np.testing.assert_array_equal(found.input_offset, net.input_offset)
+    for name in ("input_offset", "output_scale", "output_offset"):
+        np.testing.assert_array_equal(getattr(found, name), getattr(net, name))
 
 
 def run(line):
@@ -62,7 +64,7 @@ def test_round_trips_without_torch(net, no_torch):
     assert not np.shares_memory(state["0.weight"], net.params)
     net.save("a.safetensors")
     assert_same(sf.load("a.safetensors"), net)
-    assert sf.load("a.safetensors").columns == net.columns
+    assert sf.load("a.safetensors").description() == net.description()
 
 
 @pytest.mark.parametrize("pattern", ["{}", "module.{}", "model.net.{}", "fc{}", "b2.{}.linear"])
@@ -72,7 +74,7 @@ def test_numbers_give_the_order_even_in_sorted_keys(pattern):
     assert_same(sf.from_state_dict(dict(sorted(state.items())), "tanh", "identity"), net)
 
 
-def test_unnumbered_layers_follow_their_places_or_else_their_shapes():
+def test_unnumbered_layers_follow_their_shapes():
     net = network()
     state = named(net, ["stem", "body", "head"])
     for keys in (state, sorted(state)):
@@ -88,6 +90,25 @@ def test_an_order_that_cannot_be_told_is_asked_for():
     assert "order must list" in run(f"{line} --order encoder").stderr
     assert run(f"{line} --order encoder,decoder").exit_code == 0
     assert_same(sf.load("a.npz"), net)
+
+
+@pytest.mark.parametrize("bias", ["random", "none"])
+def test_the_order_of_keys_is_never_trusted(bias, rng):
+    names, net = ["enc", "mid", "dec"], network((4, 4, 4, 4), bias=bias)
+    entries = [item for item in named(net, names).items() if item[1].any()]
+    for _ in range(20):
+        state = dict(entries[i] for i in rng.permutation(len(entries)))
+        with pytest.raises(ValueError, match="as order"):
+            sf.from_state_dict(state, "tanh", "identity")
+        assert_same(sf.from_state_dict(state, "tanh", "identity", order=names), net)
+
+
+def test_a_modules_own_state_dict_tells_its_order(torch):
+    names, net = ["enc", "mid", "dec"], network((4, 4, 4, 4))
+    model = torch.nn.Sequential()
+    for name, layer in zip(names, sf.to_torch(net)[::2], strict=True):
+        model.add_module(name, layer)
+    assert_same(sf.from_state_dict(model.state_dict(), "tanh", "identity"), net)
 
 
 def test_a_missing_bias_is_zero():
@@ -167,7 +188,7 @@ def test_missing_extras_name_the_install_command(no_torch, monkeypatch):
 
 
 @pytest.mark.parametrize("bias", ["random", "none"])
-@pytest.mark.parametrize("activation", ACTIVATIONS)
+@pytest.mark.parametrize("activation", reference.ACTIVATIONS)
 def test_torch_gives_the_same_outputs(torch, activation, bias, rng):
     net, x = network((3, 7, 5, 2), activation, activation, bias), rng.standard_normal((200, 3), "f")
     generator = torch.get_rng_state()
@@ -178,7 +199,7 @@ def test_torch_gives_the_same_outputs(torch, activation, bias, rng):
     assert_same(sf.from_torch(module), net)
 
 
-def test_the_offset_is_subtracted_in_float64(torch, rng):
+def test_the_offsets_are_applied_in_float64(torch, rng):
     net = with_offset()
     x, module = net.input_offset + rng.standard_normal((50, 3)), sf.to_torch(net)
     np.testing.assert_allclose(module(torch.from_numpy(x)).detach(), net(x), atol=1e-5, rtol=0)
@@ -227,13 +248,12 @@ def test_modules_that_compute_something_else_are_refused(torch):
 
     layer = nn.Linear(2, 2)
     for steps, message in [
-        ([layer, nn.BatchNorm1d(2)], "BatchNorm1d"),
-        ([layer, nn.GELU()], "GELU"),
+        ([layer, nn.BatchNorm1d(2)], "BatchNorm1d 1.*eval"),
+        ([layer, nn.BatchNorm1d(2, track_running_stats=False).eval()], "running statistics"),
+        ([layer, nn.LayerNorm(2)], "LayerNorm"),
         ([Residual(layer)], "Residual"),
-        ([layer, nn.LeakyReLU(0.2)], "slope"),
         ([nn.Tanh(), layer], "must follow"),
         ([layer, nn.Tanh(), nn.Tanh()], "must follow"),
-        ([layer, nn.Tanh(), layer, nn.ReLU(), layer], "share one activation"),
         ([], "no linear layer"),
     ]:
         with pytest.raises(ValueError, match=message):
