@@ -1,31 +1,75 @@
 """Read and write tables of numbers: .npy, CSV and TSV."""
 
+import contextlib
 import csv
 import io
 import os
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-from spacefill.base.checks import choice, fits_in_memory, real_array, whole
+from spacefill.base.checks import TooLarge, choice, finite_rows, fits_in_memory, real_array, whole
 
 from .delimited import DelimitedText
+from .frames import array_source, frame_source, is_frame
+from .picking import Columns
+from .table import Table, gather
 
 SUFFIXES = (".npy", ".csv", ".tsv")
 READ_SUFFIXES = (*SUFFIXES, ".txt")
 _CELLS_PER_WRITE = 50_000
 
 
-@dataclass(frozen=True, eq=False)
-class Table:
-    """Finite float64 rows, and their column names if the file has a header."""
+def is_named(data: Any) -> bool:
+    """Whether `data` is a frame or a `Table`, which can name its columns as an array cannot."""
+    return isinstance(data, Table) or is_frame(data)
 
-    rows: NDArray[np.float64]
-    names: tuple[str, ...] | None
+
+def as_table(
+    data: Any,
+    columns: Columns = None,
+    name: str = "data",
+    *,
+    by_name: Sequence[str] | None = None,
+    keep_gaps: bool = False,
+) -> Table:
+    """The table in a data frame, a `Table` or an array, by the rules of `read_table`.
+
+    A bare array must be finite, unless gaps are kept. If the data has no names, `columns` may
+    give one to each column. Errors call the data `name`.
+    """
+    if not is_named(data):
+        rows = real_array(name, data) if keep_gaps else finite_rows(name, data, dtype=np.float64)
+        data = Table(rows, None)
+    if isinstance(data, Table) and columns is None and not (by_name or keep_gaps):
+        return data
+    with _blaming(name):
+        is_table = isinstance(data, Table)
+        source = array_source(name, data.rows, data.names) if is_table else frame_source(data)
+        labels = [] if columns is None else [columns] if isinstance(columns, str) else list(columns)
+        if labels and not source.names and all(isinstance(label, str) for label in labels):
+            if len(labels) != len(source.columns):
+                raise ValueError(
+                    f"`columns` has {len(labels)} names for {len(source.columns)} columns"
+                )
+            source, columns = replace(source, names=labels), range(1, len(labels) + 1)
+        table = gather(source, columns, by_name, keep_gaps)
+    return (
+        replace(table, row_numbers=data.row_numbers[table.row_numbers - 1]) if is_table else table
+    )
+
+
+@contextlib.contextmanager
+def _blaming(name: object) -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        kind = TooLarge if isinstance(error, TooLarge) else ValueError
+        raise kind(f"{name}: {error}") from None
 
 
 def read_table(

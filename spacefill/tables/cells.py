@@ -1,0 +1,116 @@
+"""What a column holds, and its numbers."""
+
+import contextlib
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from .arrow import floats, matches, only
+from .spelling import DOUBTFUL, GAP, GROUP_SPACES, NUMBER, OTHER_MARK, TRUTH, WITH_MARK, shown
+
+_NUMERIC = pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_boolean
+_GIVE_MARK = "give the decimal mark with `decimal=','` or `decimal='.'`"
+_MANY_WORDS = 20
+
+
+class Cells:
+    """A column's cells, sorted into numbers, gaps and words."""
+
+    def __init__(self, column: Any) -> None:
+        self.column = column
+        self.text: Any = None  # Set if the numbers are spelled out.
+        self.plain: np.ndarray | None = None  # Their values, if all are spelled as Python does.
+        self.words = np.zeros(len(column), bool)
+        if isinstance(column, np.ndarray):
+            return
+        if pa.types.is_dictionary(column.type):
+            self.column = column = pc.cast(column, column.type.value_type)
+        if any(test(column.type) for test in _NUMERIC):
+            return
+        if "string" not in str(column.type) or pa.types.is_nested(column.type):  # Dates, say.
+            self.words = floats(pc.is_valid(column)) == 1
+            self.plain, self.numbers = np.full(len(column), np.nan), np.zeros(len(column), bool)
+            return
+        self.text = pc.cast(column, pa.large_string()) if "view" in str(column.type) else column
+        with contextlib.suppress(pa.ArrowInvalid):
+            floats(self.text[:100])  # Failing is slow, so fail on a few.
+            self.plain = floats(self.text)
+            self.numbers = ~np.isnan(self.plain)
+            return
+        self.text = pc.utf8_trim_whitespace(self.text)
+        self.numbers = matches(self.text, NUMBER)
+        self.words = (floats(pc.is_valid(column)) == 1) & ~self.numbers & ~matches(self.text, GAP)
+        first = self.text[int(self.words.argmax()) :][:1]
+        if not self.numbers.any() and matches(first, TRUTH).all():
+            truths = matches(self.text, TRUTH)
+            self.column = np.where(truths, matches(self.text, "(?i:true)"), np.nan)
+            self.text, self.words, self.numbers = None, self.words & ~truths, truths
+
+    def is_text(self) -> bool:
+        """Whether the words are too many to be strays, as in a column of names, dates or codes."""
+        words = self.words.sum()
+        if not words or words > self.numbers.sum():
+            return bool(words)
+        if self.text is None or 10 * words < self.numbers.sum():
+            return False
+        return pc.count_distinct(only(self.text, self.words)).as_py() > _MANY_WORDS
+
+    def gaps(self) -> np.ndarray:
+        return ~self.words & (np.isnan(self.values(".")) if self.text is None else ~self.numbers)
+
+    def is_empty(self) -> bool:
+        return bool(Cells(self.column[:1]).gaps().all() and self.gaps().all())
+
+    def values(self, mark: str) -> np.ndarray:
+        """The numbers, with NaN for gaps and words."""
+        if self.plain is not None and (mark == "." or self.text is None):
+            return self.plain
+        if self.text is None:
+            return self.column if isinstance(self.column, np.ndarray) else floats(self.column)
+        text = only(self.text, self.numbers)
+        text = pc.replace_substring_regex(text, rf"^\+|[{OTHER_MARK[mark]}{GROUP_SPACES}]", "")
+        return floats(pc.replace_substring(pc.replace_substring(text, ",", "."), "−", "-"))
+
+
+def decimal_mark(
+    columns: dict[int, Cells], given: str | None, usual: str | None, place: Callable[..., str]
+) -> str:
+    """The one mark that all the numbers use. With nothing to prove it, it is the `usual` one."""
+    spelled = {index: cells for index, cells in columns.items() if cells.text is not None}
+    if (given or usual) == "." and all(cells.plain is not None for cells in spelled.values()):
+        return "."
+    fits = {m: {i: matches(c.text, WITH_MARK[m]) for i, c in spelled.items()} for m in OTHER_MARK}
+    proofs = {
+        mark: sum((fits[mark][i] & ~fits[other][i]).sum() for i in spelled)
+        for mark, other in OTHER_MARK.items()
+    }
+    proven = max(proofs, key=proofs.__getitem__) if any(proofs.values()) else None
+    mark = given or proven or usual or "."
+
+    def refuse(index: int, faulty: np.ndarray, fault: str) -> None:
+        if faulty.any():
+            row = int(faulty.argmax())
+            cell = shown(spelled[index].text[row].as_py())
+            raise ValueError(f"{place(row, index)}: {cell} {fault}")
+
+    for index, cells in spelled.items():
+        foreign = cells.numbers & ~fits[mark][index]
+        refuse(index, foreign, f"is not a number with the decimal mark {mark!r}; correct it")
+        if given:
+            continue
+        doubtful = matches(cells.text, DOUBTFUL[OTHER_MARK[mark]])
+        if not (proven or usual):
+            doubtful |= matches(cells.text, DOUBTFUL[mark])
+        # A lone 1.234 among decimal commas is as likely a slip as a thousand.
+        if not proven or (doubtful.sum() == 1 and not _groups(list(spelled.values()), mark)):
+            refuse(index, doubtful, f"could hold decimals or thousands; {_GIVE_MARK}")
+    return mark
+
+
+def _groups(columns: Sequence[Cells], mark: str) -> bool:
+    """Whether more than one number sets off its thousands with the other mark."""
+    grouped = (c.numbers & matches(c.text, f".*[{OTHER_MARK[mark]}].*") for c in columns)
+    return sum(found.sum() for found in grouped) > 1

@@ -1,0 +1,75 @@
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+
+from spacefill.base.checks import Notice
+from spacefill.tables import as_table, read_table
+
+FRAME = pd.DataFrame(
+    {
+        "who": ["Al", "Bo", None, "Di"],
+        "a": [1.5, np.nan, 3, 4],
+        "day": pd.date_range("2024-01-01", periods=4),
+        "b": pd.array([5, 6, 7, pd.NA], "Int64"),
+        "none": np.nan,
+        "kind": pd.Categorical(["x", "y", "x", "y"]),
+        "flag": [True, False, False, True],
+        "spelled": pd.Series([1, "2.5", 0.125, 4], dtype=object),
+    }
+)
+
+
+def through_arrow(frame, folder):
+    return as_table(pa.Table.from_pandas(frame.astype({"spelled": str})))
+
+
+@pytest.mark.parametrize("take", [lambda frame, _: as_table(frame), through_arrow])
+def test_text_dates_and_gaps_are_left_out_of_frames_and_files_alike(take, tmp_path):
+    with pytest.warns(Notice) as notices:
+        table = take(FRAME, tmp_path)
+    assert table.names == ("a", "b", "flag", "spelled")
+    assert table.rows.tolist() == [[1.5, 5, 1, 1], [3, 7, 0, 0.125]]
+    assert table.place(1) == "row 3"
+    assert [str(notice.message) for notice in notices] == [
+        "left out 3 columns of text or dates: 'who', 'day', 'kind'",
+        "left out 1 column with no values: 'none'",
+        "left out 2 of 4 rows for gaps in 'a', 'b'",
+    ]
+    assert {notice.filename for notice in notices} == {__file__}
+
+
+def test_a_networks_columns_keep_their_gaps():
+    table = as_table(FRAME, by_name=["b", "a"], keep_gaps=True)
+    np.testing.assert_array_equal(table.rows, [[5, 1.5], [6, np.nan], [7, 3], [np.nan, 4]])
+
+
+def test_columns_select_from_names_and_label_an_array():
+    rows = np.array([[1.0, 2], [3, 4]])
+    named = as_table(rows, ["a", "b"])
+    assert (named.names, named.rows.tolist()) == (("a", "b"), rows.tolist())
+    for data in named, pd.DataFrame(rows, columns=["a", "b"]):
+        assert as_table(data, ["b", "a"]).rows.tolist() == [[2, 1], [4, 3]]
+    assert as_table(pd.DataFrame(rows)).names is None
+    assert as_table(rows, [2]).rows.tolist() == [[2], [4]]
+    with pytest.warns(Notice):
+        gappy = as_table(FRAME, ["a", "flag"])
+    assert as_table(gappy, ["flag"]).row_numbers.tolist() == [1, 3, 4]
+
+
+@pytest.mark.parametrize(
+    ("data", "columns", "message"),
+    [
+        (pd.DataFrame({"a": [1, "oops", 3]}), None, r"row 2, column 1 \('a'\): 'oops'"),
+        (pd.DataFrame({"a": [1, np.inf]}), None, "row 2.*not finite"),
+        (pd.DataFrame({"a": [1, 2, 3], "b": [1, None, None]}), None, "2 of 3 rows.*'b'"),
+        (FRAME, ["day"], "'day'.*not a number"),
+        (FRAME[["who"]], None, "no column of numbers"),
+        (FRAME[:0], None, "is empty"),
+        (np.array([[1, np.nan]]), None, r"data\[0, 1\] is nan"),
+        (np.ones((2, 2)), ["a"], "1 names for 2 columns"),
+    ],
+)
+def test_faults_are_named(data, columns, message):
+    with pytest.raises(ValueError, match=message):
+        as_table(data, columns)
