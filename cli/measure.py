@@ -9,6 +9,7 @@ import click
 import spacefill
 
 from . import options as shared
+from .progress import Display
 from .report import describe_network, describe_sf, show
 
 
@@ -38,10 +39,11 @@ def sf(
     problem = shared.read_problem(options, trained_on)
     shared.read_table(None, options)
     began = time.perf_counter()
-    points = spacefill.sf_curve(net, problem, rng=seed, **options) if curve else None
-    estimate = spacefill.estimate_sf(
-        net, problem, rng=points.seed if points else seed, rtol=rtol, **options
-    )
+    with Display(delay=1.0) as display:
+        options["callback"] = lambda done, total: display.show(done, total, "target")
+        points = spacefill.sf_curve(net, problem, rng=seed, **options) if curve else None
+        seed = points.seed if points else seed
+        estimate = spacefill.estimate_sf(net, problem, rng=seed, rtol=rtol, **options)
     seconds = time.perf_counter() - began
     facts, lines = describe_network(net)
     more_facts, more_lines = describe_sf(estimate, problem, net.outputs)

@@ -1,37 +1,82 @@
 """Progress on stderr: a bar on a terminal, and plain lines in a log."""
 
+import contextlib
 import logging
 import sys
+import threading
 import time
+from collections.abc import Iterator
 from typing import Any
 
 import click
 
-LOG_SECONDS = 5.0
+LOG_SECONDS = 3.0
+
+
+class _Log:
+    """Lines on stderr, and when the last one was written."""
+
+    written = 0.0
+
+    @classmethod
+    def say(cls, text: str) -> None:
+        cls.written = time.monotonic()
+        with contextlib.suppress(OSError):  # A log that has gone away must not end a run.
+            click.echo(text, err=True)
+
+    @classmethod
+    def silence(cls) -> float:
+        return time.monotonic() - cls.written
 
 
 class _CompileNotice(logging.Handler):
-    shown = False
+    """A warning means that the kernels cannot be kept, and its own text says what to do."""
+
+    shown = logging.NOTSET
 
     def emit(self, record: logging.LogRecord) -> None:
-        if not self.shown:
-            self.shown = True
-            click.echo("Compiling kernels for this machine; later runs start at once.", err=True)
+        if record.levelno > self.shown:
+            self.shown = record.levelno
+            usual = "Compiling kernels for this machine; later runs start at once."
+            _Log.say(usual if record.levelno < logging.WARNING else record.getMessage())
+
+
+@contextlib.contextmanager
+def _heartbeat() -> Iterator[None]:
+    """Keep a log alive through work that reports no progress, such as compiling or reading."""
+    began = _Log.written = time.monotonic()
+    finished = threading.Event()
+
+    def beat() -> None:
+        while not finished.wait(LOG_SECONDS / 6):
+            if _Log.silence() > 1.5 * LOG_SECONDS:
+                _Log.say(f"working, {time.monotonic() - began:.0f} s so far")
+
+    thread = threading.Thread(target=beat, daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        finished.set()
+        thread.join()
 
 
 def announce_compiling() -> None:
+    """Have the running command explain its waits."""
     log = logging.getLogger("spacefill.compile")
     log.setLevel(logging.INFO)
     log.handlers, log.propagate = [_CompileNotice()], False
+    if not sys.stderr.isatty():
+        click.get_current_context().with_resource(_heartbeat())
 
 
 class Display:
-    """Shows how far a job is. It can serve as a trainer's callback."""
+    """Shows how far a job is, once it has taken `delay` seconds. It can be a trainer's callback."""
 
-    def __init__(self) -> None:
+    def __init__(self, delay: float = 0.0) -> None:
         self._bar: Any = None
         self._first: tuple[int, float] | None = None
-        self._logged = 0.0
+        self._delay, self._done, self._logged = delay, 0, False
 
     def __enter__(self) -> "Display":
         return self
@@ -45,18 +90,19 @@ class Display:
         self.show(progress.step, progress.steps, progress.unit, score)
 
     def show(self, done: int, total: int, unit: str, note: str = "") -> None:
+        now = time.monotonic()
+        if self._first is None or done < self._done:  # A second job starts the count again.
+            self._first = done, now
+        self._done, advanced, spent = done, done - self._first[0], now - self._first[1]
+        if spent < self._delay:
+            return
         if sys.stderr.isatty():
             self._draw(done, total, unit, note)
-            return
-        now = time.monotonic()
-        if self._first and done < total and now - self._logged < LOG_SECONDS:
-            return
-        self._first, self._logged = self._first or (done, now), now
-        advanced, spent = done - self._first[0], now - self._first[1]
-        left = (
-            f"{(total - done) * spent / advanced:.0f} s left" if advanced and done < total else ""
-        )
-        click.echo("  ".join(filter(None, [f"{unit} {done}/{total}", note, left])), err=True)
+        elif not self._logged or done >= total or _Log.silence() >= LOG_SECONDS:
+            self._logged = True
+            left = f"{(total - done) * spent / advanced:.0f} s left" if advanced else ""
+            parts = f"{unit} {done}/{total}", note, left if done < total else ""
+            _Log.say("  ".join(filter(None, parts)))
 
     def _draw(self, done: int, total: int, unit: str, note: str) -> None:
         if self._bar is None:
@@ -64,5 +110,6 @@ class Display:
 
             layout = "{unit} {n_fmt}/{total_fmt} |{bar}| {remaining} left{postfix}"
             self._bar = tqdm(total=total, initial=done, unit=unit, bar_format=layout, leave=False)
+        self._bar.total = total
         self._bar.set_postfix_str(note, refresh=False)
         self._bar.update(done - self._bar.n)

@@ -12,15 +12,17 @@ from spacefill.base.seeds import key, seed_from
 from spacefill.model.network import Network
 from spacefill.spec.problem import MAX_N, Problem, as_problem
 
+from .generators import Function, Generator, as_generator
 from .range_distance import range_terms
-from .terms import Mean, Terms, callable_terms, network_terms, set_work
+from .terms import Mean, Terms, network_terms, set_work, sliced_terms
 
 METHODS = ("shared", "fresh")
-Generator = Network | Callable[[np.ndarray], Any]
+Callback = Callable[[int, int], object]
 # More targets per set would gain a little on trained networks, and lose on untrained ones.
 MOST_TARGETS_PER_SET = 64
 # Terms can be skewed, and Student's interval needs about this many to cover as it should.
 WANTED_TERMS = 256
+LARGEST_PILOT = 2**16
 MOST_TARGETS = 10**12
 
 
@@ -44,9 +46,8 @@ class Estimate:
         from scipy.special import stdtrit
 
         quantile = stdtrit(self.replicates - 1, (1 + checks.real("level", level, 0, 1)) / 2)
-        return self.value - float(quantile) * self.stderr, self.value + float(
-            quantile
-        ) * self.stderr
+        margin = float(quantile) * self.stderr
+        return self.value - margin, self.value + margin
 
     def __float__(self) -> float:
         return self.value
@@ -74,26 +75,28 @@ def estimate_sf(
     *,
     rtol: float | None = None,
     inputs: int | None = None,
+    callback: Callback | None = None,
 ) -> Estimate:
     """Estimate SF without bias.
 
     "shared" scores evenly spread targets against each set of n outputs. "fresh" is the original's
     estimator: independent targets, each with its own set. `n_targets` is the total, rounded up to
-    whole sets. With `rtol`, sampling goes on until stderr <= rtol * value.
+    whole sets. With `rtol`, a pilot sizes the sample so that stderr <= rtol * value nearly always.
 
-    `net` may be any function from (rows, inputs) float32 arrays to rows, if `inputs` is given.
+    With `inputs`, `net` may be a PyTorch module, or any function from (rows, inputs) float32 arrays
+    to rows. `callback(done, total)` is told how many targets have been scored.
     """
     problem, seed = as_problem(problem), seed_from(rng)
     sizes = np.array([1 if problem.n == math.inf else problem.n])
     if rtol is not None:
         checks.real("rtol", rtol, 1e-6, 1)
         n_targets = WANTED_TERMS * MOST_TARGETS_PER_SET // 4 if n_targets is None else n_targets
-    terms, per_term, count = _plan(net, problem, sizes, method, n_targets, inputs, rtol is not None)
-    mean = Mean(terms, key(seed, "estimate"))
-    if rtol is None:
-        mean.extend_to(count)
-    else:
-        _reach(mean, Mean(terms, key(seed, "pilot")), count, rtol, MOST_TARGETS // per_term)
+    source = as_generator(net, inputs)
+    terms, per_term, count = _plan(source, problem, sizes, method, n_targets, rtol is not None)
+    tally = _Tally(callback, per_term)
+    if rtol is not None:
+        count = _count_for(rtol, Mean(terms, key(seed, "pilot")), max(count, WANTED_TERMS), tally)
+    mean = tally.extend(Mean(terms, key(seed, "estimate")), count)
     value, stderr = float(mean.value[0]), float(mean.stderr[0])
     upper = problem.n == math.inf
     method = "search" if upper else method
@@ -109,6 +112,7 @@ def sf_curve(
     n_targets: int | None = None,
     rng: Any = None,
     inputs: int | None = None,
+    callback: Callback | None = None,
 ) -> Curve:
     """SF for many n at the cost of the largest. `sizes` defaults to steps from 1 to problem.n."""
     problem, seed = as_problem(problem), seed_from(rng)
@@ -118,54 +122,69 @@ def sf_curve(
         sizes = np.geomspace(1, problem.n, 25).round().astype(int).tolist()
     listed = checks.real_array("sizes", sizes).ravel().tolist()
     rising = np.unique([checks.whole("each size", size, 1, MAX_N) for size in listed])
-    terms, _, count = _plan(net, problem, rising, method, n_targets, inputs, False)
-    mean = Mean(terms, key(seed, "estimate")).extend_to(count)
+    source = as_generator(net, inputs)
+    terms, per_term, count = _plan(source, problem, rising, method, n_targets, False)
+    mean = _Tally(callback, per_term).extend(Mean(terms, key(seed, "estimate")), count)
     return Curve(rising, mean.value, mean.stderr, seed)
 
 
 def _plan(
-    net: Generator, problem: Problem, sizes: np.ndarray, method: str, n_targets: int | None,
-    inputs: int | None, open_ended: bool,
+    net: Network | Function, problem: Problem, sizes: np.ndarray, method: str,
+    n_targets: int | None, open_ended: bool,
 ) -> tuple[Terms, int, int]:  # fmt: skip
     """The source of terms, the targets in each term, and the number of terms."""
-    fresh = checks.choice("method", method, METHODS) == "fresh"
-    endless, is_network = problem.n == math.inf, isinstance(net, Network)
-    if not is_network and (not callable(net) or inputs is None or endless):
-        raise ValueError(
-            "net must be a Network, or a callable with its input size as inputs= and a finite n"
-        )
-    most = 1 if fresh or endless else MOST_TARGETS_PER_SET
+    fresh, endless = checks.choice("method", method, METHODS) == "fresh", problem.n == math.inf
+    per_term = 1 if fresh or endless else MOST_TARGETS_PER_SET
     if n_targets is None:
-        work = set_work(net, int(sizes[-1]), most) if isinstance(net, Network) else 1e8
+        work = set_work(net, int(sizes[-1]), per_term) if isinstance(net, Network) else 1e8
         fewest, plenty = (4096, 65_536) if fresh else (64, 4096)
-        n_targets = 4096 if endless else most * int(min(max(2e10 / work, fewest), plenty))
-        per_term = most
+        n_targets = 4096 if endless else per_term * int(min(max(2e10 / work, fewest), plenty))
     else:
         n_targets = checks.whole("n_targets", n_targets, 2, MOST_TARGETS)
-        per_term = min(most, 1 << max(n_targets // WANTED_TERMS, 1).bit_length() - 1)
-        per_term = most if open_ended else per_term
-    if not isinstance(net, Network):
-        terms = callable_terms(net, checks.whole("inputs", inputs), problem, sizes, per_term, fresh)
-    elif endless:
+        if not open_ended:
+            per_term = min(per_term, 1 << max(n_targets // WANTED_TERMS, 1).bit_length() - 1)
+    if isinstance(net, Network) and endless:
         terms = range_terms(net, problem)
-    else:
+    elif isinstance(net, Network):
         terms = network_terms(net, problem, sizes, per_term, fresh)
+    elif endless:
+        raise ValueError("a module or a function needs a finite n; n = inf needs a Network")
+    else:
+        terms = sliced_terms(net, problem, sizes, per_term, fresh)
     return terms, per_term, max(2, -(-n_targets // per_term))
 
 
-def _reach(mean: Mean, pilot: Mean, least: int, rtol: float, most: int) -> None:
-    """Stopping when a sample's own error looks small would bias it, so a pilot sets its size."""
+class _Tally:
+    """Tells a callback how many targets have been scored, of those planned so far."""
 
-    def needed(sample: Mean) -> int:
-        relative = sample.stderr[0] / sample.value[0] if sample.value[0] > 0 else 0.0
-        count = math.ceil(sample.count * (relative / rtol) ** 2)
-        if count > most:
-            raise ValueError(f"rtol={rtol:g} would take over {MOST_TARGETS:.0e} targets")
-        return count
+    def __init__(self, callback: Callback | None, per_term: int) -> None:
+        self._callback, self.per_term, self._done, self._planned = callback, per_term, 0.0, 0
 
-    pilot.extend_to(max(least, WANTED_TERMS))
-    pilot.extend_to(needed(pilot) // 8)
-    # The margin makes it unusual that the sample must be topped up.
-    mean.extend_to(max(least, WANTED_TERMS, math.ceil(needed(pilot) * 1.5)))
-    while needed(mean) > mean.count:
-        mean.extend_to(math.ceil(needed(mean) * 1.1))
+    def extend(self, mean: Mean, count: int, later: int = 0) -> Mean:
+        """Bring `mean` to `count` terms, when `later` more are expected to follow."""
+        if self._callback is None:
+            return mean.extend_to(count)
+        self._planned = round(self._done) + max(count - mean.count, 0) + later
+        return mean.extend_to(count, self._advance)
+
+    def _advance(self, terms: float) -> None:
+        self._done += terms
+        if self._callback:
+            self._callback(round(self._done * self.per_term), self._planned * self.per_term)
+
+
+def _count_for(rtol: float, pilot: Mean, least: int, tally: _Tally) -> int:
+    """A sample whose own error set its size would be biased, so a separate pilot sets it."""
+
+    def needed() -> int:
+        relative = pilot.stderr[0] / pilot.value[0] if pilot.value[0] > 0 else 0.0
+        # The margin covers the noise in the pilot's variance, and in the sample's own.
+        count = math.ceil(pilot.count * (relative / rtol) ** 2 * (1.2 + 20 / pilot.count**0.5))
+        if count * tally.per_term > MOST_TARGETS:
+            raise ValueError(f"`rtol={rtol:g}` would take over {MOST_TARGETS:.0e} targets")
+        return max(count, least)
+
+    tally.extend(pilot, least, least)
+    while needed() > 8 * pilot.count and pilot.count < LARGEST_PILOT:
+        tally.extend(pilot, 2 * pilot.count, needed())
+    return needed()

@@ -7,7 +7,7 @@ from spacefill.model.network import Network, normal_draws, rows_per_call
 from spacefill.spec.problem import Problem
 
 from .targets import draw_sets, sampling_law
-from .terms import Terms, check_network
+from .terms import Advance, Terms, for_scoring
 
 # Each target starts from its nearest output in pools of inputs at these deviations. Wide pools
 # reach parts of the range that N(0, I) almost never does.
@@ -17,10 +17,10 @@ STEPS = 100
 
 
 def range_terms(net: Network, problem: Problem) -> Terms:
-    check_network(net, problem)
+    net = for_scoring(net, problem)
     law = sampling_law(problem, net.outputs, 1, True)
 
-    def draw(seed: int, stream: int, out: np.ndarray) -> None:
+    def draw(seed: int, stream: int, out: np.ndarray, advance: Advance) -> None:
         unused = np.empty((1, 0, net.inputs), np.float32)
         targets = np.empty((1, len(out), net.outputs), np.float32)
         weights = draw_sets(law, seed, stream, unused, targets)
@@ -30,6 +30,7 @@ def range_terms(net: Network, problem: Problem) -> Terms:
             for pool, deviation in zip(pools, POOL_DEVIATIONS, strict=True)
         ]
         out[:, 0] = weights[0] * np.min(searches, axis=0).astype(np.float64) ** (problem.power / 2)
+        advance(len(out))
 
     return Terms(draw, 1, min(4096, rows_per_call(2 * len(net.params))))
 

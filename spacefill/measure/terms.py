@@ -1,20 +1,26 @@
 """Streams of independent terms whose mean is SF, from a network or from any callable."""
 
+import itertools
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from spacefill import kernels
 from spacefill.base import checks
+from spacefill.base.seeds import key
 from spacefill.kernels.vector.simd import LANES
-from spacefill.model.network import Network, normal_draws, rows_per_call
+from spacefill.model.network import Network, rows_per_call
+from spacefill.model.whitening import for_kernels
 from spacefill.spec.problem import Problem
 
+from .generators import Function
 from .targets import draw_sets, sampling_law
 
-MOST_TERMS_PER_CALL = 2**16
+MOST_TERMS_PER_CALL = MOST_ROWS_PER_SLICE = 2**16
+# A few seconds. A longer kernel call would hold up Ctrl-C and the progress bar.
+MOST_WORK_PER_CALL = 1e11
+Advance = Callable[[float], None]
 
 
 def set_work(net: Network, n: int, targets: int) -> float:
@@ -25,70 +31,81 @@ def set_work(net: Network, n: int, targets: int) -> float:
 
 @dataclass(frozen=True)
 class Terms:
-    """`draw(seed, stream, out)` fills each row of `out` with a term for each size of set."""
+    """`draw(seed, stream, out, advance)` fills each row of `out` with a term for each size of set.
 
-    draw: Callable[[int, int, np.ndarray], None]
+    It tells `advance` of the terms, or parts of terms, that it has made since it last did so.
+    """
+
+    draw: Callable[[int, int, np.ndarray, Advance], None]
     columns: int
     per_call: int
 
 
-def check_network(net: Network, problem: Problem) -> None:
-    if net.input_offset is not None:
+def for_scoring(net: Network, problem: Problem) -> Network:
+    """A network that the kernels can score as it is."""
+    if net.kind or net.input_offset is not None:
         raise ValueError("this network takes raw data rows, not N(0, I), so it has no SF")
     checks.finite_array("params", net.params)
     problem.check_outputs(net.outputs)
+    return for_kernels(net)
 
 
 def network_terms(
     net: Network, problem: Problem, sizes: np.ndarray, targets: int, fresh: bool
 ) -> Terms:
     """Each term scores `targets` targets against one set, or just one target if `fresh`."""
-    check_network(net, problem)
+    scored, least = for_scoring(net, problem), 2 * LANES if fresh else 4
+    work = set_work(scored, int(sizes[-1]), targets)
+    if least * work > MOST_WORK_PER_CALL:
+        return sliced_terms(net, problem, sizes, targets, fresh)
     law = sampling_law(problem, net.outputs, targets, fresh)
-    common = net.params, net.topology, law, sizes, problem.power
-    calls = rows_per_call(set_work(net, int(sizes[-1]), targets), 2 * LANES if fresh else 4)
+    common = scored.params, scored.topology, law, sizes, problem.power
 
-    def draw(seed: int, stream: int, out: np.ndarray) -> None:
+    def draw(seed: int, stream: int, out: np.ndarray, advance: Advance) -> None:
         if fresh:
             kernels.fresh_terms(*common, seed, stream, out)
         else:
             kernels.shared_terms(*common, targets, seed, stream, out)
+        advance(len(out))
 
-    return Terms(draw, len(sizes), min(calls, MOST_TERMS_PER_CALL))
+    return Terms(draw, len(sizes), min(rows_per_call(work, least), MOST_TERMS_PER_CALL))
 
 
-def callable_terms(
-    generator: Callable[[np.ndarray], Any], inputs: int, problem: Problem, sizes: np.ndarray,
-    targets: int, fresh: bool,
-) -> Terms:  # fmt: skip
-    """The same terms for a function from (rows, inputs) float32 to (rows, outputs)."""
+def sliced_terms(
+    net: Network | Function, problem: Problem, sizes: np.ndarray, targets: int, fresh: bool
+) -> Terms:
+    """The same terms by calling `net` on a slice of several sets at a time, in bounded memory."""
+    problem.check_outputs(net.outputs)
+    law, n = sampling_law(problem, net.outputs, targets, fresh), int(sizes[-1])
+    rows = min(MOST_ROWS_PER_SLICE, 2**23 // (net.inputs + net.outputs))
+    sets = min(max(rows // n, 16), max(rows // targets, 1))
+    span = min(max(rows // sets, 1), n)
+    cuts = np.union1d(sizes, np.arange(0, n, span)).tolist()
 
-    def outputs_for(x: np.ndarray, width: int | None) -> np.ndarray:
-        z = checks.finite_rows("the generator's output", generator(x), width)
-        if len(z) != len(x):
-            raise ValueError(f"the generator returned {len(z)} rows for {len(x)} inputs")
-        return z
-
-    n, width = int(sizes[-1]), outputs_for(normal_draws(0, 2, inputs), None).shape[1]
-    problem.check_outputs(width)
-    checks.fits_in_memory(f"a set of {n:,} outputs", 16 * n * (inputs + width))
-    law = sampling_law(problem, width, targets, fresh)
-    spans = list(zip([0, *sizes[:-1]], sizes, strict=True))
-
-    def draw(seed: int, stream: int, out: np.ndarray) -> None:
-        x = np.empty((len(out), n, inputs), np.float32)
-        y = np.empty((len(out), targets, width), np.float32)
+    def draw(seed: int, stream: int, out: np.ndarray, advance: Advance) -> None:
+        x = np.empty((len(out), span, net.inputs), np.float32)
+        y = np.empty((len(out), targets, net.outputs), np.float32)
         weights = draw_sets(law, seed, stream, x, y)
-        z = outputs_for(x.reshape(-1, inputs), width).reshape(len(out), n, width)
-        squared = np.empty((len(out), len(sizes), targets), np.float32)
-        index = np.empty(targets, np.int64)
-        for term in range(len(out)):
-            for column, (first, stop) in enumerate(spans):
-                kernels.nearest(z[term, first:stop], y[term], squared[term, column], index)
-        least = np.minimum.accumulate(squared.astype(np.float64), axis=1)
-        out[:] = np.mean(weights[:, None] * least ** (problem.power / 2), axis=2)
+        least = np.full(weights.shape, np.inf)
+        for first, stop in itertools.pairwise(cuts):
+            if first % span == 0:
+                if first:
+                    kernels.fill_normal(key(seed, f"slice {first}"), stream, x.reshape(-1))
+                z = net(x.reshape(-1, net.inputs)).reshape(len(out), span, -1)
+            points = checks.as_float32("the outputs", z[:, first % span :][:, : stop - first])
+            np.minimum(least, _nearest(points, y), out=least)
+            if stop in sizes:
+                out[:, sizes == stop] = np.mean(weights * least ** (problem.power / 2), 1)[:, None]
+            advance(len(out) * (stop - first) / n)
 
-    return Terms(draw, len(sizes), max(1, min(2**16 // n, 1024)))
+    return Terms(draw, len(sizes), sets)
+
+
+def _nearest(points: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    squared, index = np.empty(targets.shape[:2], np.float32), np.empty(targets.shape[1], np.int64)
+    for each in zip(points, targets, squared, strict=True):
+        kernels.nearest(*each, index)
+    return squared
 
 
 class Mean:
@@ -99,11 +116,11 @@ class Mean:
         self.count = 0
         self.value, self._squares = np.zeros(terms.columns), np.zeros(terms.columns)
 
-    def extend_to(self, count: int) -> "Mean":
+    def extend_to(self, count: int, advance: Advance = lambda terms: None) -> "Mean":
         while self.count < count:
             added = min(count - self.count, self._terms.per_call)
             batch = np.empty((added, self._terms.columns))
-            self._terms.draw(self._seed, self._stream, batch)
+            self._terms.draw(self._seed, self._stream, batch, advance)
             self._stream += 1
             batch[np.isinf(batch)] = np.nan  # An overflow spoils the mean, without warnings.
             # Chan's update, which avoids the cancellation of a plain sum of squares.

@@ -70,7 +70,7 @@ def test_the_running_mean_keeps_its_precision_across_calls(rng):
     values = 1e6 + rng.standard_normal((1000, 2))
     rows = iter(values)
 
-    def draw(seed, stream, out):
+    def draw(seed, stream, out, advance):
         out[:] = [next(rows) for _ in out]
 
     mean = Mean(Terms(draw, 2, 64), 0).extend_to(70).extend_to(1000)
