@@ -1,5 +1,9 @@
 from . import kernels as kernels
 from . import plots as plots
+from .exchange import from_state_dict as from_state_dict
+from .exchange import from_torch as from_torch
+from .exchange import to_state_dict as to_state_dict
+from .exchange import to_torch as to_torch
 from .experiments.studies.runner import Study as Study
 from .experiments.studies.runner import study as study
 from .experiments.sweeps import sweep as sweep
@@ -15,10 +19,6 @@ from .measure.estimate import estimate_sf as estimate_sf
 from .measure.estimate import sf_curve as sf_curve
 from .measure.normality import Report as Report
 from .measure.normality import normality_report as normality_report
-from .model.exchange import from_state_dict as from_state_dict
-from .model.exchange import from_torch as from_torch
-from .model.exchange import to_state_dict as to_state_dict
-from .model.exchange import to_torch as to_torch
 from .model.network import Network as Network
 from .model.storage import load as load
 from .parallel.executors import open_executor as open_executor

@@ -13,10 +13,9 @@ from typing import Any
 import numpy as np
 
 from spacefill.base import checks
-from spacefill.model import storage
-from spacefill.model.initializers import INITIALIZERS
 from spacefill.model.network import Network
-from spacefill.spec.activations import layer_activations, listed
+from spacefill.spec.activations import listed
+from spacefill.spec.initializers import INITIALIZERS
 from spacefill.training.catalog import METHODS
 from spacefill.training.methods import prepared, settled
 from spacefill.training.setup import problem_for, usual_layers
@@ -50,7 +49,7 @@ def _checked(trainer: str, name: str, value: Any) -> Any:
     if name == "layers":
         return checks.widths(value)
     if name.endswith("activation"):
-        layer_activations(len(listed(value)) + 1, value, None)
+        listed(value)
     words = {field.name: field.metadata["options"] for field in fields_of(trainer).values()}
     words |= {"init": INITIALIZERS, "preset": METHODS[trainer].settings.PRESETS}
     value = value.item() if isinstance(value, np.generic) else value
@@ -100,7 +99,7 @@ class Point:
 def _layers_text(layers: Any) -> str | None:
     if not isinstance(layers, Network):
         return layers and ",".join(map(str, layers))
-    content = json.dumps(storage.description(layers)).encode() + layers.params.tobytes()
+    content = json.dumps(layers.description()).encode() + layers.params.tobytes()
     return f"{_layers_text(layers.layers)} from {digest(content)}"
 
 

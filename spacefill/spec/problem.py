@@ -3,7 +3,7 @@
 import functools
 import math
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -27,6 +27,13 @@ class Problem:
     scale: float = 0.3
     clip: float | None = 1.0
     data: Any = field(default=None, repr=False)
+
+    if TYPE_CHECKING:  # Callers pass a number, and the code within knows when n is finite.
+
+        def __init__(
+            self, n: float = ..., power: int = ..., scale: float = ..., clip: float | None = ...,
+            data: Any = ...,
+        ) -> None: ...  # fmt: skip
 
     def __post_init__(self) -> None:
         clean: dict[str, Any] = {

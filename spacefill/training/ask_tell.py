@@ -1,5 +1,7 @@
 """The genetic algorithm with the loop in the caller's hands."""
 
+import math
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -8,13 +10,22 @@ from numpy.typing import ArrayLike
 from spacefill.base import checks
 from spacefill.model.network import Network
 from spacefill.spec.problem import Problem
+from spacefill.spec.settings import GASettings
 
-from .genetic.evolution import Evolution
+from .genetic.evolution import Evolution, crowned
 from .genetic.objective import Objective
-from .methods import ga_job
+from .methods import OnSF, arguments_of, ga_job
 from .setup import Start
 
+WANTED_SUCCESS = 0.55
 
+
+@dataclass(frozen=True)
+class _Arguments(GASettings, OnSF):
+    pass
+
+
+@arguments_of(_Arguments)
 def batch_objective(
     layers: Start, problem: Problem | None = None, *, rng: Any = None, **settings: Any
 ) -> Objective:
@@ -39,7 +50,8 @@ class GeneticAlgorithm:
         if job.settings.islands > 1 or job.settings.polish:
             raise ValueError("islands and polish need evolve, which owns the objective")
         self._evolution = Evolution(job)
-        self._state = self._evolution.start()
+        self._state = self._evolution.start() | {"champion_sf": np.array(math.inf)}
+        self._median = math.nan
         self.objective, self.seed, self.generation = self._evolution.objective, job.seed, 0
 
     def ask(self) -> np.ndarray:
@@ -51,18 +63,30 @@ class GeneticAlgorithm:
 
         `pressures` replaces (survival_pressure, roulette_pressure) for this generation.
         """
-        scores, size = checks.real_array("losses", losses), self._evolution.settings.pop
-        if scores.shape != (size,):
-            raise ValueError(f"losses must have shape ({size},), got {scores.shape}")
+        scores, pop = checks.real_array("losses", losses), self._evolution.settings.pop
+        if scores.shape != (pop,):
+            raise ValueError(f"losses must have shape ({pop},), got {scores.shape}")
         if pressures is not None:
             survival, roulette = (checks.real("each pressure", value) for value in pressures)
             pressures = survival, roulette
-        self._state, _ = self._evolution.next_generation(
-            self._state, scores.astype(np.float64), self.generation, pressures
+        scores = scores.astype(np.float64)
+        # The GA's own objective has a true zero to steer by. Of other losses, only order counts.
+        own = np.array_equal(scores, self.objective.latest)
+        size = None if own or not self._evolution.settings.adapt else self._size_by_success(scores)
+        state, (least, self._median, _) = self._evolution.next_generation(
+            self._state, scores, self.generation, pressures, size
         )
+        self._state = crowned(state, least)
         self.generation += 1
+
+    def _size_by_success(self, scores: np.ndarray) -> float:
+        """Mutations grow while most specimens beat the last median, under a falling ceiling."""
+        cooling = self._evolution.cooling(self.generation)
+        surplus = np.mean(scores < self._median) - WANTED_SUCCESS
+        size = float(self._state["size"]) * math.exp(surplus / 2)
+        return max(min(size, 10 * cooling**3), 0.01 * cooling)
 
     @property
     def best(self) -> Network:
-        """The specimen with the lowest loss in the last generation told."""
-        return self._evolution.current(self._state)
+        """The specimen with the lowest loss of all that were told."""
+        return self._evolution.job.network.with_params(self._state["champion"])

@@ -13,6 +13,7 @@ import numpy as np
 
 from spacefill.base import checks
 from spacefill.base.files import PathLike, check_writable, unused_name
+from spacefill.formats.archive import check_holds_runs, grouped
 from spacefill.measure.estimate import estimate_sf
 from spacefill.model import storage
 from spacefill.model.network import Network
@@ -65,7 +66,7 @@ class Controls:
             checks.whole("callback_every", self.callback_every)
         checks.real("checkpoint_seconds", self.checkpoint_seconds, 0)
         if self.out is not None:
-            storage.check_holds_runs(self.out)
+            check_holds_runs(self.out)
             check_writable(self.out, self.overwrite)
 
     @classmethod
@@ -216,8 +217,8 @@ class Run:
         meta, arrays = result.contents()
         meta["resumable"], job = resumable, self.trainer.job
         if resumable:
-            arrays |= storage.grouped("state", self.position.state)
-            arrays |= storage.grouped("job", job.arrays) | {"start": job.network.params}
+            arrays |= grouped("state", self.position.state)
+            arrays |= grouped("job", job.arrays) | {"start": job.network.params}
         while True:
             try:
                 storage.save(self.path, result.network, meta, arrays, overwrite=self._owns_path)

@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike
 from spacefill.base import checks
 from spacefill.base.files import PathLike
 from spacefill.base.seeds import seed_from
+from spacefill.formats.archive import blaming, group
 from spacefill.model import storage
 from spacefill.model.network import Network
 from spacefill.spec.gaussianize_settings import GaussianizeSettings
@@ -166,14 +167,14 @@ def resume(path: PathLike, *, executor: Executor | None = None, **options: Any) 
         return dataclasses.replace(result, path=Path(options["out"]))
     if executor is not None and result.settings.get("islands", 1) == 1:
         raise ValueError("executor runs islands, and this run has none")
-    with storage.blaming(path):
+    with blaming(path):
         method, arrays = METHODS[result.method], migrated(saved).arrays
         start = saved.network.with_params(arrays["start"])
         start.input_offset = None  # Training works on whitened rows.
         settings = method.settings(**result.settings)
-        job = Job(start, result.problem, settings, result.seed, storage.group("job", arrays))
+        job = Job(start, result.problem, settings, result.seed, group("job", arrays))
         trainer = method.code.trainer(job, executor)
-        position = _position(trainer, result, storage.group("state", arrays))
+        position = _position(trainer, result, group("state", arrays))
     return Run(result.method, trainer, controls, result).go(position)
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from spacefill.base.files import PathLike
+from spacefill.formats.archive import blaming, group, grouped
 from spacefill.measure.estimate import Estimate
 from spacefill.measure.normality import Report
 from spacefill.model import storage
@@ -64,7 +65,7 @@ class Result:
         meta["problem"] = self.problem and self.problem.settings()
         for name in ("sf", "report"):
             meta[name] = getattr(self, name) and dataclasses.asdict(getattr(self, name))
-        arrays = storage.grouped("history", self.history) | storage.grouped("watch", self.watch)
+        arrays = grouped("history", self.history) | grouped("watch", self.watch)
         if self.problem and self.problem.data is not None:
             meta["has_data"], arrays["data"] = True, self.problem.data
         if self.held_out is not None:
@@ -81,14 +82,14 @@ def saved_problem(saved: storage.Saved) -> Problem | None:
 def result_from(saved: storage.Saved, path: PathLike) -> Result:
     if "method" not in saved.meta:
         raise ValueError(f"{path} holds a network but no training run")
-    with storage.blaming(path):
+    with blaming(path):
         meta = migrated(saved).meta
         return Result(
             network=saved.network,
             sf=meta["sf"] and Estimate(**meta["sf"]),
             problem=saved_problem(saved),
-            history=storage.group("history", saved.arrays),
-            watch=storage.group("watch", saved.arrays),
+            history=group("history", saved.arrays),
+            watch=group("watch", saved.arrays),
             report=meta["report"] and Report.from_dict(meta["report"]),
             path=Path(path),
             held_out=saved.arrays.get("held_out"),
@@ -104,5 +105,5 @@ def load_result(path: PathLike) -> Result:
 def load_with_problem(path: PathLike) -> tuple[Network, Problem | None]:
     """The network in a saved file, and the problem that it was trained on, if any."""
     saved = storage.read(path)
-    with storage.blaming(path):
+    with blaming(path):
         return saved.network, saved_problem(saved)

@@ -10,10 +10,10 @@ import numpy as np
 from spacefill import kernels
 from spacefill.base import checks
 from spacefill.measure.terms import Mean, network_terms, set_work
-from spacefill.model.initializers import INITIALIZERS, PILOTED, initialize
 from spacefill.model.network import Network
-from spacefill.spec.activations import ACTIVATIONS, default_output
+from spacefill.spec.activations import listed, record
 from spacefill.spec.fields import Inapplicable
+from spacefill.spec.initializers import INITIALIZERS, starting_biases
 from spacefill.spec.problem import Problem, as_problem
 from spacefill.spec.settings import NetworkSettings
 
@@ -38,8 +38,8 @@ def usual_layers(problem: Problem) -> tuple[int, ...]:
 
 
 def _reaches(activation: str, targets: np.ndarray) -> bool:
-    least, most = ACTIVATIONS[activation]
-    return bool(least <= targets.min() and targets.max() <= most)
+    row = record(activation)
+    return bool(row.least <= targets.min() and targets.max() <= row.most)
 
 
 def new_job(
@@ -52,14 +52,14 @@ def new_job(
         network = start.with_params(start.params)  # A copy that refuses NaN.
         settings = dataclasses.replace(settings, init=None, bias=None)
     else:
-        activation = settings.activation or "tanh"
-        output = settings.output_activation or default_output(activation)
+        activation, bias = settings.activation or "tanh", settings.bias != "none"
+        network = Network(start, None, activation, settings.output_activation, bias=bias)
         # A Gaussian target's far tail is not worth a change of architecture.
         reach = min(2.5 * problem.scale, problem.clip or math.inf)
         spanned = np.array([-reach, reach]) if targets is None else targets
-        if not settings.output_activation and not _reaches(output, spanned):
-            output = "identity"
-        network = Network(start, None, activation, output, bias=settings.bias != "none")
+        chosen = settings.output_activation or len(listed(activation)) == len(start) - 1 > 1
+        if not chosen and not _reaches(network.output_activation, spanned):
+            network = Network(start, None, network.activation, "identity", bias=bias)
     if targets is not None and not _reaches(network.output_activation, targets):
         raise ValueError(
             f"the data runs from {targets.min():.4g} to {targets.max():.4g}, which a "
@@ -78,7 +78,7 @@ def with_start(job: Job, init: str) -> Any:
     if not job.from_widths:
         return job.settings
     init = checks.choice("init", job.settings.init or init, INITIALIZERS)
-    return job.settings.filled(init=init, bias="random" if init in PILOTED else "zero")
+    return job.settings.filled(init=init, bias=starting_biases(None, init))
 
 
 def check_start(start: Network, given: dict[str, Any]) -> None:
@@ -96,7 +96,7 @@ def starting_networks(job: Job, stream: int = 0) -> Iterator[Network]:
     """Independent starts without end, or the job's own network again and again."""
     s, rng = job.settings, np.random.default_rng([job.key("start"), stream])
     while True:
-        yield initialize(job.network, s.init, s.bias, job.targets, rng) if s.init else job.network
+        yield job.network.redrawn(s.init, s.bias, job.targets, rng) if s.init else job.network
 
 
 def targets_per_set(n: int) -> int:

@@ -10,8 +10,8 @@ from click.testing import CliRunner
 from spacefill_cli.main import commands
 
 import spacefill as sf
-from spacefill.model.initializers import INITIALIZERS
 from spacefill.spec.activations import ACTIVATIONS
+from spacefill.spec.initializers import INITIALIZERS
 
 SPACEFILL = [sys.executable, "-m", "spacefill_cli"]
 

@@ -2,6 +2,8 @@ import numpy as np
 import pytest
 
 import spacefill as sf
+from spacefill.training.genetic.islands import Archipelago
+from spacefill.training.methods import ga_job
 
 SQUARED = sf.Problem(power=2)
 SMALL = {"pop": 24, "generations": 30, "sets": 2}
@@ -61,7 +63,7 @@ def test_polishing_helps():
 
 @pytest.mark.parametrize("options", [{}, {"preset": "original"}, {"polish": 2}])
 def test_no_biases_means_none_at_the_end(options):
-    net = sf.evolve((2, 5, 3), bias="none", rng=0, **SMALL, **options).network
+    net = sf.evolve((2, 5, 3), bias="none", pop=24, generations=30, rng=0, **options).network
     assert not np.concatenate(net.biases).any()
 
 
@@ -74,12 +76,42 @@ def test_ask_and_tell_follow_evolve():
     assert np.array_equal(np.min(losses, axis=1), expected)
 
 
-def test_ask_and_tell_minimise_any_loss():
+@pytest.mark.parametrize("disguise", [lambda x: x, lambda x: x + 100, lambda x: -1 / x, np.log])
+def test_ask_and_tell_minimise_any_loss(disguise):
     ga = sf.GeneticAlgorithm((1, 3, 2), pop=60, generations=200, rng=0)
-    start = np.median(np.sum((ga.ask() - 0.5) ** 2, axis=1))
     for _ in range(200):
-        ga.tell(np.sum((ga.ask() - 0.5) ** 2, axis=1))
-    assert np.sum((ga.best.params - 0.5) ** 2) < 1e-3 * start
+        ga.tell(disguise(np.sum((ga.ask().astype(float) - 0.5) ** 2, axis=1)))
+    assert np.sum((ga.best.params - 0.5) ** 2) < 1e-6
+
+
+def test_best_is_the_best_of_all_that_were_told():
+    ga = sf.GeneticAlgorithm((1, 3, 2), pop=10, rng=0)
+    first = ga.ask()
+    for losses in (np.arange(10.0)[::-1], np.arange(10.0) + 1, np.full(10, np.nan)):
+        ga.tell(losses)
+        assert np.array_equal(ga.best.params, first[9])
+
+
+@pytest.mark.parametrize("islands", [1, 3])
+def test_on_fixed_pairs_the_best_specimen_seen_is_returned(islands):
+    options = {"preset": "original", "pop": 12, "generations": 40, "mutation_noise": 2, "rng": 0}
+    result = sf.evolve((2, 5, 3), islands=islands, **options)
+    losses = result.history["loss"]
+    assert sf.batch_objective((2, 5, 3), **options)(result.network.params) == losses.min()
+    assert losses.min() < losses[-1]
+
+
+@pytest.mark.parametrize("winner", range(3))
+def test_islands_return_their_best_winner(winner):
+    islands = Archipelago(ga_job((1, 4, 2), None, None, 0, {"islands": 3, **SMALL}))
+    state = islands.start()
+    for name in state:
+        if name.endswith(("population", "elite", "champion")) and int(name[0]) != winner:
+            state[name] = 0 * state[name]
+    good = sf.descend((1, 4, 2), steps=2000, rng=0).network.params
+    state[f"{winner}/elite"][:] = good
+    assert np.array_equal(islands.current(state).params, good)
+    assert np.array_equal(islands.best(state).params, good)
 
 
 def test_nan_ranks_last_in_tell():
@@ -121,7 +153,7 @@ def test_batch_objective_is_an_unbiased_sf():
         ({"generations": 2.5}, "generations must be a whole number"),
         ({"objective": "stretch"}, "objective must be one of"),
         ({"preset": "best"}, "preset must be one of"),
-        ({"activation": "gelu"}, "activation must be one of"),
+        ({"activation": "swish"}, "activation must be one of"),
         ({"mutation_noise": np.nan}, "mutation_noise must be a finite number"),
         ({"pop": 10**12}, "GiB of memory, and the limit here is"),
         ({"problem": sf.Problem(n=np.inf)}, "finite n"),

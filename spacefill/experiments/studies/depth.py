@@ -7,8 +7,8 @@ import numpy as np
 
 from spacefill.measure.bounds import collapsed_sf, lower_bound
 from spacefill.measure.estimate import estimate_sf
-from spacefill.model.initializers import INITIALIZERS
 from spacefill.model.network import Network
+from spacefill.spec.initializers import INITIALIZERS
 from spacefill.spec.problem import Problem
 from spacefill.training.methods import descend
 

@@ -6,8 +6,8 @@ import numpy as np
 
 from spacefill import kernels
 from spacefill.base import checks
-from spacefill.model.initializers import PILOTED
 from spacefill.model.network import Network
+from spacefill.spec.initializers import PILOTED
 from spacefill.spec.problem import Problem
 from spacefill.training.setup import by_layer, starting_networks, steepness, validation_sf
 from spacefill.training.trainer import Advance, Arrays, Job, Trainer
@@ -33,6 +33,13 @@ def _gene_scales(start: Network, problem: Problem) -> np.ndarray:
     if len(sizes) > 1:
         sizes[0] = 0.7 * max(steepness(start), 1.0)
     return by_layer(start, sizes, sizes if start.bias else [0.0] * len(sizes))
+
+
+def crowned(state: Arrays, score: float) -> Arrays:
+    """The state with its leader as champion, if the leader's score is the best so far."""
+    if score < state["champion_sf"]:
+        return {**state, "champion": state["elite"][0], "champion_sf": np.array(float(score))}
+    return state
 
 
 class Evolution(Trainer):
@@ -91,7 +98,7 @@ class Evolution(Trainer):
         rows, failure = [], None
         for generation in range(step, step + count):
             if self.polisher:
-                polished = self.polisher(state["population"], generation, self._cooling(generation))
+                polished = self.polisher(state["population"], generation, self.cooling(generation))
                 state = {**state, "population": polished}
             losses = self.objective.losses(state["population"], generation)
             following, row = self.next_generation(state, losses, generation)
@@ -100,16 +107,23 @@ class Evolution(Trainer):
                     "every specimen overflowed; lower mutation_noise, or use a bounded activation"
                 )
                 break
-            state = self._crowned(following) if generation % CHAMPION_INTERVAL == 0 else following
+            state = following
+            if self.settings.objective == "proxy":  # On fixed pairs, a loss is exact.
+                state = crowned(state, row[0])
+            elif generation % CHAMPION_INTERVAL == 0:
+                state = crowned(state, self._validate(state["elite"][0], 64))
             rows.append(row)
         columns = np.array(rows).reshape(-1, len(HISTORY)).T
         return Advance(state, dict(zip(HISTORY, columns, strict=True)), failure)
 
     def next_generation(
         self, state: Arrays, losses: np.ndarray, generation: int,
-        pressures: tuple[float, float] | None = None,
+        pressures: tuple[float, float] | None = None, size: float | None = None,
     ) -> tuple[Arrays, tuple[float, ...]]:  # fmt: skip
-        """The state after these losses, and the row of history. NaN ranks last."""
+        """The state after these losses, and the row of history. NaN ranks last.
+
+        `size` is that of the mutations. By default it is steered, which needs losses from 0 up.
+        """
         s, population, lineage = self.settings, state["population"], state["lineage"]
         order = losses.argsort(kind="stable")
         fitness, first_child = np.empty(s.pop), np.empty(s.pop + 1, np.int64)
@@ -124,9 +138,9 @@ class Evolution(Trainer):
             population, fitness, lineage, first_child, mating, self.keys["breed"], generation,
             children, child_lineage, np.empty(s.pop, np.int64),
         )  # fmt: skip
-        size, median = float(state["size"]), float(losses[order[s.pop // 2]])
-        if s.adapt:
-            size = self._steered(size, float(losses[order[s.pop // 10]]), median, generation)
+        good, median = float(losses[order[s.pop // 10]]), float(losses[order[s.pop // 2]])
+        if size is None:
+            size = self._steered(float(state["size"]), good, median, generation) if s.adapt else 1.0
         self._mutate(children, size, generation + 1)
         following = {
             **state,
@@ -141,7 +155,7 @@ class Evolution(Trainer):
         topology, seed = self.job.network.topology, self.keys["mutate"]
         kernels.mutate(population, topology, self.mutation, size, self.scales, seed, generation)
 
-    def _cooling(self, generation: int) -> float:
+    def cooling(self, generation: int) -> float:
         left = (1 + math.cos(math.pi * min(generation / self.steps, 1))) / 2
         return self.settings.final_gap + (1 - self.settings.final_gap) * left
 
@@ -151,7 +165,7 @@ class Evolution(Trainer):
         Letting each specimen inherit its own size works worse: small sizes win at once, and the
         search stalls.
         """
-        cooling = self._cooling(generation)
+        cooling = self.cooling(generation)
         wanted, gap = self.settings.loss_gap * cooling * abs(good), median - good
         error = -1.0 if not gap < math.e * wanted else math.log(wanted / max(gap, wanted / math.e))
         return min(max(size * math.exp(STEERING * error), 0.01 * cooling), 10.0)
@@ -161,13 +175,6 @@ class Evolution(Trainer):
             return math.inf
         network = self.job.network.with_params(params)
         return validation_sf(network, self.problem, self.keys["validation"], sets)
-
-    def _crowned(self, state: Arrays) -> Arrays:
-        leader = state["elite"][0]
-        score = self._validate(leader, 64)
-        if score < state["champion_sf"]:
-            return {**state, "champion": leader, "champion_sf": np.array(score)}
-        return state
 
     def check(self, state: Arrays) -> None:
         first, stop = state["lineage"].T
@@ -183,7 +190,7 @@ class Evolution(Trainer):
     def best(self, state: Arrays) -> Network:
         """A generation's winner is partly lucky, so the finalists meet on many more draws."""
         if self.settings.objective != "sf":
-            return self.current(state)
+            return self.job.network.with_params(state["champion"])
         means = [state[name].mean(axis=0, dtype=np.float64) for name in ("elite", "population")]
         finalists = [*state["elite"][:4], *means, state["champion"], self.first.params]
         return self.job.network.with_params(min(finalists, key=lambda p: self._validate(p, 1024)))

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from spacefill.formats.archive import grouped
 from spacefill.model.network import Network
-from spacefill.model.storage import grouped
 from spacefill.parallel.executors import map_tasks
 from spacefill.training.setup import validation_sf
 from spacefill.training.trainer import Advance, Arrays, Job, Trainer, next_multiple

@@ -18,6 +18,7 @@ class Objective:
     def __init__(self, job: Job) -> None:
         self.network, self.problem = job.network, job.targets
         self._seed, self._calls = job.key("draws"), 0
+        self.latest = np.empty(0)
         net, n, settings = self.network, self.problem.n, job.settings
         self._pairs = proxy_pairs(job) if settings.objective == "proxy" else None
         self.sets, self.targets = settings.sets, settings.targets
@@ -38,6 +39,7 @@ class Objective:
         self._calls += 1
         rows = checks.as_float32("population", given).reshape(-1, count)
         losses = self.losses(rows, self._calls - 1)
+        self.latest = losses.copy()
         return losses if given.ndim == 2 else losses[0]
 
     def losses(self, population: np.ndarray, generation: int) -> np.ndarray:

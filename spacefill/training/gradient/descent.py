@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from spacefill.measure.terms import set_work
-from spacefill.model.initializers import PILOTED
 from spacefill.model.network import Network
 from spacefill.model.whitening import fold_whitening
+from spacefill.spec.initializers import PILOTED
 from spacefill.spec.optimizers import OPTIMIZERS
 from spacefill.spec.problem import Problem
 from spacefill.spec.settings import GDSettings

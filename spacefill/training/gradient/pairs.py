@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from spacefill.base import checks
-from spacefill.model.initializers import PILOTED
 from spacefill.model.whitening import SMALLEST_SPREAD
 from spacefill.spec.fields import Inapplicable
+from spacefill.spec.initializers import PILOTED
 from spacefill.spec.problem import Problem
 from spacefill.spec.settings import GDSettings
 from spacefill.training.setup import Start, new_job
