@@ -310,7 +310,8 @@ class Network:
             setattr(net, name, extras.get(name))
         for prefix, cls in kinds.items():
             own = {k.removeprefix(prefix): a for k, a in extras.items() if k.startswith(prefix)}
-            net = cls.rebuild(net, own) if own else net
+            if own:
+                return _rebuilt(cls, net, own)
         return net
 
     def __repr__(self) -> str:
@@ -318,6 +319,16 @@ class Network:
             f"{type(self).__name__}({self._layers}, activation={self.activation!r}, "
             f"output_activation={self.output_activation!r})"
         )
+
+
+def _rebuilt(cls: type[Network], plain: Network, own: Mapping[str, np.ndarray]) -> Network:
+    try:
+        net = cls.rebuild(plain, own)
+    except KeyError as error:
+        raise ValueError(f"the entry {cls.kind}_{error.args[0]} is missing") from None
+    if net.activations != plain.activations:
+        raise ValueError(f"this network's activations are {', '.join(net.activations)}")
+    return net
 
 
 def normal_draws(seed: int, *shape: int) -> np.ndarray:

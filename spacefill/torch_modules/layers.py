@@ -6,8 +6,11 @@ from typing import Any
 import torch
 from torch import nn
 
+from spacefill.model.flow import Flow
 from spacefill.model.network import Network
 from spacefill.spec.activations import ACTIVATIONS, parse
+
+from .column_maps import ColumnMapSequential
 
 
 class Sine(nn.Module):
@@ -43,7 +46,8 @@ def _activation(name: str) -> nn.Module:
 def build(net: Network) -> nn.Sequential:
     state = net.state_dict(tensors=True)
     buffers = [name for name in state if "." not in name]
-    module = OffsetSequential() if buffers else nn.Sequential()
+    kind = ColumnMapSequential if isinstance(net, Flow) else OffsetSequential
+    module = kind() if buffers else nn.Sequential()
     # Initialising the layers would advance the caller's random generator.
     linear = functools.partial(nn.Linear, bias="0.bias" in state, device="meta")
     for fan_in, fan_out, name in zip(net.layers, net.layers[1:], net.activations, strict=False):

@@ -7,6 +7,10 @@ import torch
 
 from spacefill import kernels
 from spacefill.base import checks
+from spacefill.kernels.sf.sets import nearest_in_sets
+
+# From here on, threads take whole sets, not shares of one.
+MANY_SETS = 32
 
 
 def sf_loss(outputs: torch.Tensor, targets: torch.Tensor, power: int = 1) -> torch.Tensor:
@@ -68,8 +72,19 @@ def _search(
         points, rows = outputs.reshape(-1, width), targets.reshape(-1, width)
         kernels.nearest(points, rows, squared.ravel(), index.ravel())
         return squared, index
-    sets = np.arange(outputs.size // (count * width)).reshape(*outputs.shape[:-2], 1)
-    outputs, targets = (np.broadcast_to(a, batch + a.shape[-2:]) for a in (outputs, targets))
-    for at in np.ndindex(batch):
-        kernels.nearest(outputs[at], targets[at], squared[at], index[at])
-    return squared, index + count * sets
+    outputs, output_sets = _sets(outputs, batch)
+    targets, target_sets = _sets(targets, batch)
+    if output_sets.size >= MANY_SETS:
+        pairs = outputs, output_sets.ravel(), targets, target_sets.ravel()
+        nearest_in_sets(*pairs, squared.ravel(), index.ravel())
+    else:
+        for at in np.ndindex(batch):
+            pair = outputs[output_sets[at]], targets[target_sets[at]]
+            kernels.nearest(*pair, squared[at], index[at])
+    return squared, index + count * output_sets[..., None]
+
+
+def _sets(rows: np.ndarray, batch: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
+    """The sets along one axis, and which of them stands at each place of the batch."""
+    flat = rows.reshape(-1, *rows.shape[-2:])
+    return flat, np.broadcast_to(np.arange(len(flat)).reshape(rows.shape[:-2]), batch)

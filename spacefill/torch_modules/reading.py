@@ -15,6 +15,7 @@ from torch.nn.utils.weight_norm import WeightNorm
 from spacefill.model.network import Network
 from spacefill.spec.activations import ACTIVATIONS
 
+from .column_maps import ColumnMapSequential
 from .layers import CLASSES, OffsetSequential
 
 # These hooks only work out `weight` or `bias` before each call.
@@ -83,7 +84,7 @@ def _steps(*modules: nn.Module) -> Iterator[nn.Module]:
 
 def _network(module: Any) -> Network:
     """BatchNorm joins the linear layer just before it, or else waits for the next one."""
-    wrapped = _acts_as(module, OffsetSequential)
+    wrapped = _acts_as(module, OffsetSequential, ColumnMapSequential)
     extras = dict(module.named_buffers(recurse=False)) if wrapped else {}
     layers: list[list[Any]] = []  # Weights, biases or None, and the activation.
     waiting: tuple[Any, Any] | None = None

@@ -1,5 +1,7 @@
 """Each activation's values and slopes, and a choice of activation for each layer."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 import reference
@@ -18,8 +20,10 @@ def unit(activation):
     return sf.Network.from_arrays([[[1.0]]], None, [activation])
 
 
-def test_every_activation_has_a_reference():
-    assert set(ACTIVATIONS) <= set(reference.ACTIVATIONS)
+def test_every_activation_has_a_reference_and_a_row_in_the_manual():
+    manual = (Path(__file__).parents[2] / "docs" / "pytorch.md").read_text()
+    for name, row in ACTIVATIONS.items():
+        assert name in reference.ACTIVATIONS and f"| `{name}` | {row.formula} |" in manual
 
 
 @pytest.mark.parametrize("name", GATED)

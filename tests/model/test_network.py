@@ -72,6 +72,12 @@ def test_the_last_layer_repeats_the_activation_if_it_is_odd(activation):
     assert sf.Network((1, 2, 1), None, activation).output_activation == expected
 
 
+@pytest.mark.parametrize("bias", [False, "none", True, "zero"])
+def test_both_constructors_read_bias_alike(bias):
+    for net in (sf.Network((1, 2), bias=bias), sf.Network.random((1, 2), bias=bias)):
+        assert net.bias is (bias in (True, "zero"))
+
+
 def test_missing_biases_are_zero():
     net = sf.Network.from_arrays([np.ones((2, 1)), np.ones((1, 2))], [None, [3]])
     assert [b.tolist() for b in net.biases] == [[0, 0], [3]] and net.bias
@@ -150,6 +156,9 @@ def test_input_offset_is_subtracted_in_float64():
         (lambda: sf.Network((1, 1), None, "tanh", "swish"), "output_activation"),
         (lambda: sf.Network((2, 1), columns=["a"]), "columns"),
         (lambda: sf.Network((2, 1), input_offset=[0.0]), "input_offset"),
+        (lambda: sf.Network((2, 1), output_columns="ab"), "output_columns"),
+        (lambda: sf.Network((2, 1), output_offset=[np.nan]), "output_offset"),
+        (lambda: sf.Network((1, 1), bias="no"), "bias"),
         (lambda: sf.Network.random((1, 1), init="best"), "init"),
         (lambda: sf.Network.random((1, 1), bias="some"), "bias"),
         (lambda: sf.Network.random((1, 1), rng="seven"), "rng"),

@@ -95,6 +95,15 @@ def test_a_checkpoint_with_damaged_pairs_is_refused(y, tmp_path):
         sf.resume(rewritten(path, tmp_path / "changed.npz", **{"job/y": y}))
 
 
+@pytest.mark.parametrize("name", ["res.csv", "res.PNG", "res.parquet"])
+def test_no_zip_goes_under_a_tables_or_pictures_name(name, tmp_path):
+    with pytest.raises(ValueError, match="end the name in .npz"):
+        NET.save(tmp_path / name)
+    with pytest.raises(ValueError, match="end the name in .npz"):
+        sf.descend((1, 2), out=tmp_path / name, callback=lambda _: pytest.fail("it trained"))
+    assert not list(tmp_path.iterdir())
+
+
 class Trap:
     def __init__(self, path):
         self.path = path

@@ -1,0 +1,19 @@
+"""The nearest-output search for many sets at once, where a call for each would cost more."""
+
+from numba import prange
+
+from spacefill.kernels import serial
+from spacefill.kernels.runtime.jit import Ints, OutFloats, OutInts, Sets, kernel, signed
+
+
+@kernel
+def nearest_in_sets(
+    points: Sets, point_sets: Ints, targets: Sets, target_sets: Ints,
+    squared: OutFloats, index: OutInts,
+) -> None:  # fmt: skip
+    """`nearest` for each pair of sets that `point_sets` and `target_sets` list, end to end."""
+    count = targets.shape[1]
+    for pair in prange(len(point_sets)):
+        part = slice(signed(pair) * count, (signed(pair) + 1) * count)
+        own, wanted = points[point_sets[pair]], targets[target_sets[pair]]
+        serial.nearest(own, wanted, squared[part], index[part])

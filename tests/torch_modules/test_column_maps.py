@@ -1,0 +1,45 @@
+"""A one-to-one Gaussianizer maps raw rows alike here, in PyTorch and after any round trip."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import spacefill as sf
+
+torch = pytest.importorskip("torch")
+pytestmark = pytest.mark.filterwarnings("ignore")
+
+
+def table(rng, count):
+    a, b = rng.standard_normal((2, count))
+    capped, counts = np.minimum(a + b, 1), rng.poisson(np.exp(b / 2))
+    return np.column_stack([a, 1.7e9 + 50 * b, capped, counts, np.full(count, 7), a + 2 * counts])
+
+
+@pytest.fixture(scope="module", params=[3, 6], ids=["free columns", "fixed columns too"])
+def net(request):
+    rows = table(np.random.default_rng(0), 600)[:, : request.param]
+    return sf.gaussianize(rows, steps=40, rng=0).network
+
+
+def test_the_module_takes_raw_rows(net, rng):
+    rows = table(rng, 300)[:, : net.inputs]
+    rows[:50] *= rng.uniform(-30, 30, (50, net.inputs))
+    rows[-1, 0], rows[-2, 1] = np.nan, np.inf
+    module = sf.to_torch(net)
+    x = torch.tensor(rows.reshape(3, 100, -1), requires_grad=True)
+    assert_allclose(module(x).detach().flatten(0, 1), net(rows), atol=1e-5, rtol=1e-5)
+    assert torch.autograd.grad(module(x[1]).sum(), x)[0].isfinite().all()
+
+
+def test_round_trips_keep_the_inverse(net, rng, tmp_path):
+    net.save(tmp_path / "net.safetensors")
+    z = rng.standard_normal((50, net.outputs))
+    for twin in (
+        sf.from_torch(sf.to_torch(net)),
+        sf.load(tmp_path / "net.safetensors"),
+        sf.from_state_dict(net.state_dict(), "tanh", "identity"),
+    ):
+        assert_array_equal(twin.inverse(z), net.inverse(z))
+    with pytest.raises(ValueError, match="activations are"):
+        sf.from_state_dict(net.state_dict(), "tanh", "tanh")
