@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 import numpy as np
 
 from spacefill.base import checks
+from spacefill.tables import as_table, is_named
 
 T = TypeVar("T")
 
@@ -43,14 +44,10 @@ def column_numbers(argument: str, value: Any) -> np.ndarray:
 
 def rows_by_name(argument: str, x: Any, width: int, names: Sequence[str] | None) -> np.ndarray:
     """`x` as an array (..., width). From a data frame, the columns `names` in that order."""
-    if hasattr(x, "iloc") and x.ndim == 2:
-        labels = [str(label) for label in x.columns]
-        if names and list(x.columns) != list(range(len(labels))):
-            for name in names:
-                if labels.count(name) != 1:
-                    raise ValueError(f"{argument} must have one column {name!r}; it has {labels}")
-            x = x.iloc[:, [labels.index(name) for name in names]]
-        x = x.to_numpy(np.float64, na_value=np.nan)
+    if names and width > 1 and hasattr(x, "iloc") and x.ndim == 1:  # One row of a frame.
+        return rows_by_name(argument, x.to_frame().T, width, names)[0]
+    if type(x) is not np.ndarray and is_named(x):
+        x = as_table(x, name=argument, by_name=names, keep_gaps=True).rows
     given = checks.real_array(argument, x)
     if given.shape[-1:] != (width,):
         if width > 1 or given.ndim > 1:

@@ -7,7 +7,7 @@ from spacefill.model.column_maps import ATOM_MARGIN, TAIL
 
 
 class ColumnMapSequential(nn.Sequential):
-    """Takes raw rows through the column maps in its `column_*` buffers, in float64, then its layers.
+    """Takes raw rows through the maps in its `column_*` buffers, in float64, then its layers.
 
     It mirrors `ColumnMaps.places`, so a tied value maps to the middle of its interval.
     """

@@ -5,9 +5,10 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import spacefill as sf
+from spacefill.model.flow import Flow
+from spacefill.model.knots import fit_column_maps
 
 torch = pytest.importorskip("torch")
-pytestmark = pytest.mark.filterwarnings("ignore")
 
 
 def table(rng, count):
@@ -19,7 +20,8 @@ def table(rng, count):
 @pytest.fixture(scope="module", params=[3, 6], ids=["free columns", "fixed columns too"])
 def net(request):
     rows = table(np.random.default_rng(0), 600)[:, : request.param]
-    return sf.gaussianize(rows, steps=40, rng=0).network
+    mixing = sf.Network.from_arrays([np.tri(request.param)])
+    return Flow(fit_column_maps(rows), mixing.layers, mixing.params)
 
 
 def test_the_module_takes_raw_rows(net, rng):
