@@ -2,12 +2,12 @@
 
 import math
 
-import exact
 import numpy as np
 import pytest
 
 from spacefill.measure.bounds import bound_certificate, collapsed_sf, lower_bound
 from spacefill.spec.problem import Problem
+from spacefill.testing import exact
 
 # From an independent implementation, at scale 0.3.
 # power, dim, n, unclipped covering bound, unclipped i.i.d. bound, clipped bound, collapsed

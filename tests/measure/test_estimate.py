@@ -3,7 +3,6 @@
 import math
 import tracemalloc
 
-import exact
 import numpy as np
 import pytest
 import reference
@@ -12,6 +11,7 @@ from scipy import stats
 
 import spacefill as sf
 from spacefill.measure.terms import Mean, Terms
+from spacefill.testing import exact
 
 both_methods = pytest.mark.parametrize("method", ["shared", "fresh"])
 both_powers = pytest.mark.parametrize("power", [1, 2])

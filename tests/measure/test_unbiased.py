@@ -1,8 +1,8 @@
 """Property tests that the estimators are unbiased, and that their intervals cover.
 
-A *measure* takes a seed and an effort, and returns a gap that should average zero, with its
-standard error. `is_biased` raises the alarm if the gap exceeds 4 standard errors, and again in an
-independent sample 8 times as large. For normal errors that has a chance of (6.3e-5)^2 = 4e-9.
+Cases with an exact SF go through `spacefill.testing`. Other networks are compared with a second
+estimate: a *measure* takes a seed and an effort, and returns a gap that should average zero, with
+its standard error. `is_biased` wants 4 standard errors, twice, which is a chance of 4e-9.
 """
 
 import dataclasses
@@ -10,15 +10,15 @@ import json
 import math
 from pathlib import Path
 
-import exact
 import numpy as np
 import pytest
 import reference
 from hypothesis import given
 from hypothesis import strategies as st
-from hypothesis.extra.numpy import arrays
 
 import spacefill as sf
+from spacefill.testing import Case, assert_unbiased, exact
+from spacefill.testing.__main__ import ESTIMATORS
 
 CASES = json.loads((Path(__file__).parents[1] / "data" / "exact-sf.json").read_text())
 CASES = {case["name"]: case for case in CASES}
@@ -28,19 +28,17 @@ both_methods = pytest.mark.parametrize("method", ["shared", "fresh"])
 
 seeds = st.integers(0, 2**32)
 counts = st.integers(1, 8) | st.integers(9, 130)
-gains = st.floats(0.25, 1.5) | st.floats(-1.5, -0.25)
 
 
-def problems(n=counts, clipped=True):
-    clips = st.none() | st.floats(0.3, 1.5) if clipped else st.none()
+def problems(n=counts):
+    clips = st.none() | st.floats(0.3, 1.5)
     return st.builds(sf.Problem, n, st.sampled_from([1, 2]), st.floats(0.1, 1), clips)
 
 
 @st.composite
-def networks(draw, inputs=None, activations=tuple(reference.ACTIVATIONS)):
-    widths = st.integers(1, 6)
-    layers = [inputs or draw(widths), *draw(st.lists(widths, min_size=1, max_size=3))]
-    names = st.sampled_from(activations)
+def networks(draw):
+    layers = draw(st.lists(st.integers(1, 6), min_size=2, max_size=4))
+    names = st.sampled_from(tuple(reference.ACTIVATIONS))
     bias = draw(st.sampled_from(["zero", "random"]))
     return sf.Network.random(layers, draw(names), draw(names), bias=bias, rng=draw(seeds))
 
@@ -75,70 +73,19 @@ def difference(first, second, most=math.inf):
     return measure
 
 
-def assert_unbiased(net, problem, method, value, seed):
-    assert not is_biased(difference(estimator(net, problem, method), exactly(value)), seed)
-
-
-def described(net):
-    return net.weights, net.biases, net.activation, net.output_activation
-
-
-def target(problem):
-    return {"power": problem.power, "scale": problem.scale, "clip": problem.clip}
-
-
 def stored(name):
     case = CASES[name]
     net = sf.Network.from_arrays(
         case["weights"], case["biases"], case["activation"], case["output_activation"]
     )
-    return net, sf.Problem(case["n"], case["power"], case["scale"], case["clip"]), case["value"]
+    problem = sf.Problem(case["n"], case["power"], case["scale"], case["clip"])
+    return Case(net, problem, case["value"])
 
 
-@both_methods
-@given(
-    arrays(np.float32, st.integers(1, 30), elements=st.floats(-1, 1, width=32)), problems(), seeds
-)
-def test_constant_networks(method, output, problem, seed):
-    net = sf.Network.from_arrays([np.zeros((len(output), 2))], [output], "identity")
-    assert_unbiased(net, problem, method, exact.constant_sf(output, **target(problem)), seed)
-
-
-@both_methods
-@given(networks(1, tuple(exact.ACTIVATIONS)), problems(st.just(1)), seeds)
-def test_one_output_from_a_curve(method, net, problem, seed):
-    assert_unbiased(net, problem, method, exact.single_sf(*described(net), **target(problem)), seed)
-
-
-@both_methods
-@given(networks(None, ("identity",)), problems(st.just(1), clipped=False), seeds)
-def test_one_output_from_an_affine_map(method, net, problem, seed):
-    assert_unbiased(net, problem, method, exact.single_sf(*described(net), **target(problem)), seed)
-
-
-@both_methods
-@given(
-    st.lists(st.tuples(gains, st.floats(-0.5, 0.5)), min_size=1, max_size=3),
-    st.sampled_from(["tanh", "identity"]),
-    problems(),
-    seeds,
-)
-def test_monotone_chains(method, layers, last, problem, seed):
-    weights, biases = [[[w]] for w, _ in layers], [[b] for _, b in layers]
-    net = sf.Network.from_arrays(weights, biases, "tanh", last)
-    value = exact.monotone_sf(*described(net), n=problem.n, **target(problem))
-    assert_unbiased(net, problem, method, value, seed)
-
-
-@both_methods
-@given(st.integers(1, 5), st.integers(0, 20), gains, problems(clipped=False), seeds)
-def test_embeddings(method, inputs, spare, gain, problem, seed):
-    outputs, gain = inputs + spare, gain * problem.scale
-    net = sf.Network.from_arrays([gain * np.eye(outputs, inputs)], None, "identity")
-    value = exact.embedding_sf(
-        inputs, outputs, gain, n=problem.n, power=problem.power, scale=problem.scale
-    )
-    assert_unbiased(net, problem, method, value, seed)
+@pytest.mark.parametrize("name", ESTIMATORS)
+def test_estimators_are_unbiased_on_exact_cases(name, thorough):
+    effort = {"examples": 500, "rng": None} if thorough else {"examples": 20}
+    assert_unbiased(ESTIMATORS[name], seconds=3600, **effort)
 
 
 @both_methods
@@ -188,14 +135,10 @@ def test_sf_stays_above_the_bound(shape, n, power, spread, seed):
 
 @both_methods
 def test_rtol_leaves_no_bias_on_skewed_terms(method):
-    net, problem, value = stored("monotone_n10_r2")
+    def estimate(net, problem, rng):
+        return sf.estimate_sf(net, problem, method, 2, rng, rtol=0.05)
 
-    def mean_of_runs(seed, effort):
-        runs = range(seed, seed + 300 * effort)
-        values = [sf.estimate_sf(net, problem, method, 2, s, rtol=0.05).value for s in runs]
-        return np.mean(values), np.std(values, ddof=1) / math.sqrt(len(values))
-
-    assert not is_biased(difference(mean_of_runs, exactly(value)), 0)
+    assert_unbiased(estimate, cases=st.just(stored("monotone_n10_r2")))
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -207,38 +150,30 @@ def test_intervals_cover(name, method, n_targets, thorough, record_property):
         pytest.skip("runs in the thorough profile")
     net, problem, value = stored(name)
     # With 2,000 repeats, 93% and 97% are each four standard errors from 95%.
-    runs = (sf.estimate_sf(net, problem, method, n_targets, seed) for seed in range(2000))
-    coverage = np.mean([low <= value <= high for low, high in (run.interval() for run in runs)])
-    record_property("coverage", coverage)
-    assert 0.93 <= coverage <= 0.97
+    share = coverage(net, problem, value, method, n_targets, 2000)
+    record_property("coverage", share)
+    assert 0.93 <= share <= 0.97
 
 
 @both_methods
-@pytest.mark.parametrize("name", ["monotone_n2_r1", "monotone_n10_r2"])
-def test_one_input_too_few_is_caught(name, method):
-    net, problem, value = stored(name)
-    planted = estimator(net, dataclasses.replace(problem, n=problem.n - 1), method)
-    assert is_biased(difference(planted, exactly(value)), 0)
+@pytest.mark.parametrize("clip", [None, 1.0])
+def test_intervals_cover_when_sf_lies_in_the_tails(method, clip):
+    net, problem = sf.Network((1, 1), [0.4, 0], "identity"), sf.Problem(100, 2, clip=clip)
+    line = net.weights, net.biases, "identity", "identity"
+    value = exact.monotone_sf(*line, n=100, power=2, scale=0.3, clip=clip)
+    assert coverage(net, problem, value, method, 4096, 1500) > 0.915  # Unweighted, 0.85 and 0.89.
 
 
 @both_methods
-def test_a_missing_clip_is_caught(method):
-    net, problem, value = stored("constant_1_2_r1_heavy_clip")
-    planted = estimator(net, dataclasses.replace(problem, clip=None), method)
-    assert is_biased(difference(planted, exactly(value)), 0)
+@pytest.mark.parametrize("power", [1, 2])
+def test_intervals_cover_with_one_wild_cell(method, power, rng):
+    data = rng.standard_normal((200_000, 2))
+    data[777, 1] = 1000
+    problem = sf.Problem(1, power, data=data, standardize=False)
+    value = np.mean(np.linalg.norm(data, axis=1) ** power)
+    assert coverage(sf.Network((1, 2)), problem, value, method, 4096, 1000) > 0.91
 
 
-@both_methods
-@pytest.mark.parametrize("resampled", [True, False])
-def test_resampled_inputs_are_caught_and_reordered_ones_pass(resampled, method, rng):
-    net, problem, value = stored("monotone_n10_r2")
-
-    def generator(x):
-        if len(x) % problem.n:  # The call that finds the output width.
-            return net(x)
-        sets = x.reshape(-1, problem.n)
-        picks = rng.integers(problem.n, size=sets.shape)
-        return net(np.take_along_axis(sets, picks if resampled else picks.argsort(), 1).ravel())
-
-    planted = estimator(generator, problem, method, inputs=1)
-    assert is_biased(difference(planted, exactly(value)), 0) == resampled
+def coverage(net, problem, value, method, n_targets, repeats):
+    runs = (sf.estimate_sf(net, problem, method, n_targets, seed) for seed in range(repeats))
+    return np.mean([low <= value <= high for low, high in (run.interval() for run in runs)])

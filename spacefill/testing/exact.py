@@ -1,29 +1,39 @@
-"""SF by float64 quadrature, for the networks where that is possible. Independent of spacefill.
+"""SF by float64 quadrature, for the networks where that is possible. It uses none of spacefill.
 
 A layer computes act(W x + b), with W stored as (out, in). `clip=None` means no clip.
 """
 
 import math
+from collections.abc import Callable, Sequence
 from functools import cache
+from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import special
 
-ACTIVATIONS = {"identity": lambda x: x, "tanh": np.tanh, "sine": np.sin}
+Array = np.ndarray
+Arrays = Sequence[ArrayLike]
+Layers = list[tuple[Array, Array, str]]
+
+ACTIVATIONS: dict[str, Any] = {"identity": lambda x: x, "tanh": np.tanh, "sine": np.sin}
 # Normal tails beyond this many standard deviations hold less than 1e-16.
 REACH = 8.5
 
 
-def constant_sf(output, *, power, scale, clip):
+def constant_sf(output: ArrayLike, *, power: int, scale: float, clip: float | None) -> float:
     """SF of a network that always gives `output`, for any n."""
-    output = np.atleast_1d(np.asarray(output, float))
-    mean_square = output @ output + output.size * _target_variance(scale, clip)
+    point = np.atleast_1d(np.asarray(output, float))
+    mean_square = point @ point + point.size * _target_variance(scale, clip)
     if power == 2:
         return float(mean_square)
-    return _mean_root(lambda u: _target_transform(u, output, scale, clip), mean_square)
+    return _mean_root(lambda u: _target_transform(u, point, scale, clip), mean_square)
 
 
-def single_sf(weights, biases, activation, output_activation, *, power, scale, clip):
+def single_sf(
+    weights: Arrays, biases: Arrays, activation: str, output_activation: str,
+    *, power: int, scale: float, clip: float | None,
+) -> float:  # fmt: skip
     """SF at n = 1. The network must have one input, or be affine (and unclipped at power 1)."""
     layers = _layers(weights, biases, activation, output_activation)
     if all(name == "identity" for _, _, name in layers) and (power == 2 or clip is None):
@@ -44,7 +54,10 @@ def single_sf(weights, biases, activation, output_activation, *, power, scale, c
     return _mean_root(lambda u: _target_transform(u, outputs, scale, clip) @ chances, mean_square)
 
 
-def monotone_sf(weights, biases, activation, output_activation, *, n, power, scale, clip):
+def monotone_sf(
+    weights: Arrays, biases: Arrays, activation: str, output_activation: str,
+    *, n: int, power: int, scale: float, clip: float | None,
+) -> float:  # fmt: skip
     """SF of a chain of single tanh or identity units with nonzero weights."""
     layers = _layers(weights, biases, activation, output_activation)
     for weight, _, name in layers:
@@ -52,7 +65,7 @@ def monotone_sf(weights, biases, activation, output_activation, *, n, power, sca
             raise ValueError("no exact value: not a strictly monotone chain of single units")
     sign = math.prod(np.sign(weight[0, 0]) for weight, _, _ in layers)
 
-    def cdf(z):
+    def cdf(z: Array) -> Array:
         for weight, bias, name in reversed(layers):
             with np.errstate(divide="ignore"):
                 z = np.arctanh(np.clip(z, -1, 1)) if name == "tanh" else z
@@ -77,7 +90,9 @@ def monotone_sf(weights, biases, activation, output_activation, *, n, power, sca
     return float(chances @ (lengths * power * t ** (power - 1) * missed).sum(1))
 
 
-def embedding_sf(inputs, outputs, gain, *, n, power, scale):
+def embedding_sf(
+    inputs: int, outputs: int, gain: float, *, n: int, power: int, scale: float
+) -> float:
     """SF of x -> (gain x, 0, ..., 0), from `inputs` to `outputs` dimensions, with no clip."""
     rest, spread = outputs - inputs, abs(gain) / scale
     if rest < 0 or spread == 0:
@@ -93,6 +108,8 @@ def embedding_sf(inputs, outputs, gain, *, n, power, scale):
     cuts = spread * np.sqrt(special.chndtrix(levels, inputs, (s / spread) ** 2))
     t, lengths = _panels(np.hstack([0 * s, cuts]), 8)
     missed = (1 - special.chndtr((t / spread) ** 2, inputs, (s / spread) ** 2)) ** n
+    floor: float
+    slope: Any
     if power == 2:
         floor, slope = rest, 2 * t
     elif rest == 0:
@@ -103,14 +120,14 @@ def embedding_sf(inputs, outputs, gain, *, n, power, scale):
     return float(scale**power * (floor + in_plane))
 
 
-def _hypotenuse_slope(t, degrees):
+def _hypotenuse_slope(t: Array, degrees: int) -> Array:
     """E t / sqrt(t^2 + chi^2), from 1 / sqrt(w) = integral of exp(-u w) / sqrt(pi u)."""
     u = np.exp(np.arange(-44, 30, 0.5))
     weights = 0.5 * np.sqrt(u / np.pi) * (1 + 2 * u) ** (-degrees / 2)
     return t * (np.exp(-np.minimum(t[..., None] ** 2 * u, 100)) @ weights)
 
 
-def _scalar_single_sf(layers, scale, clip):
+def _scalar_single_sf(layers: Layers, scale: float, clip: float | None) -> float:
     """E |net(X) - Y| for one input and one output, with panels that end at the corners."""
     edge = min(clip or math.inf, REACH * scale)
     x = np.linspace(-REACH, REACH, 20001)
@@ -120,7 +137,7 @@ def _scalar_single_sf(layers, scale, clip):
     x, lengths = _panels(np.unique(np.append(x[::25], corners)), 6)
     z = np.abs(_forward(layers, x[:, None])[:, 0])
 
-    def overshoot(level):  # E (Y - level)+ without the clip
+    def overshoot(level: Any) -> Any:  # E (Y - level)+ without the clip
         return scale * _density(level / scale) - level * special.ndtr(-level / scale)
 
     return float(
@@ -128,7 +145,7 @@ def _scalar_single_sf(layers, scale, clip):
     )
 
 
-def _affine_sf(layers, power, scale, clip):
+def _affine_sf(layers: Layers, power: int, scale: float, clip: float | None) -> float:
     size = layers[0][0].shape[1]
     mean = _forward(layers, np.zeros(size))
     gain = _forward(layers, np.eye(size)) - mean
@@ -139,7 +156,7 @@ def _affine_sf(layers, power, scale, clip):
     return _mean_root(lambda u: _normal_transform(u, mean @ axes, variances).prod(-1), mean_square)
 
 
-def _mean_root(transform, mean):
+def _mean_root(transform: Callable[[Array], Array], mean: Any) -> float:
     """E sqrt(W), from E W and u -> E exp(-u W), by the trapezoid rule in log u."""
     step = 0.5
     rates = np.exp(np.arange(-15, 42, step))
@@ -148,13 +165,13 @@ def _mean_root(transform, mean):
     return float(math.sqrt(mean) * (1 + step * difference @ rates**-0.5 / math.sqrt(4 * math.pi)))
 
 
-def _normal_transform(u, mean, variance):
+def _normal_transform(u: Array, mean: Any, variance: Any) -> Array:
     """E exp(-u V^2) for V ~ N(mean, variance), with u along a new first axis."""
     u = u.reshape(-1, *[1] * mean.ndim)
     return np.exp(-u * mean**2 / (1 + 2 * u * variance)) / np.sqrt(1 + 2 * u * variance)
 
 
-def _target_transform(u, points, scale, clip):
+def _target_transform(u: Array, points: Array, scale: float, clip: float | None) -> Array:
     """E exp(-u |Y - point|^2), with u along the first axis."""
     factors = _normal_transform(u, points, scale**2)
     if clip is not None:
@@ -167,31 +184,30 @@ def _target_transform(u, points, scale, clip):
     return factors.prod(-1)
 
 
-def _target_variance(scale, clip):
+def _target_variance(scale: float, clip: float | None) -> float:
     if clip is None:
         return scale**2
     k = clip / scale
     return scale**2 * (1 - 2 * (1 - k**2) * special.ndtr(-k) - 2 * k * _density(k))
 
 
-def _density(x):
+def _density(x: Any) -> Any:
     return np.exp(-np.square(x) / 2) / math.sqrt(2 * math.pi)
 
 
 _gauss_rule = cache(np.polynomial.legendre.leggauss)
 
 
-def _panels(cuts, order):
+def _panels(cuts: Array, order: int) -> tuple[Array, Array]:
     """Gauss-Legendre nodes and weights between neighbouring cuts along the last axis."""
     nodes, weights = _gauss_rule(order)
     half = np.diff(cuts)[..., None] / 2
     shape = (*cuts.shape[:-1], -1)
-    return (cuts[..., :-1, None] + half * (1 + nodes)).reshape(shape), (half * weights).reshape(
-        shape
-    )
+    places = cuts[..., :-1, None] + half * (1 + nodes)
+    return places.reshape(shape), (half * weights).reshape(shape)
 
 
-def _layers(weights, biases, activation, output_activation):
+def _layers(weights: Arrays, biases: Arrays, activation: str, output_activation: str) -> Layers:
     names = [activation] * (len(weights) - 1) + [output_activation]
     return [
         (np.asarray(weight, float), np.asarray(bias, float), name)
@@ -199,13 +215,13 @@ def _layers(weights, biases, activation, output_activation):
     ]
 
 
-def _forward(layers, x):
+def _forward(layers: Layers, x: Any) -> Array:
     for weight, bias, name in layers:
         x = ACTIVATIONS[name](x @ weight.T + bias)
     return x
 
 
-def _steepness(layers):
+def _steepness(layers: Layers) -> float:
     """The largest slope that any unit can have in the single input."""
     slopes, largest = np.ones(1), 0.0
     for weight, _, _ in layers:

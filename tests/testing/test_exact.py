@@ -3,9 +3,10 @@
 import json
 from pathlib import Path
 
-import exact
 import numpy as np
 import pytest
+
+from spacefill.testing import exact
 
 CASES = json.loads((Path(__file__).parents[1] / "data" / "exact-sf.json").read_text())
 
