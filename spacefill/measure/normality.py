@@ -8,13 +8,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from spacefill import kernels
 from spacefill.base import checks
-from spacefill.model.network import Network, normal_draws
 
 DIRECTIONS = 256
 MOST_ROWS = 5000  # More would only detect flaws too small to matter.
-REFERENCES = 8
+# With fewer rows than this, outputs far from Gaussian can pass by chance.
+FEWEST_ROWS = 100
+REFERENCES, SEARCH_ROWS = 8, 32
+ROUND_TRIP = 1e-3
 # Beyond these, and beyond chance, a result is reported as not Gaussian.
 SW_LIMIT, NN_LIMIT = 2.0, 0.58
 _SEED = 0x5F
@@ -30,12 +31,16 @@ class Score(NamedTuple):
 
 @dataclass(frozen=True)
 class Report:
-    """Four measures of `rows` rows.
+    """Four measures of `rows` rows, and for a one-to-one map, its density and its inverse.
 
     `mean` is the largest absolute column mean, and `covariance` the largest entry of
     |covariance - I|. `sw` is the RMS gap between sorted projections and normal quantiles, over
     that of Gaussian samples. `nn` is how often a row's nearest neighbour, among these and as many
     Gaussian rows, is of its own kind.
+
+    `gain` is the mean log-density over the Gaussian copula's, in nats, with the standard error
+    `gain_error`. `round_trip` is the largest error of a row that is mapped and brought back, in
+    deviations of its column, and `returned` is the share of rows whose error is within 1e-3.
     """
 
     rows: int
@@ -44,18 +49,23 @@ class Report:
     sw: Score
     nn: Score
     notes: tuple[str, ...] = ()
+    gain: float | None = None
+    gain_error: float | None = None
+    round_trip: float | None = None
+    returned: float | None = None
 
     @property
-    def gaussian(self) -> bool:
-        return all(
-            score.value <= max(limit, score.gaussian + 4 * score.deviation)
-            for score, limit in ((self.sw, SW_LIMIT), (self.nn, NN_LIMIT))
-        )
+    def gaussian(self) -> bool | None:
+        """None if no fault was found, but the rows are too few to rule one out."""
+        for score, limit in ((self.sw, SW_LIMIT), (self.nn, NN_LIMIT)):
+            if not score.value <= max(limit, score.gaussian + 4 * score.deviation):
+                return False
+        return True if self.rows >= FEWEST_ROWS else None
 
     @classmethod
     def from_dict(cls, saved: dict[str, Any]) -> "Report":
-        scores = [Score(*saved[name]) for name in ("mean", "covariance", "sw", "nn")]
-        return cls(saved["rows"], scores[0], scores[1], scores[2], scores[3], tuple(saved["notes"]))
+        scores = {name: Score(*saved[name]) for name in ("mean", "covariance", "sw", "nn")}
+        return cls(**saved | scores | {"notes": tuple(saved["notes"])})
 
     def __str__(self) -> str:
         scores = {
@@ -67,9 +77,17 @@ class Report:
         lines = [f"{f'on {self.rows:,} held-out rows':<26}{'result':>8}   true Gaussian"]
         for name, (value, gaussian, deviation) in scores.items():
             lines.append(f"{name:<26}{value:>8.3f}   {gaussian:.3f} +- {deviation:.3f}")
-        verdict = (
-            "The result is close to N(0, I)." if self.gaussian else "The result is NOT Gaussian."
-        )
+        if self.gain is not None:
+            lines += [
+                f"The log-density is {self.gain:.3f} +- {self.gain_error:.3f} nats over the copula's.",
+                f"The round trip's largest error is {self.round_trip:.1e} deviations, and "
+                f"{self.returned:.2%} of rows come back within {ROUND_TRIP:g}.",
+            ]
+        verdict = {
+            True: "The result is close to N(0, I).",
+            False: "The result is NOT Gaussian.",
+            None: f"There are too few held-out rows to judge the result: it takes {FEWEST_ROWS}.",
+        }[self.gaussian]
         return "\n".join([*lines, verdict, *self.notes])
 
 
@@ -81,32 +99,40 @@ def normal_quantiles(count: int) -> np.ndarray:
 
 
 @functools.lru_cache(maxsize=8)
-def _projector(width: int) -> Network:
-    directions = normal_draws(_SEED, DIRECTIONS, width)
-    directions /= np.linalg.norm(directions, axis=1, keepdims=True)
-    return Network.from_arrays([directions], None, "identity")
+def _directions(width: int) -> np.ndarray:
+    directions = np.random.default_rng(_SEED).standard_normal((DIRECTIONS, width), np.float32)
+    return directions / np.linalg.norm(directions, axis=1, keepdims=True)
 
 
 def sliced_gap(rows: np.ndarray) -> float:
-    projections = np.ascontiguousarray(_projector(rows.shape[1])(rows).T)
+    # einsum keeps to one thread, so the result does not depend on their number.
+    projections = np.einsum("ij,jk->ik", _directions(rows.shape[1]), np.ascontiguousarray(rows.T))
     projections.sort(axis=1)
     projections -= normal_quantiles(len(rows))
-    return math.sqrt(np.mean(projections**2, dtype=np.float64))
+    return math.sqrt(np.mean(np.square(projections, out=projections), dtype=np.float64))
 
 
-def _neighbour_accuracy(rows: np.ndarray, others: np.ndarray) -> float:
-    both = np.concatenate([rows, others])
-    index = np.empty(len(both), np.int64)
-    kernels.nearest_other(both, np.empty(len(both), np.float32), index)
-    return float(np.mean((index < len(rows)) == (np.arange(len(both)) < len(rows))))
+def _neighbour_score(rows: np.ndarray, others: np.ndarray) -> Score:
+    """Under chance, its variance follows from the share of mutual neighbours (Schilling, 1986)."""
+    both = np.concatenate([rows, others], dtype=np.float64)
+    count, places = len(both), np.arange(len(both))
+    # Row i of `points` times column j of `ranks` is their squared distance, less a term in i.
+    points = np.column_stack([both, np.ones(count)])
+    ranks, nearest = np.vstack([-2 * both.T, np.square(both).sum(axis=1)]), np.empty_like(places)
+    for part in np.array_split(places, -(-count // SEARCH_ROWS)):
+        distances = points[part] @ ranks
+        distances[part - part[0], part] = np.inf
+        nearest[part] = distances.argmin(axis=1)
+    alike = np.mean((nearest < len(rows)) == (places < len(rows)))
+    mutual = np.mean(nearest[nearest] == places)
+    return Score(float(alike), (len(rows) - 1) / (count - 1), math.sqrt((1 + mutual) / 4 / count))
 
 
-def _measures(rows: np.ndarray, others: np.ndarray) -> tuple[float, ...]:
+def _measures(rows: np.ndarray) -> tuple[float, ...]:
     exact = rows.astype(np.float64)
     mean = exact.mean(axis=0)
     covariance = np.einsum("ij,ik->jk", exact - mean, exact - mean) / (len(rows) - 1)
-    error = np.abs(covariance - np.eye(len(mean))).max()
-    return np.abs(mean).max(), error, sliced_gap(rows), _neighbour_accuracy(rows, others)
+    return np.abs(mean).max(), np.abs(covariance - np.eye(len(mean))).max(), sliced_gap(rows)
 
 
 def normality_report(rows: ArrayLike, notes: tuple[str, ...] = ()) -> Report:
@@ -114,10 +140,9 @@ def normality_report(rows: ArrayLike, notes: tuple[str, ...] = ()) -> Report:
     sample = checks.finite_rows("rows", rows)
     checks.whole("the number of rows", len(sample), 4)
     sample = np.ascontiguousarray(sample[:: -(-len(sample) // MOST_ROWS)])
-    draws = normal_draws(_SEED + 1, REFERENCES + 1, *sample.shape)
-    found = np.array(_measures(sample, draws[0]))
-    usual = np.array([_measures(*pair) for pair in zip(draws, draws[1:], strict=False)])
-    unit = np.array([1, 1, usual[:, 2].mean(), 1])
-    table = np.array([found, usual.mean(axis=0), usual.std(axis=0, ddof=1)]) / unit
-    mean, covariance, sw, nn = (Score(*column) for column in table.T.tolist())
-    return Report(len(sample), mean, covariance, sw, nn, notes)
+    draws = np.random.default_rng(_SEED + 1).standard_normal((REFERENCES, *sample.shape), np.float32)
+    usual = np.array([_measures(reference) for reference in draws])
+    unit = np.array([1, 1, usual[:, 2].mean()])
+    table = np.array([_measures(sample), usual.mean(axis=0), usual.std(axis=0, ddof=1)]) / unit
+    mean, covariance, sw = (Score(*column) for column in table.T.tolist())
+    return Report(len(sample), mean, covariance, sw, _neighbour_score(sample, draws[0]), notes)

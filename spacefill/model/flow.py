@@ -9,7 +9,7 @@ import numpy as np
 
 from spacefill.base import checks
 from spacefill.base.seeds import key, seed_from
-from spacefill.kernels.flow.blocks import block_table, solving_order
+from spacefill.kernels.flow.blocks import block_table
 from spacefill.kernels.flow.passes import flow_forward, flow_inverse
 from spacefill.kernels.runtime.threads import get_threads
 
@@ -26,8 +26,8 @@ LARGEST_Z = 1e7
 REDRAWS = 20
 
 
-def can_be_one_to_one(layers: Sequence[int], activations: Sequence[str]) -> bool:
-    return layers[0] == layers[-1] == min(layers) and set(activations[:-1]) <= {"tanh"}
+def can_be_one_to_one(layers: Sequence[int]) -> bool:
+    return layers[0] == layers[-1] == min(layers)
 
 
 class Flow(Network):
@@ -40,11 +40,10 @@ class Flow(Network):
         columns: Sequence[str] | None = None,
     ) -> None:  # fmt: skip
         super().__init__(layers, params, "tanh", "identity", columns=columns)
-        if not can_be_one_to_one(self.layers, self.activations) or len(maps.grid) != self.inputs:
+        if not can_be_one_to_one(self.layers) or len(maps.grid) != self.inputs:
             raise ValueError(f"layers {self.layers} cannot map {len(maps.grid)} columns one to one")
         self.maps = maps
         self.blocks = block_table(self.topology)
-        self._order = solving_order(self.blocks, self.inputs)
 
     def own_arrays(self) -> dict[str, np.ndarray]:
         return self.maps.arrays()
@@ -110,7 +109,7 @@ class Flow(Network):
     def _inverse(self, z: np.ndarray, typical: bool = False) -> np.ndarray:
         z = np.ascontiguousarray(np.clip(z, -LARGEST_Z, LARGEST_Z), np.float32)
         u = np.empty_like(z)
-        flow_inverse(self.params, self._order, sum(self.layers), z, u)
+        flow_inverse(self.params, self.blocks, sum(self.layers), z, u)
         return self.maps.values(np.ascontiguousarray(u.T, np.float64), typical=typical).T
 
     def normal_density(self, u: np.ndarray) -> np.ndarray:

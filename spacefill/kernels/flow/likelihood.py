@@ -44,14 +44,11 @@ from .blocks import (
     OWN,
     OWN_AT,
     OWNS,
-    READER,
-    READER_AT,
     READERS,
     ROW,
     SEEN,
     SEEN_AT,
     SEENS,
-    STARTS,
 )
 from .passes import LEAST_SLOPE, forward_record, tanh_slope
 
@@ -147,11 +144,11 @@ def _backward_block(
         gradient[block[BIAS_AT] + o] += total(summed)
     for t in range(tiles if own >= width else 0):
         values, of_slopes = records + 2 * t * units, spare + owns
-        slopes, readers = values + units, values + block[READER]
-        multiply(params + block[READER_AT], 1, row, owns, block[READERS], zero, readers, spare)
-        multiply(params + block[OWN_AT], 1, row, owns, outs, zero, slopes + out, of_slopes)
+        slopes, weights = values + units, params + block[OWN_AT]
+        multiply(weights, 1, row, owns, block[READERS], zero, values + out, spare)
+        multiply(weights, 1, row, owns, outs, zero, slopes + out, of_slopes)
         for i in range(owns):
-            value = splat(0.0, 1) if block[STARTS] else values[own + i]
+            value = values[own + i]
             slope, bend = tanh_slope(value), value * slopes[own + i] * -2.0
             values[own + i] = fma(bend, of_slopes[i], slope * spare[i])
             slopes[own + i] = slope * of_slopes[i]

@@ -29,14 +29,13 @@ from spacefill.kernels.vector.tiles import fill, floats_for, rows_to_tiles, tile
 
 from .blocks import (
     BIAS_AT,
-    ENDS,
     FIELDS,
+    IS_OUTPUT,
     OUT,
     OUTS,
     OWN,
     OWN_AT,
     OWNS,
-    PATH_SCALE,
     ROW,
     SEEN,
     SEEN_AT,
@@ -69,7 +68,7 @@ def _own_sums(params: Ptr, block: Ptr, trace: Ptr, zero: Ptr) -> None:
 def _activate(params: Ptr, block: Ptr, values: Ptr, slopes: Ptr, zero: Ptr) -> None:
     """Turn a block's sums into values, and work out its slopes."""
     _own_sums(params, block, slopes, zero)
-    if not block[ENDS]:
+    if not block[IS_OUTPUT]:
         for i in range(block[OUT], block[OUT] + block[OUTS]):
             value = values[i] = tanh(values[i])
             slopes[i] = slopes[i] * tanh_slope(value)
@@ -121,26 +120,28 @@ def flow_forward(
 
 
 @worker
-def _solve_group(params: Ptr, first: Ptr, layers: int, units: int, values: Ptr, zero: Ptr) -> None:
+def _solve(
+    params: Ptr, first: Ptr, layers: int, stride: int, units: int, values: Ptr, zero: Ptr
+) -> None:
     """Find the input of a group's blocks that gives the output already in `values`.
 
     It is Newton's method, with bisection whenever that leaves the bracket or stalls. A lane stops
     moving once it has arrived, so that no row depends on its neighbours.
     """
     slopes, others = values + units, values + 2 * units
-    source, result = first[OWN], first[(layers - 1) * FIELDS + OUT]
-    target, unit = values[result], PATH_SCALE if source >= first[ROW] else 1.0
+    source, result = first[OWN], first[(layers - 1) * stride + OUT]
+    target = values[result]
     for b in range(layers):  # What the other groups add stays the same in every round.
-        block = first + b * FIELDS
+        block = first + b * stride
         fill(values + block[OWN], block[OWNS], 0.0)
         _sums(params, block, values, zero, others + block[OUT])
-    fill(slopes + source, 1, unit)
+    fill(slopes + source, 1, 1.0)
     x, moving = splat(0.0, 1), splat(1.0, 1)
     low, high, last = splat(-math.inf, 1), splat(math.inf, 1), splat(math.inf, 1)
     for _ in range(MOST_ROUNDS):
-        values[source] = x * unit
+        values[source] = x
         for b in range(layers):
-            block = first + b * FIELDS
+            block = first + b * stride
             _own_sums(params, block, values, zero)
             for i in range(block[OUT], block[OUT] + block[OUTS]):
                 values[i] += others[i]
@@ -159,23 +160,21 @@ def _solve_group(params: Ptr, first: Ptr, layers: int, units: int, values: Ptr, 
 
 @worker
 def _inverse_rows(
-    params: Floats, order: Topology, units: int, z: Rows, x: OutRows, scratch: np.ndarray
+    params: Floats, blocks: Topology, units: int, z: Rows, x: OutRows, scratch: np.ndarray
 ) -> None:
     width, zero = z.shape[1], workspace(scratch)
-    values, table = zero + 1, scalars(order)
+    values, layers = zero + 1, len(blocks) // width
     fill(zero, 1, 0.0)
     for start in range(0, len(z), LANES):
-        count, first = min(len(z) - start, LANES), 0
+        count = min(len(z) - start, LANES)
         rows_to_tiles(scalars(z) + start * width, count, width, values + (units - width))
-        for b in range(len(order)):
-            if table[b * FIELDS + ENDS]:
-                blocks = table + first * FIELDS
-                _solve_group(scalars(params), blocks, b + 1 - first, units, values, scalars(zero))
-                first = b + 1
+        for group in range(width):
+            first = scalars(blocks) + group * FIELDS
+            _solve(scalars(params), first, layers, width * FIELDS, units, values, scalars(zero))
         tile_to_rows(values, count, width, scalars(x) + start * width)
 
 
 @serial_kernel
-def flow_inverse(params: Floats, order: Topology, units: int, z: Rows, x: OutRows) -> None:
-    """Undo `flow_forward`, given the blocks in solving order. Shapes are trusted."""
-    _inverse_rows(params, order, units, z, x, np.empty(floats_for(3 * units), np.float32))
+def flow_inverse(params: Floats, blocks: Topology, units: int, z: Rows, x: OutRows) -> None:
+    """Undo `flow_forward`, one column after another. Shapes are trusted."""
+    _inverse_rows(params, blocks, units, z, x, np.empty(floats_for(3 * units), np.float32))
