@@ -140,7 +140,9 @@ def normality_report(rows: ArrayLike, notes: tuple[str, ...] = ()) -> Report:
     sample = checks.finite_rows("rows", rows)
     checks.whole("the number of rows", len(sample), 4)
     sample = np.ascontiguousarray(sample[:: -(-len(sample) // MOST_ROWS)])
-    draws = np.random.default_rng(_SEED + 1).standard_normal((REFERENCES, *sample.shape), np.float32)
+    draws = np.random.default_rng(_SEED + 1).standard_normal(
+        (REFERENCES, *sample.shape), np.float32
+    )
     usual = np.array([_measures(reference) for reference in draws])
     unit = np.array([1, 1, usual[:, 2].mean()])
     table = np.array([_measures(sample), usual.mean(axis=0), usual.std(axis=0, ddof=1)]) / unit

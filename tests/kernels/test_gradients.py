@@ -14,7 +14,7 @@ from spacefill.kernels.gradient.gaussian_loss import SOFTENING, GaussianBatch, g
 from spacefill.kernels.runtime.jit import read_only
 from spacefill.measure.normality import normal_quantiles
 from spacefill.training.gradient.batches import pair_batch, sf_batch, stretch_batch
-from spacefill.training.gradient.gaussianizer import sorting_network
+from spacefill.training.gradient.sliced import sorting_network
 from spacefill.training.gradient.optimizers import fresh_state
 from spacefill.training.gradient.stepper import Stepper
 

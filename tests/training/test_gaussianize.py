@@ -4,7 +4,7 @@ from scipy.spatial import cKDTree
 from scipy.stats import kstest
 
 import spacefill as sf
-from spacefill.training.gradient.gaussianizer import sorting_network
+from spacefill.training.gradient.sliced import sorting_network
 
 QUICK = {"steps": 600, "batch": 256, "rng": 0}
 

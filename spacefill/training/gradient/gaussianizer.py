@@ -44,7 +44,9 @@ def prepare(
     shares = settings.holdout, settings.validation
     sizes = [min(max(round(share * count), FEWEST_SET_ASIDE), MOST_ROWS) for share in shares]
     held, validation, training = np.split(table.rows[rng.permutation(count)], np.cumsum(sizes))
-    shape, arrays = _module(settings).arrange(training, validation, widths, table.names, settings, rng)
+    shape, arrays = _module(settings).arrange(
+        training, validation, widths, table.names, settings, rng
+    )
     return Job(shape, None, settings, seed, arrays | {"held_out": held})
 
 

@@ -23,7 +23,19 @@ from .schedule import with_optimizer
 from .stepper import Stepper
 from .triangular import copula, masks_for, starting_free, with_free
 
-K = dict(depth=4, width=80, kmax=16, kmin=4, epochs=100, fewest=1000, work=6e10, rate=0.015, patience=8, sure=2.0, avg=0.5)
+K = dict(
+    depth=4,
+    width=80,
+    kmax=16,
+    kmin=4,
+    epochs=100,
+    fewest=1000,
+    work=6e10,
+    rate=0.015,
+    patience=8,
+    sure=2.0,
+    avg=0.5,
+)
 BATCH, PARTS = 128, 2
 
 
@@ -106,13 +118,16 @@ class Gaussianizer(Normalizer):
         log = []
         for candidate in (free, average):
             net = with_free(self.shape, self.masks, candidate, self.job.arrays["matrix"])
-            gain, error = _mean(net.normal_density(self.job.arrays["validation"]) - self._copula_scores)
+            gain, error = _mean(
+                net.normal_density(self.job.arrays["validation"]) - self._copula_scores
+            )
             log.append(round(gain, 3))
             if gain > state["best_gain"]:
                 state |= {"best_gain": np.array(gain), "waited": np.array(0)}
             if gain > max(state["kept_gain"], K["sure"] * error):
                 state |= {"kept": net.params, "kept_gain": np.array(gain)}
-        if K.get("log"): print(step, log, end="; ")
+        if K.get("log"):
+            print(step, log, end="; ")
         return state
 
     def is_done(self, state: Arrays) -> bool:
@@ -128,7 +143,9 @@ class Gaussianizer(Normalizer):
             return None
         gain, error = _mean(net.log_density(held, rng) - self.copula.log_density(held, rng))
         spreads = np.where(net.maps.fixed, np.inf, held.std(axis=0))
-        misses = (np.abs(net.inverse(outputs) - held) / np.where(spreads > 0, spreads, 1)).max(axis=1)
+        misses = (np.abs(net.inverse(outputs) - held) / np.where(spreads > 0, spreads, 1)).max(
+            axis=1
+        )
         return dataclasses.replace(
             normality_report(outputs, tuple(self._notes(state))),
             gain=gain, gain_error=error, round_trip=float(misses.max()),
@@ -142,7 +159,9 @@ class Gaussianizer(Normalizer):
             fact = "is constant"
             if j in sources:
                 others = ", ".join(column_label(names, i) for i in np.flatnonzero(sources[j]))
-                copied = sources[j][sources[j] != 0].tolist() == [1] and not maps.value[maps.starts[j]]
+                copied = (
+                    sources[j][sources[j] != 0].tolist() == [1] and not maps.value[maps.starts[j]]
+                )
                 fact = f"{'duplicates' if copied else 'is derived from'} {others}"
             yield f"Note: {column_label(names, j)} {fact}, so its output is 0 unless ties are spread."
         if state["kept_gain"] == 0:
