@@ -31,7 +31,8 @@ def matches(text: Any, pattern: str) -> np.ndarray:
 
 
 def from_numpy(values: np.ndarray, valid: np.ndarray) -> Any:
-    buffers = [np.packbits(valid, bitorder="little"), np.ascontiguousarray(values)]
+    data = np.packbits(values, bitorder="little") if values.dtype == bool else values
+    buffers = [np.packbits(valid, bitorder="little"), np.ascontiguousarray(data)]
     kind = pa.from_numpy_dtype(values.dtype)
     return pa.Array.from_buffers(kind, len(values), list(map(pa.py_buffer, buffers)))
 

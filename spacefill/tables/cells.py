@@ -23,7 +23,7 @@ class Cells:
         self.column = column
         self.text: Any = None  # Set if the numbers are spelled out.
         self.plain: np.ndarray | None = None  # Their values, if all are spelled as Python does.
-        self.words = np.zeros(len(column), bool)
+        self.words = np.broadcast_to(False, len(column))
         if isinstance(column, np.ndarray):
             return
         if pa.types.is_dictionary(column.type):

@@ -56,11 +56,13 @@ class Source:
 
     def cell(self, row: int, column: int) -> str:
         value = self.columns[column][row]
-        value = value.as_py() if hasattr(value, "as_py") else value
+        if hasattr(value, "as_py"):  # Python has no type for times in nanoseconds.
+            value = (value.cast("string") if "[ns" in str(value.type) else value).as_py()
         return "" if value is None else str(value).strip()
 
     def labels(self, columns: Sequence[int]) -> str:
-        return listed([self.names and self.names[i] or i + 1 for i in columns])
+        names = self.names or [""] * len(self.columns)
+        return listed([names[i] or f"column {i + 1}" for i in columns])
 
 
 def gather(
@@ -70,13 +72,13 @@ def gather(
     names, width, count = source.names, len(source.columns), len(source.columns[0])
     picked = None
     if columns is not None:
-        picked = find([columns] if isinstance(columns, str) else list(columns), names, width)
+        picked = find(columns, names, width)
     elif by_name and names:
         picked = find(by_name, names, width, positions=False)
     elif by_name and len(by_name) == width:
         picked = list(range(width))
     fits_in_memory("the table", 8 * count * (len(picked) if picked else width))
-    rows, words, unused = _numbers(source, picked)
+    rows, words, unused = _numbers(source, picked, keep_gaps)
     picked = list(words)
     if by_name and len(picked) != len(by_name):
         raise ValueError(
@@ -96,11 +98,11 @@ def gather(
     for kind, left in unused.items():
         notice(f"left out {_counted(len(left), 'column')} {kind}: {source.labels(left)}")
     whole = _whole_rows(source, rows, picked, total)
-    return Table(rows if whole.all() else rows[whole], kept_names, np.flatnonzero(whole) + 1)
+    return Table(_compacted(rows, whole), kept_names, np.flatnonzero(whole) + 1)
 
 
 def _numbers(
-    source: Source, picked: list[int] | None
+    source: Source, picked: list[int] | None, keep_gaps: bool
 ) -> tuple[np.ndarray, dict[int, np.ndarray], dict[str, list[int]]]:
     """The rows, the rows where each of their columns holds a word, and the columns left out."""
     from .cells import Cells, decimal_mark
@@ -108,7 +110,7 @@ def _numbers(
     used, unused = {}, dict[str, list[int]]()
     for index in picked or range(len(source.columns)):
         cells = Cells(source.columns[index])
-        if kind := None if picked else _why_unused(source, index, cells):
+        if kind := None if picked else _why_unused(source, index, cells, keep_gaps):
             unused.setdefault(kind, []).append(index)
         else:
             used[index] = cells
@@ -123,12 +125,13 @@ def _numbers(
     return rows, {index: np.flatnonzero(cells.words) for index, cells in used.items()}, unused
 
 
-def _why_unused(source: Source, index: int, cells: Any) -> str | None:
+def _why_unused(source: Source, index: int, cells: Any, keep_gaps: bool) -> str | None:
     if cells.is_text():
         return "of text or dates"
-    if cells.is_empty():
+    nameless = source.names and not source.names[index]
+    if (nameless or not keep_gaps) and cells.is_empty():
         return "with no values"
-    if not source.names or source.names[index]:
+    if not source.names or not nameless:
         return None
     head = (source.cell(row, 0).removesuffix(".0") for row in range(min(100, len(cells.words))))
     if index == 0 < len(source.names) - 1 and all(c.isdecimal() or not is_number(c) for c in head):
@@ -206,6 +209,18 @@ def _whole_rows(
     if lost:
         notice(f"left out {summary} for gaps in {source.labels(worst)}")
     return whole
+
+
+def _compacted(rows: np.ndarray, kept: np.ndarray) -> np.ndarray:
+    """`rows[kept]`, moved up in place, since a copy would double the memory."""
+    if kept.all():
+        return rows
+    end, step = 0, max(1, 10_000 // rows.shape[1])
+    for start in range(0, len(rows), step):
+        block = rows[start : start + step][kept[start : start + step]]
+        rows[end : end + len(block)] = block
+        end += len(block)
+    return rows[:end]
 
 
 def _counted(count: int, thing: str) -> str:

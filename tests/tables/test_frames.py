@@ -20,11 +20,23 @@ FRAME = pd.DataFrame(
 )
 
 
+def through_a_file(frame, folder):
+    frame.to_csv(folder / "t.csv", index=False)
+    return read_table(folder / "t.csv")
+
+
+def through_parquet(frame, folder):
+    frame.astype({"spelled": str}).set_axis([9, 3, 5, 1]).to_parquet(folder / "t.parquet")
+    return read_table(folder / "t.parquet")
+
+
 def through_arrow(frame, folder):
     return as_table(pa.Table.from_pandas(frame.astype({"spelled": str})))
 
 
-@pytest.mark.parametrize("take", [lambda frame, _: as_table(frame), through_arrow])
+@pytest.mark.parametrize(
+    "take", [lambda frame, _: as_table(frame), through_a_file, through_parquet, through_arrow]
+)
 def test_text_dates_and_gaps_are_left_out_of_frames_and_files_alike(take, tmp_path):
     with pytest.warns(Notice) as notices:
         table = take(FRAME, tmp_path)

@@ -1,12 +1,17 @@
+import datetime
 import io
 import os
+import subprocess
+import sys
 import tracemalloc
 
 import numpy as np
 import pytest
 
+from spacefill.base.checks import Notice
 from spacefill.tables import SUFFIXES, read_table, write_table
 
+pytestmark = pytest.mark.filterwarnings("ignore::spacefill.base.checks.Notice")
 ROWS = [[1.5, -2.0], [3.0, 4.25]]
 AB = ("a", "b")
 PAST_THE_HEAD = "a,b\n" + "1,2\n" * 500
@@ -43,6 +48,23 @@ def read(tmp_path):
         ("a,b\n1.5,-2,\n3,4.25\n", AB),
         (",a,b\n7,1.5,-2\n0,3,4.25\n", AB),
         (",0,1\n0,1.5,-2\n1,3,4.25\n", ("0", "1")),
+        ('a\tn\tb\n1.5\t"Big\t-2\n3\tpipe 5"\t4.25\n', AB),
+        ('a\tb\tn\n1.5\t-2\t"Big\n3\t4.25\tpipe 5"\n', AB),
+        ('a,b,n\n1.5,-2,"Big\n3,4.25,small\n', AB),
+        ("a,b,n\n1.5,-2,red;blue\n3,4.25,red;green;blue\n", AB),
+        ("a,b,n\n1.5,-2,Action|Comedy\n3,4.25,Drama|War\n", AB),
+        ("a,b,n\n1.5,-2,x;100;200\n3,4.25,y;300;400\n", AB),
+        ("a;n;b\n1,5;x, 1, 2, 3;-2\n3;y, 4, 5, 6;4,25\n", AB),
+        ('a,b,n\n1.5,-2,"two\nlines"\n3,4.25,"more, of\nthem"\n', AB),
+        ("n,a,b\n12 Main St 4000,1.5,-2\n7 High St 5000,3,4.25\n", AB),
+        ("# a b\n1.5e+00 -2.0e+00\n3.0e+00 4.25e+00\n", AB),
+        ("# Run 7\n# a b\n1.5,-2\n3,4.25\n# the end\n", AB),
+        ("# made last week\n1.5 -2\n3 4.25\n", None),
+        ('"a" "b"\n"1" 1.5 -2\n"2" 3 4.25\n', AB),
+        ('"a" "b"\n"Mazda RX4" 1.5 -2\n"Fiat, 128" 3 4.25\n', AB),
+        ("n,a,b\nx,1.5,-2\ny,3,4.25\nTotal,4.5,2.25\n", AB),
+        ("a,b\n1.5,-2\n3,4.25\nTotal,2.25\n,\n", AB),
+        ("day,a,e,b\n01.02.2024,1.5,,-2\n02.02.2024,NA,,7\n03.02.2024,3,,4.25\n", AB),
         ("Na,Mg\n1.5,-2\n3,4.25\n", ("Na", "Mg")),
     ],
 )
@@ -55,25 +77,24 @@ def test_tables_as_people_save_them(read, text, names):
 @pytest.mark.parametrize(
     ("text", "message", "fix", "rows"),
     [
-        ("1,5\n2,25\n", "--decimal", {"decimal": ","}, [[1.5], [2.25]]),
-        ("1,5\n2,25\n", "--separator", {"separator": ","}, [[1, 5], [2, 25]]),
-        ("x\n1,5\n2\n3,5\n", "--decimal", {"decimal": ","}, [[1.5], [2], [3.5]]),
-        ("Mass, kg\n1,5\n2,25\n", "--decimal", {"decimal": ","}, [[1.5], [2.25]]),
-        ("1,234.5\n2,000.5\n", "--decimal", {"decimal": "."}, [[1234.5], [2000.5]]),
-        ("1 234\n2 000\n", "--decimal", {"decimal": "."}, [[1234], [2000]]),
+        ("1,5\n2,25\n", "`decimal=", {"decimal": ","}, [[1.5], [2.25]]),
+        ("1,5\n2,25\n", "`separator=", {"separator": ","}, [[1, 5], [2, 25]]),
+        ("x\n1,5\n2\n3,5\n", "`decimal=", {"decimal": ","}, [[1.5], [2], [3.5]]),
+        ("Mass, kg\n1,5\n2,25\n", "`decimal=", {"decimal": ","}, [[1.5], [2.25]]),
+        ("1,234.5\n2,000.5\n", "`decimal=", {"decimal": "."}, [[1234.5], [2000.5]]),
+        ("1 234\n2 000\n", "`decimal=", {"decimal": "."}, [[1234], [2000]]),
         ('a,b\n"1,234",5\n', "line 2, column 1.*thousands", {"decimal": "."}, [[1234, 5]]),
         ("a;b\n1,234;5\n", "thousands", {"decimal": ","}, [[1.234, 5]]),
         ("a;b\n1.234;5\n", "thousands", {"decimal": ","}, [[1234, 5]]),
-        ("a;b\n1.234,5;0,5\n", "thousands", {"decimal": ","}, [[1234.5, 0.5]]),
-        ("0,1\n1.5,-2\n3,4.25\n", "--header", {"header": True}, ROWS),
-        ("0,1\n1.5,-2\n", "--no-header", {"header": False}, [[0, 1], [1.5, -2]]),
-        ("400,410\n1.5,-2\n3,4.25\n", "--header", {"header": True}, ROWS),
-        ("id,2020,2021\n1,5,6\n", "--header", {"header": True}, [[1, 5, 6]]),
-        ("Title\n1.5,-2\n3,4.25\n", "--skip 1", {"skip": 1}, ROWS),
-        ("Title,\n1.5,-2\n3,4.25\n", "--skip 1", {"skip": 1}, ROWS),
-        ("é,b\n1,2\n".encode("cp1252"), "--encoding", {"encoding": "cp1252"}, [[1, 2]]),
-        ("a\tb\n1\t2\n".encode("utf-16"), "--encoding", {"encoding": "utf-16"}, [[1, 2]]),
-        ("a,b\n1,x\n2,\n", r"line 2, column 2 \('b'\)", {"columns": ["a"]}, [[1], [2]]),
+        ("0,1\n1.5,-2\n3,4.25\n", "header=True", {"header": True}, ROWS),
+        ("0,1\n1.5,-2\n", "header=False", {"header": False}, [[0, 1], [1.5, -2]]),
+        ("400,410\n1.5,-2\n3,4.25\n", "header=True", {"header": True}, ROWS),
+        ("id,2020,2021\n1,5,6\n", "header=True", {"header": True}, [[1, 5, 6]]),
+        ("Title\n1.5,-2\n3,4.25\n", "skip=1", {"skip": 1}, ROWS),
+        ("Title,\n1.5,-2\n3,4.25\n", "skip=1", {"skip": 1}, ROWS),
+        ("é,b\n1,2\n".encode("cp1252"), "`encoding=", {"encoding": "cp1252"}, [[1, 2]]),
+        ("a\tb\n1\t2\n".encode("utf-16"), "`encoding=", {"encoding": "utf-16"}, [[1, 2]]),
+        ("a,b\n1,x\n2,3\n", r"line 2, column 2 \('b'\)", {"columns": ["a"]}, [[1], [2]]),
     ],
 )
 def test_doubt_gets_a_message_whose_fix_works(read, text, message, fix, rows):
@@ -87,16 +108,12 @@ def test_doubt_gets_a_message_whose_fix_works(read, text, message, fix, rows):
     [
         ("", "no rows"),
         ("a,b\n", "no rows"),
-        ("a,b\n\n1,2\n3,\n", "line 4, column 2.*empty"),
-        ("1.5,2,\n3,4,5\n", "line 1, column 3.*empty"),
-        ('a\n1\n""\n2\n', "line 3, column 1.*empty"),
-        ("a,b\n1,NaN\n", "line 2, column 2.*not finite"),
+        ("a,b\n\n1,2\n3,\n4,NA\n", "2 of 3 rows.*line 4, column 2"),
         ("a,b\n1,2\n1e999,2\n", "line 3, column 1.*not finite"),
         ("a,b\n1,2\n2020_01,2\n", "line 3, column 1.*not a number"),
         ("1.x,2.5\n3.5,4.5\n", "line 1, column 1"),
         ("oops,2.5\n3.5,4.5\n", "line 1.*names or data"),
         ("1.2x\n3.5\n", "line 1, column 1"),
-        ("NA,NA\n3.5,4.5\n", "line 1, column 1"),
         ("a,b\nm,kg\n3.5,4.5\n", "line 2, column 1"),
         ("1.5,2\n3,4,5\n6,7,8\n9,1,2\n", "line 2 has 3 cells and line 1 has 2"),
         ("a;b\n1,5;2\n1.234;2\n", "line 3, column 1"),
@@ -113,6 +130,93 @@ def test_faults_are_located_in_one_line(read, text, message):
     with pytest.raises(ValueError, match="t.csv: .*" + message) as caught:
         read(text)
     assert "\n" not in str(caught.value)
+
+
+@pytest.mark.parametrize("keep_gaps", [False, True])
+@pytest.mark.parametrize(
+    "text",
+    [
+        'a,b\n"47,961.28","1,200"\n5.5,7\n',
+        "a;b\n47.961,28;1.200\n5,5;7\n",
+        "a;b\n47\xa0961,28;1\u202f200\n5,5;7\n",
+        "a\tb\n47'961.28\t+1200\n5.5\t7\n",
+    ],
+)
+def test_grouped_digits(read, text, keep_gaps):
+    assert read(text, keep_gaps=keep_gaps).rows.tolist() == [[47961.28, 1200], [5.5, 7]]
+
+
+def test_years_name_columns_of_other_numbers(read):
+    table = read("land,1960,1961,1962\nAruba,4.82,4.655,\nChad,6.25,6.3,\n")
+    assert (table.names, table.rows.tolist()) == (("1960", "1961"), [[4.82, 4.655], [6.25, 6.3]])
+
+
+def test_only_a_row_that_sums_is_a_total(read):
+    with pytest.warns(Notice, match="line 4 holds the totals"):
+        assert len(read("firm,a\nBP,1.5\nEni,2\nTotal,3.5\n").rows) == 2
+    assert len(read("firm,a\nBP,1.5\nEni,2\nTotal,2.5\n").rows) == 3
+    assert len(read("n,a,b\n" + "x,1,2\n" * 6 + ",6,12\n").rows) == 6
+
+
+def test_codes_are_text_but_a_repeated_word_is_a_fault(read):
+    codes = "".join(f"{i},{i if i % 4 else f'PC {i}'}\n" for i in range(100))
+    assert read("a,ticket\n" + codes).names == ("a",)
+    with pytest.raises(ValueError, match="line 3, column 2.*'lost'"):
+        read("a,b\n" + "1,2\n1,lost\n1,3\n" * 30)
+
+
+def test_rows_keep_their_places(read):
+    text = "a,b\n1,2\n,\n\nNA,4\n5,6\n" + ",\n" * 20
+    assert read(text).row_numbers.tolist() == [1, 4]
+    kept = read(text, keep_gaps=True).rows
+    np.testing.assert_array_equal(kept[:4], [[1, 2], [np.nan] * 2, [np.nan, 4], [5, 6]])
+    assert len(kept) == 24
+    single = read("a\n1\n\n2\n\n", keep_gaps=True).rows
+    np.testing.assert_array_equal(single, [[1], [np.nan], [2]])
+
+
+def test_a_quote_that_holds_rows_gets_a_notice(read):
+    with pytest.warns(Notice) as notices:
+        read('a,b,n\n1,2,"Big\n3,4,x\n5,6,pipe 5"\n7,8,y\n')
+    assert "line 2 opens a quote" in str(notices[0].message)
+
+
+def test_a_workbook(read):
+    book = pytest.importorskip("openpyxl").Workbook()
+    day = datetime.date(2024, 1, 2)
+    sheet = book.create_sheet("data")
+    for row in (
+        ["Survey"],
+        [],
+        [None, "a", "day", "b"],
+        [None, 1.5, day, -2],
+        [None, 3, day, "4.25"],
+    ):
+        sheet.append(row)
+    book.save(file := io.BytesIO())
+    table = read(file.getvalue(), "t.xlsx")
+    assert (table.rows.tolist(), table.names) == (ROWS, AB)
+
+
+@pytest.mark.parametrize("name", ["t.xlsx", "t.parquet"])
+def test_damaged_files(read, name):
+    with pytest.raises(ValueError, match="not a complete"):
+        read("a,b\n1,2\n", name)
+
+
+def test_files_are_read_and_written_without_slow_imports(tmp_path):
+    code = """if True:
+        import io, sys
+        from spacefill.tables import SUFFIXES, read_table, write_table
+        assert "pyarrow" not in sys.modules
+        table = read_table(sys.argv[1], keep_gaps=True)
+        for suffix in SUFFIXES:
+            write_table(io.BytesIO(), table.rows, table.names, suffix, table.others)
+        assert len(read_table(sys.argv[1]).rows) == 2
+        assert not {"pandas", "numba"} & set(sys.modules)
+    """
+    (tmp_path / "t.csv").write_text('n,a,b\n=x,1,"1,200.5"\ny,,3\nz,2,3\n')
+    subprocess.run([sys.executable, "-c", code, tmp_path / "t.csv"], check=True)
 
 
 def test_unpicked_columns_hide_neither_line_numbers_nor_shifts(read):
@@ -156,7 +260,7 @@ def test_a_file_name_is_only_a_name(read):
     read("z\n9\n", name="a1.CSV")
     assert read("a\n1.5\n", name="a[1].CSV").rows.tolist() == [[1.5]]
     with pytest.raises(ValueError, match="suffix"):
-        read("a\n1\n", name="t.xlsx")
+        read("a\n1\n", name="t.doc")
 
 
 def npy(array):
@@ -170,7 +274,7 @@ def test_npy(read):
     table = read(npy(np.asfortranarray([[np.nan, -2, 1.5], [0, 4.25, 3]])), "t.npy", columns=[3, 2])
     assert table.rows.tolist() == ROWS and table.rows.flags.carray
     for content, message in [
-        (npy([[1, 2], [np.inf, 3]]), "row 2, column 1 is inf"),
+        (npy([[1, 2], [np.inf, 3]]), "row 2, column 1: 'inf' is not finite"),
         (npy(np.array([1, None])), "objects"),
         (npy(np.ones((2, 2, 2))), "shape"),
         (npy([1j]), "real numbers"),
@@ -189,7 +293,8 @@ def test_any_float32_survives_a_round_trip(read, suffix):
     write_table(file, rows, ['a,"b"', "=1+1", "é\nf"], suffix)
     table = read(file.getvalue(), "t" + suffix)
     assert table.rows.astype("f4").tobytes() == rows.tobytes()
-    assert table.names == (None if suffix == ".npy" else ('a,"b"', "'=1+1", "é\nf"))
+    formula = "=1+1" if suffix == ".parquet" else "'=1+1"
+    assert table.names == (None if suffix == ".npy" else ('a,"b"', formula, "é\nf"))
 
 
 def test_npy_goes_through_a_pipe():

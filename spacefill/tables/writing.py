@@ -1,0 +1,107 @@
+"""Write columns, which are NumPy arrays with NaN for gaps or Arrow's chunked arrays."""
+
+import csv
+import io
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import IO, Any
+
+import numpy as np
+
+from spacefill.base.machine import usable_cores
+
+from .spelling import NUMBER
+
+_CELLS_PER_BLOCK = 200_000
+Names = Sequence[str] | None
+
+
+def _blocks(columns: Sequence[Any]) -> list[slice]:
+    step = max(100, _CELLS_PER_BLOCK // len(columns))
+    return [slice(start, start + step) for start in range(0, len(columns[0]), step)]
+
+
+def write_npy(file: IO[bytes], columns: Sequence[Any], names: Names) -> None:
+    # numpy.save asks a real file for its position, which a pipe does not have.
+    kind = np.result_type(*{column.dtype for column in columns})
+    shape = len(columns[0]), len(columns)
+    description = {"descr": kind.str, "fortran_order": False, "shape": shape}
+    np.lib.format.write_array_header_1_0(file, description)
+    for block in _blocks(columns):
+        file.write(np.stack([column[block] for column in columns], axis=1).tobytes())
+
+
+def write_parquet(file: IO[bytes], columns: Sequence[Any], names: Names) -> None:
+    import pyarrow as pa
+    import pyarrow.parquet
+
+    labels = list(names or (f"column {i + 1}" for i in range(len(columns))))
+    table = pa.Table.from_arrays(list(map(_in_arrow, columns)), labels)
+    pyarrow.parquet.write_table(table, file, use_dictionary=False)
+
+
+def write_text(file: IO[bytes], columns: Sequence[Any], names: Names, separator: str) -> None:
+    """Each number gets the fewest digits that read back as the same value."""
+    import pyarrow as pa
+    import pyarrow.compute as pc
+    import pyarrow.csv
+
+    def lines(block: slice) -> bytes:
+        cells = [_for_text(column[block]) for column in columns]
+        texts = (column for column in cells if column.type == pa.string())
+        splits = any(pc.any(pc.match_substring_regex(t, '[",;\t\r\n]')).as_py() for t in texts)
+        options = pyarrow.csv.WriteOptions(
+            include_header=False, delimiter=separator, quoting_style="needed" if splits else "none"
+        )
+        sink = pa.BufferOutputStream()
+        pyarrow.csv.write_csv(pa.Table.from_arrays(cells, [""] * len(cells)), sink, options)
+        if len(cells) == 1 and cells[0].null_count:  # Readers would skip an empty line.
+            return b"".join((s or b'""') + b"\n" for s in sink.getvalue().to_pybytes().splitlines())
+        return sink.getvalue()
+
+    if names is not None:
+        file.write(header_line(names, separator).encode())
+    blocks, threads = _blocks(columns), min(8, usable_cores())
+    with ThreadPoolExecutor(threads) as pool:
+        for start in range(0, len(blocks), 4 * threads):  # A slow reader must not fill memory.
+            file.writelines(pool.map(lines, blocks[start : start + 4 * threads]))
+
+
+def _in_arrow(column: Any) -> Any:
+    from .arrow import from_numpy
+
+    return from_numpy(column, ~np.isnan(column)) if isinstance(column, np.ndarray) else column
+
+
+def _for_text(column: Any) -> Any:
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    from .arrow import from_numpy, matches
+
+    if isinstance(column, np.ndarray):
+        column = np.ascontiguousarray(column)
+        gaps = np.isnan(column)
+        whole = gaps | ((column == np.rint(column)) & (abs(column) < 2**53))
+        # As floats, large whole numbers would get an exponent.
+        return from_numpy(np.nan_to_num(column).astype(np.int64) if whole.all() else column, ~gaps)
+    if pa.types.is_nested(column.type) or "binary" in str(column.type):
+        column = pa.chunked_array([[str(cell) for cell in column.to_pylist()]])
+    text = pc.cast(column, pa.string())
+    formulas = matches(text, r"(?s)\s*[-+=@].+")
+    if formulas.any():
+        formulas &= ~matches(text, rf"\s*({NUMBER})\s*")
+        guarded = pc.utf8_replace_slice(text, 0, 0, "'")
+        return pc.if_else(from_numpy(formulas, np.ones_like(formulas)), guarded, text)
+    return text
+
+
+def header_line(names: Sequence[str], separator: str) -> str:
+    # A leading apostrophe keeps a spreadsheet from running the name as a formula.
+    safe = ["'" + name if name.lstrip().startswith(tuple("=+-@")) else name for name in names]
+    # Other locales split cells at other separators, so a name that holds one is quoted too.
+    splits = any(mark in name for name in names for mark in ",;\t")
+    line = io.StringIO()
+    quote_all = csv.writer(line, delimiter=separator, quoting=csv.QUOTE_ALL)
+    (quote_all if splits else csv.writer(line, delimiter=separator)).writerow(safe)
+    return line.getvalue().removesuffix("\r\n") + "\n"
