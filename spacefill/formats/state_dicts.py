@@ -75,9 +75,9 @@ def chain(
     if order is None:
         order = _layer_order(weights, modules=list(getattr(state, "_metadata", ())))
     elif sorted(order) != sorted(weights):
-        raise ValueError(f"order must list each of {', '.join(weights)} once; got {list(order)}")
+        raise ValueError(f"`order` must list each of {', '.join(weights)} once; got {list(order)}")
     if fault := _break_in(order, weights):
-        raise ValueError(f"the layers do not chain: {fault}; if they are out of turn, give order")
+        raise ValueError(f"the layers do not chain: {fault}; if they are out of turn, give `order`")
     return Chain([weights[name] for name in order], [biases.get(name) for name in order], extras)
 
 
@@ -121,7 +121,7 @@ def _layer_order(weights: Arrays, modules: list[str]) -> list[str]:
         shapes = ", ".join(f"{name} ({w.shape[1]} to {len(w)})" for name, w in weights.items())
         raise ValueError(
             f"names and shapes do not give one chain of the layers {shapes}, and loaders do not "
-            "keep the order of keys; list the layers from input to output as order"
+            "keep the order of keys; list the layers from input to output as `order`"
         )
     return chains[0]
 

@@ -13,7 +13,7 @@ from spacefill.spec.activations import is_bounded
 from spacefill.spec.initializers import INITIALIZERS, PILOTED, PLAIN, starting_biases
 from spacefill.spec.problem import Problem, as_problem
 
-from .parameters import flatten, parameter_count, split
+from .mlp import flatten, parameter_count, split
 
 # Unbounded activations give heavy tails, whose spread takes more rows to measure.
 PILOT_ROWS = {True: 256, False: 4096}

@@ -1,6 +1,5 @@
-"""A multilayer perceptron whose parameters are one flat float32 array."""
+"""The network that users hold: an MLP with names and units, and its ways in and out of files."""
 
-import copy
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, TypeVar
 
@@ -12,15 +11,14 @@ from spacefill.base import checks
 from spacefill.base.files import PathLike
 from spacefill.base.seeds import key, seed_from
 from spacefill.formats import archive, state_dicts, tensor_file
-from spacefill.kernels.runtime.jit import read_only
 from spacefill.kernels.vector.simd import LANES
-from spacefill.spec.activations import Names, is_bounded, joined, layer_activations, listed
+from spacefill.spec.activations import Names
 from spacefill.spec.initializers import starting_biases
 from spacefill.spec.problem import Problem
 
-from . import parameters
 from .columns import PerColumn, column_names, column_numbers, rows_by_name
 from .initializers import starting_params
+from .mlp import MLP, flatten
 
 Self = TypeVar("Self", bound="Network")
 UNITS = ("input_offset", "output_scale", "output_offset")
@@ -30,7 +28,7 @@ _NO_INVERSE = (
 )
 
 
-class Network:
+class Network(MLP):
     """Layers of act(W x + b). `params` holds W0 as (out, in), b0, W1, b1 and so on.
 
     `activation` is one name for all hidden layers, or a list with a name for each. The last layer
@@ -67,17 +65,8 @@ class Network:
         output_scale: ArrayLike | None = None,
         output_offset: ArrayLike | None = None,
     ) -> None:
-        self._layers = checks.widths(layers)
-        count = parameters.parameter_count(self._layers)
-        scratch = LANES * sum(self._layers)
-        checks.fits_in_memory(f"a network of {count:,} parameters", 16 * (count + scratch))
-        self._activations = layer_activations(len(self._layers) - 1, activation, output_activation)
-        self._hidden = joined(self._activations[:-1] or listed(activation))
-        self._topology = read_only(kernels.topology(self._layers, self._activations))
-        self._params = np.zeros(count, np.float32)
-        self._rows_per_call = rows_per_call(count + 100 * self._layers[0])
-        if params is not None:
-            self.params = params
+        super().__init__(layers, params, activation, output_activation)
+        self._rows_per_call = rows_per_call(len(self._params) + 100 * self._layers[0])
         self.bias = starting_biases(bias) != "none"
         self.columns, self.output_columns = columns, output_columns
         self.input_offset = input_offset
@@ -117,81 +106,13 @@ class Network:
         """A network from (out, in) weight matrices and bias vectors. A missing bias is zero."""
         vectors = [None] * len(weights) if biases is None else list(biases)
         bias = any(vector is not None for vector in vectors)
-        return cls(*parameters.flatten(weights, vectors), activation, output_activation, bias=bias)
-
-    @property
-    def layers(self) -> tuple[int, ...]:
-        return self._layers
-
-    @property
-    def inputs(self) -> int:
-        return self._layers[0]
-
-    @property
-    def outputs(self) -> int:
-        return self._layers[-1]
-
-    @property
-    def activations(self) -> tuple[str, ...]:
-        """Each layer's activation, the last layer's included."""
-        return self._activations
-
-    @property
-    def activation(self) -> str:
-        """The hidden layers' activation. If they differ, their names joined by commas."""
-        return self._hidden
-
-    @property
-    def output_activation(self) -> str:
-        return self._activations[-1]
-
-    @property
-    def topology(self) -> np.ndarray:
-        """The table that describes this network's shape to `spacefill.kernels`."""
-        return self._topology
-
-    @property
-    def params(self) -> np.ndarray:
-        return self._params
-
-    @params.setter
-    def params(self, values: ArrayLike) -> None:
-        values = checks.finite_array("params", values)
-        if values.shape != self._params.shape:
-            raise ValueError(
-                f"params must have shape {self._params.shape} for layers {self._layers}, "
-                f"got {values.shape}"
-            )
-        self._params[:] = values
-
-    def split(self, flat: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
-        """Each layer's (weights, biases), as views of any array laid out like `params`."""
-        return parameters.split(self._layers, flat)
-
-    @property
-    def weights(self) -> list[np.ndarray]:
-        return [weights for weights, _ in self.split(self._params)]
-
-    @property
-    def biases(self) -> list[np.ndarray]:
-        return [biases for _, biases in self.split(self._params)]
-
-    def with_params(self: Self, params: ArrayLike) -> Self:
-        """A network like this one, with a copy of other parameters."""
-        twin = self.copy()
-        twin.params = params
-        return twin
+        return cls(*flatten(weights, vectors), activation, output_activation, bias=bias)
 
     def redrawn(self: Self, init: str, bias: Any, problem: Problem | None, rng: Any) -> Self:
         """A network like this one, with parameters as `random` draws them."""
         params = starting_params(self._layers, self._activations, init, bias, problem, rng)
         twin = self.with_params(params)
         twin.bias = starting_biases(bias) != "none"
-        return twin
-
-    def copy(self: Self) -> Self:
-        twin = copy.copy(self)
-        twin._params = self._params.copy()
         return twin
 
     def __call__(self, x: Any, rng: Any = None) -> np.ndarray:
@@ -219,21 +140,7 @@ class Network:
     def _map(self, rows: np.ndarray, out: np.ndarray) -> np.ndarray:
         if self.input_offset is not None:
             rows = rows - self.input_offset
-        rows = checks.as_float32("x", rows)
-        if not kernels.forward(self._params, self._topology, rows, out):
-            self._redo_overflowed(rows, out)
-        return out
-
-    def _redo_overflowed(self, rows: np.ndarray, results: np.ndarray) -> None:
-        """Huge rows overflow the first layer, but a bounded activation needs only their sign."""
-        if not is_bounded(self._activations[0]):
-            return
-        huge = np.isfinite(rows).all(axis=1) & ~np.isfinite(results).all(axis=1)
-        reach = np.abs(rows[huge]) @ np.abs(self.weights[0]).max(axis=0).astype(np.float64)
-        shrunk = (rows[huge] / np.maximum(reach / 1e30, 1)[:, None]).astype(np.float32)
-        redone = np.empty((len(shrunk), self.outputs), np.float32)
-        kernels.forward(self._params, self._topology, shrunk, redone)
-        results[huge] = redone
+        return self._run(checks.as_float32("x", rows), out)
 
     def sample(self, count: int, rng: Any = None) -> np.ndarray:
         """Outputs for `count` inputs drawn from N(0, I)."""
@@ -313,12 +220,6 @@ class Network:
             if own:
                 return _rebuilt(cls, net, own)
         return net
-
-    def __repr__(self) -> str:
-        return (
-            f"{type(self).__name__}({self._layers}, activation={self.activation!r}, "
-            f"output_activation={self.output_activation!r})"
-        )
 
 
 def _rebuilt(cls: type[Network], plain: Network, own: Mapping[str, np.ndarray]) -> Network:

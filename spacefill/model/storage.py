@@ -51,8 +51,8 @@ def read(
     if not meta:
         if activation is None or output_activation is None:
             raise ValueError(
-                f"{path} does not record its activations; give activation and output_activation "
-                "to spacefill.load or to `spacefill convert`"
+                f"{path} does not record its activations; give `activation` and "
+                "`output_activation` to spacefill.load or to `spacefill convert`"
             )
         net = Network.from_state_dict(arrays, activation, output_activation, order=order)
         return Saved(net, {}, {})

@@ -86,7 +86,7 @@ def test_an_order_that_cannot_be_told_is_asked_for():
     state = named(net, ["encoder", "decoder"])
     save_file(state, "a.safetensors")
     line = "convert a.safetensors a.npz --activation tanh --output-activation identity"
-    assert "to output as order" in run(line).stderr
+    assert "--order" in run(line).stderr
     assert "order must list" in run(f"{line} --order encoder").stderr
     assert run(f"{line} --order encoder,decoder").exit_code == 0
     assert_same(sf.load("a.npz"), net)
@@ -98,7 +98,7 @@ def test_the_order_of_keys_is_never_trusted(bias, rng):
     entries = [item for item in named(net, names).items() if item[1].any()]
     for _ in range(20):
         state = dict(entries[i] for i in rng.permutation(len(entries)))
-        with pytest.raises(ValueError, match="as order"):
+        with pytest.raises(ValueError, match="as `order`"):
             sf.from_state_dict(state, "tanh", "identity")
         assert_same(sf.from_state_dict(state, "tanh", "identity", order=names), net)
 
