@@ -21,4 +21,5 @@ OPTIMIZERS = {
     "lipschitz": Optimizer(
         1.0, 1.0, 0.0, 0.0, ("momentum", "fold_rate", "backtrack", "smooth_secant")
     ),
+    "soap": Optimizer(0.01, 0.9, 0.99, 1e-12, ("rate", "momentum", "smoothing")),
 }

@@ -6,14 +6,13 @@ returns that part's share of the mean loss. The same `step` always gives the sam
 """
 
 import math
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from spacefill.kernels.mlp.backprop import GROUP, backward_records, pair_gradient, pull
 from spacefill.kernels.mlp.feedforward import forward_tile
 from spacefill.kernels.mlp.topology import ends
 from spacefill.kernels.runtime.jit import Bits, Floats, OutDoubles, OutFloats, Rows, Topology
-from spacefill.kernels.runtime.workers import define, inline, worker
+from spacefill.kernels.runtime.workers import by_type, inline, worker
 from spacefill.kernels.sf.distances import scan
 from spacefill.kernels.sf.estimators import sum_of_powers
 from spacefill.kernels.sf.sampling import TargetLaw, draw_targets
@@ -29,22 +28,34 @@ from spacefill.kernels.vector.tiles import (
     to_power,
 )
 
-_WORKERS: dict[type, Callable[..., float]] = {}
 
-
-def gradient_of(kind: type) -> Callable[[Any], Any]:
-    """Register a function as the gradient worker for a kind of batch."""
-    return lambda function: _WORKERS.setdefault(kind, function)
-
-
-def batch_gradient(
+def _gradient(
     batch: Any, params: Ptr, net: Topology, step: int, part: int,
     power: int, weight: float, gradient: Ptr, scratch: Ptr,
 ) -> float:  # fmt: skip
-    raise TypeError("batch_gradient can only be called from compiled code")
+    raise NotImplementedError
 
 
-define(batch_gradient, lambda batch, *rest: _WORKERS[batch.instance_class])
+def _stages(batch: Any) -> int:
+    """How many times all parts must `prepare_batch` before any can take its gradient."""
+    return 0
+
+
+def _prepare(
+    batch: Any, params: Ptr, net: Topology, step: int, stage: int, part: int, scratch: Ptr
+) -> None:
+    """Stages count up to -1."""
+
+
+def _rate_factor(batch: Any, step: int) -> float:
+    """What a batch multiplies the learning rate by."""
+    return 1.0
+
+
+batch_gradient, gradient_of = by_type(_gradient)
+batch_stages, stages_of = by_type(_stages)
+prepare_batch, preparer_of = by_type(_prepare)
+rate_factor, rate_factor_of = by_type(_rate_factor)
 
 
 class SFBatch(NamedTuple):
@@ -234,18 +245,6 @@ def _stretch_gradient(
     return loss * share
 
 
-def rate_factor(batch: Any, step: int) -> float:
-    """What a batch multiplies the learning rate by."""
-    return 1.0
-
-
+@rate_factor_of(StretchBatch)
 def _stretch_rate_factor(batch: StretchBatch, step: int) -> float:
     return batch.marks[1] * (batch.anchor_rate if step % 2 else 1.0)
-
-
-define(
-    rate_factor,
-    lambda batch, step: (
-        _stretch_rate_factor if batch.instance_class is StretchBatch else rate_factor
-    ),
-)

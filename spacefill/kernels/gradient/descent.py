@@ -6,118 +6,152 @@ from typing import Any
 import numpy as np
 from numba import prange
 
-from spacefill.kernels.mlp.backprop import add_parts
 from spacefill.kernels.runtime.jit import (
     Doubles,
     OutDoubles,
+    OutFloats,
     OutRows,
     Rows,
     Topology,
     kernel,
     signed,
-)
+)  # fmt: skip
 from spacefill.kernels.runtime.workers import worker
-from spacefill.kernels.vector.pointers import Ptr, doubles, scalars, vectors
-from spacefill.kernels.vector.simd import LANES
+from spacefill.kernels.vector.pointers import Ptr, doubles, integers, scalars, vectors
+from spacefill.kernels.vector.simd import LANES, fma, splat, total, where
+from spacefill.kernels.vector.team import (
+    BOARD,
+    CLOSE,
+    DISBANDED,
+    KIND,
+    MOST_ITEMS,
+    STEP,
+    disband,
+    form_team,
+    item_count,
+    next_item,
+    open_phase,
+)  # fmt: skip
 from spacefill.kernels.vector.tiles import copy_vectors, fill, floats_for, workspace
 
-from .batches import batch_gradient, rate_factor
-from .lipschitz import lipschitz_update, wanted_power
+from .batches import batch_gradient, batch_stages, prepare_batch, rate_factor
 from .updates import (
-    DIVERGED,
-    LIPSCHITZ,
+    AGAIN,
+    CLOCK,
     PARAMS,
-    RATE,
-    SGD,
-    STEPPED,
+    PREVIOUS,
+    SCALES,
     Rule,
-    first_order_update,
-    give_up,
-)
+    precondition,
+    update,
+    update_chunks,
+    wanted,
+)  # fmt: skip
+
+# The phases of a step. A batch's own stages come first, and count up to -1.
+GRADIENT, REDUCE, PRECONDITION, UPDATE = range(4)
+# Each item leaves a number, and a phase's sum of them is kept: the loss, the gradient's squared
+# norm, nothing, and the count of sign flips.
+_MARKS = MOST_ITEMS // 16 + 1
 
 
 @worker
-def _part_gradient(
-    batch: Any, net: Topology, slots: Ptr, size: int, step: int, part: int,
-    power: int, weight: float, gradient: Ptr, scratch: Ptr,
-) -> float:  # fmt: skip
-    fill(gradient, size, 0.0)
-    params = scalars(slots + PARAMS * size)
-    return batch_gradient(batch, params, net, step, part, power, weight, scalars(gradient), scratch)
+def _reduce(gradients: Ptr, parts: int, scales: Ptr, size: int, count: int) -> float:
+    """Add the parts into the first, in an order that threads do not affect."""
+    squares = splat(0.0, 1)
+    for i in range(count):
+        summed = gradients[i]
+        for p in range(1, parts):
+            summed += gradients[p * size + i]
+        summed = gradients[i] = where(scales[i] > 0.0, summed, 0.0)
+        squares = fma(summed, summed, squares)
+    return total(squares)
 
 
 @worker
-def _update(
-    rule: Rule, slots: Ptr, size: int, memory: Ptr, gradient: Ptr, loss: float,
-    rate: float, folded: float, record: Ptr,
-) -> int:  # fmt: skip
-    """`gradient` arrives multiplied by `folded`."""
-    if rule.kind == LIPSCHITZ:
-        if folded != 1:  # The secant compares gradients that were taken at different rates.
-            for i in range(size):
-                gradient[i] = gradient[i] * (1 / folded)
-        return lipschitz_update(rule, slots, size, memory, gradient, loss, min(rate, 1.0), record)
-    if not abs(loss) < math.inf:
-        return give_up(slots, size)
-    flips = first_order_update(rule, slots, size, memory, gradient, rate / folded)
-    record[0], record[1], record[2], record[3] = loss, rate, math.nan, flips
-    return STEPPED if flips >= 0 else give_up(slots, size)
-
-
-@worker
-def _work(
-    batch: Any, net: Topology, slots: OutRows, step: int, part: int, power: int, weight: float,
-    gradients: np.ndarray, scratch: np.ndarray,
-) -> float:  # fmt: skip
-    """One part's gradient, in its own stretch of `gradients` and `scratch`."""
-    size = slots.shape[1] // LANES
-    gradient, own = workspace(gradients) + part * size, workspace(scratch) + part * batch.scratch
-    state = vectors(slots)
-    return _part_gradient(batch, net, state, size, step, part, power, weight, gradient, own)
+def _serve(
+    batch: Any, rule: Rule, net: Topology, first: int, rates: Doubles, blocks: Topology,
+    slots: OutRows, memory: OutDoubles, factors: OutFloats, history: OutRows,
+    room: np.ndarray, member: int,
+) -> None:  # fmt: skip
+    state, notes, size = vectors(slots), scalars(memory), slots.shape[1] // LANES
+    board, marks = integers(workspace(room)), doubles(workspace(room) + BOARD)
+    sums, gradients = marks + MOST_ITEMS, workspace(room) + (BOARD + _MARKS)
+    params, scratch = scalars(state + PARAMS * size), gradients + batch.parts * size
+    parts, chunks = min(batch.parts, MOST_ITEMS), update_chunks(rule, size)
+    while (item := next_item(board, member)) != DISBANDED:
+        kind, done, items = board[KIND], board[STEP], item_count(board)
+        step, record = first + done, scalars(history) + done * history.shape[1]
+        power, folded = wanted(rule, notes, rates[done])
+        low = item * size // items
+        count = (item + 1) * size // items - low
+        shrink = rule.clip / math.sqrt(sums[REDUCE]) if sums[REDUCE] > rule.clip**2 else 1.0
+        if item == CLOSE:
+            summed = 0.0
+            for other in range(items if kind >= GRADIENT else 0):
+                summed += marks[other]
+            sums[max(kind, GRADIENT)] = summed
+            if kind == REDUCE:
+                notes[CLOCK] += 1
+            if kind == UPDATE and summed != AGAIN:
+                record[3], board[STEP] = summed, done + (summed >= 0)
+                if not summed >= 0:
+                    copy_vectors(state + PREVIOUS * size, size, state + PARAMS * size)
+                if not summed >= 0 or done + 1 == len(rates):
+                    disband(board)
+                    continue
+            kind = -batch_stages(batch) if kind == UPDATE else kind + 1
+            kind += kind == PRECONDITION and len(blocks) == 0
+            items = min(len(blocks), MOST_ITEMS) if kind == PRECONDITION else chunks
+            open_phase(board, kind, parts if kind <= GRADIENT else items)
+        elif kind <= GRADIENT:
+            loss = 0.0
+            for part in range(item, batch.parts, items):
+                own, gradient = scratch + part * batch.scratch, gradients + part * size
+                if kind < GRADIENT:
+                    prepare_batch(batch, params, net, step, kind, part, own)
+                    continue
+                fill(gradient, size, 0.0)
+                loss += batch_gradient(
+                    batch, params, net, step, part, power, folded, scalars(gradient), own
+                )
+            marks[item] = loss
+        elif kind == REDUCE:
+            scales = state + (SCALES * size + low)
+            marks[item] = _reduce(gradients + low, batch.parts, scales, size, count)
+        elif kind == PRECONDITION:
+            clock = int(notes[CLOCK])
+            for block in range(item, len(blocks), items):
+                precondition(
+                    rule, blocks, block, clock, shrink, scalars(gradients), scalars(factors)
+                )
+        else:
+            rate = rates[done] * rate_factor(batch, step)
+            marks[item] = update(
+                rule, state + low, size, count, notes, gradients + low,
+                sums[GRADIENT], rate, folded, shrink, record,
+            )  # fmt: skip
 
 
 @kernel
 def descend_steps(
-    batch: Any, rule: Rule, net: Topology, first: int, rates: Doubles, threaded: bool,
-    slots: OutRows, memory: OutDoubles, history: OutRows,
+    batch: Any, rule: Any, net: Topology, first: int, rates: Doubles, members: int,
+    blocks: Topology, slots: OutRows, memory: OutDoubles, factors: OutFloats, history: OutRows,
 ) -> int:  # fmt: skip
     """Take a step for each of `rates`, numbered from `first`. Returns how many stayed finite.
 
-    `threaded` only says whether a step is worth waking the threads for: results are the same.
+    `members` threads share the work, which changes no result.
     """
-    size, parts = slots.shape[1] // LANES, batch.parts
-    gradients = np.empty(floats_for(parts * size), np.float32)
-    scratch = np.empty(floats_for(parts * batch.scratch), np.float32)
-    losses = np.empty(parts)
-    done = 0
-    while done < len(rates):
-        step, power, folded = first + done, rule.power, 1.0
-        if rule.kind == LIPSCHITZ:
-            power = wanted_power(rule, scalars(memory))
-            folded = memory[RATE] if rule.fold_rate else 1.0
-        elif rule.kind == SGD and rule.fold_rate and rates[done] > 0:
-            folded = rates[done]
-        if threaded:
-            for p in prange(parts):
-                losses[p] = _work(
-                    batch, net, slots, step, signed(p), power, folded, gradients, scratch
-                )
-        else:
-            for q in range(parts):
-                losses[q] = _work(batch, net, slots, step, q, power, folded, gradients, scratch)
-        loss = 0.0
-        for q in range(parts):
-            loss += losses[q]
-        add_parts(workspace(gradients), parts, size)
-        rate = rates[done] * rate_factor(batch, step)
-        outcome = _update(
-            rule, vectors(slots), size, scalars(memory), workspace(gradients), loss,
-            rate, folded, scalars(history) + done * history.shape[1],
+    size = BOARD + _MARKS + batch.parts * (slots.shape[1] // LANES + batch.scratch)
+    room = np.empty(floats_for(size), np.float32)
+    start, items = -batch_stages(batch), min(batch.parts, MOST_ITEMS)
+    form_team(integers(workspace(room)), members, start, items)
+    for member in prange(members):
+        _serve(
+            batch, rule, net, first, rates, blocks, slots, memory, factors, history,
+            room, signed(member),
         )  # fmt: skip
-        if outcome == DIVERGED:
-            break
-        done += outcome == STEPPED
-    return done
+    return integers(workspace(room))[STEP]
 
 
 @worker
@@ -128,16 +162,24 @@ def _polish_one(
     size = template.shape[1] // LANES
     slots = workspace(scratch)
     gradient = slots + len(template) * size
-    memory = doubles(gradient + size)
+    memory, record, own = (
+        doubles(gradient + size),
+        scalars(gradient + size) + 24,
+        gradient + size + 1,
+    )
     copy_vectors(vectors(template), len(template) * size, slots)
-    fill(gradient + size, 1, 0.0)
     current = scalars(slots + PARAMS * size)
     for i in range(count):
         current[i] = params[i]
     for k in range(len(rates)):
-        own = gradient + (size + 1)
-        loss = _part_gradient(batch, net, slots, size, first + k, 0, rule.power, 1.0, gradient, own)
-        if not loss + first_order_update(rule, slots, size, memory, gradient, rates[k]) < math.inf:
+        fill(gradient, size, 0.0)
+        memory[CLOCK] = k + 1
+        slopes = scalars(gradient)
+        loss = batch_gradient(batch, current, net, first + k, 0, rule.power, 1.0, slopes, own)
+        if (
+            not update(rule, slots, size, size, memory, gradient, loss, rates[k], 1.0, 1.0, record)
+            >= 0
+        ):
             return
     for i in range(count):
         params[i] = current[i]

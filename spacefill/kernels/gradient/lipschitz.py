@@ -18,8 +18,8 @@ from spacefill.kernels.vector.simd import fma, magnitude, splat, total, where
 from spacefill.kernels.vector.tiles import copy_vectors
 
 from .updates import (
+    AGAIN,
     BEST,
-    EVALUATE_AGAIN,
     FIRST,
     FLIPS,
     GROWTH,
@@ -33,13 +33,14 @@ from .updates import (
     SCALES,
     SECOND,
     SLOPE,
-    STEPPED,
     STREAK,
     TRIED_RATE,
     Rule,
+    chunks_of,
     flipped,
-    give_up,
     guard_sign,
+    update_of,
+    wanted_by,
 )
 
 # Phases: the gradient to step along, the secant's start if that differs, and the secant's end.
@@ -49,15 +50,24 @@ ANCHOR, BASE = FIRST, SECOND
 FIRST_RATE, SMALLEST_RATE, LARGEST_RATE = 1e-6, 1e-30, 1e30
 
 
+class LipschitzRule(Rule):
+    pass
+
+
 @inline
 def secant_power(rule: Rule) -> int:
     return 2 if rule.smooth_secant else rule.power
 
 
-@inline
-def wanted_power(rule: Rule, memory: Ptr) -> int:
-    """The power of the loss whose gradient is needed next."""
-    return rule.power if memory[PHASE] == AT_START else secant_power(rule)
+@wanted_by(LipschitzRule)
+def _wanted(rule: Rule, memory: Ptr, rate: float) -> tuple[int, float]:
+    power = rule.power if memory[PHASE] == AT_START else secant_power(rule)
+    return power, memory[RATE] if rule.fold_rate else 1.0
+
+
+@chunks_of(LipschitzRule)
+def _whole(rule: Rule, size: int) -> int:
+    return 1
 
 
 @worker
@@ -110,14 +120,18 @@ def _begin_step(rule: Rule, slots: Ptr, size: int, memory: Ptr, gradient: Ptr, l
         copy_vectors(slots + PARAMS * size, size, slots + BEST * size)
 
 
-@worker
-def lipschitz_update(
-    rule: Rule, slots: Ptr, size: int, memory: Ptr, gradient: Ptr, loss: float,
-    schedule: float, record: Ptr,
-) -> int:  # fmt: skip
-    """Take the gradient that `wanted_power` asked for. Fills `record` when a step completes."""
+@update_of(LipschitzRule)
+def _lipschitz_update(
+    rule: Rule, slots: Ptr, size: int, count: int, memory: Ptr, gradient: Ptr,
+    loss: float, schedule: float, folded: float, shrink: float, record: Ptr,
+) -> float:  # fmt: skip
+    """Take the gradient that `_wanted` asked for. Fills `record` when a step completes."""
+    if folded != 1:  # The secant compares gradients that were taken at different rates.
+        for i in range(size):
+            gradient[i] = gradient[i] * (1 / folded)
+    schedule = min(schedule, 1.0)
     one_loss = secant_power(rule) == rule.power
-    outcome = EVALUATE_AGAIN
+    outcome = AGAIN
     if memory[PHASE] == AT_PROBE:
         (constant, pulled), rate = _secant(slots, size, gradient), memory[RATE]
         overflowed = not abs(loss + constant) < math.inf
@@ -126,20 +140,19 @@ def lipschitz_update(
             memory[RATE] = rate / 16 if overflowed else min(rate / 2, 0.5 / constant)
             memory[STREAK] = 0
             if memory[RATE] < SMALLEST_RATE:
-                return give_up(slots, size)
+                return math.nan
             _propose(rule, slots, size, memory, schedule)
-            return EVALUATE_AGAIN
+            return AGAIN
         record[0], record[1], record[2] = memory[LOSS], memory[TRIED_RATE], constant
-        record[3] = memory[FLIPS]
         # With no curvature in sight the rate may double, unless there was nothing to learn from.
         limit = 0.5 / constant if constant > 0 else min((1 + pulled) * rate, LARGEST_RATE)
         memory[RATE] = min(math.sqrt(1 + memory[GROWTH]) * rate, limit)
         memory[GROWTH], memory[PHASE] = memory[RATE] / rate, AT_START
-        outcome = STEPPED
+        outcome = memory[FLIPS]
         if not (rule.same_draws and one_loss):
-            return STEPPED
+            return outcome
     if not abs(loss) < math.inf:
-        return give_up(slots, size)
+        return math.nan
     if memory[PHASE] == AT_START:
         _begin_step(rule, slots, size, memory, gradient, loss)
         if not one_loss:

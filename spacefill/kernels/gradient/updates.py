@@ -7,13 +7,13 @@ vectors, and its scalar state is an array of doubles called its *memory*.
 import math
 from typing import NamedTuple
 
-from spacefill.kernels.runtime.workers import inline, worker
+from spacefill.kernels.runtime.jit import Topology
+from spacefill.kernels.runtime.workers import by_type, inline
 from spacefill.kernels.vector.pointers import Ptr
 from spacefill.kernels.vector.simd import Vec, fma, magnitude, splat, sqrt, total, where
-from spacefill.kernels.vector.tiles import copy_vectors
 from spacefill.spec.optimizers import OPTIMIZERS
 
-SGD, ADAM, ADADELTA, LIPSCHITZ = range(len(OPTIMIZERS))
+SGD, ADAM, ADADELTA, LIPSCHITZ, SOAP = range(len(OPTIMIZERS))
 
 # Slots. SCALES multiplies each parameter's step, and KEEP is one minus its decay. PREVIOUS holds
 # the last parameters whose loss was finite. FIRST and SECOND are the optimiser's own.
@@ -24,8 +24,9 @@ CLOCK, PHASE, RATE, GROWTH, STREAK, LOSS, LEAST_LOSS, FLIPS, TRIED_RATE = range(
 MEMORY_SIZE = 9
 # Columns of a row of history.
 HISTORY = ("loss", "rate", "lipschitz", "flips")
-# What an update reports.
-STEPPED, EVALUATE_AGAIN, DIVERGED = range(3)
+# An update returns its count of sign flips, NaN on overflow, or this to get another gradient.
+AGAIN = -1.0
+VECTORS_PER_CHUNK, MOST_CHUNKS = 64, 64
 
 # Averages that decay below this are set to zero: subnormal floats are very slow on some CPUs.
 TINY = 1e-30
@@ -39,6 +40,7 @@ class Rule(NamedTuple):
     momentum: float
     smoothing: float
     epsilon: float
+    clip: float  # The most that the gradient's norm may be.
     fold_rate: bool
     forbid_flips: bool
     backtrack: bool
@@ -47,7 +49,7 @@ class Rule(NamedTuple):
 
 
 @inline
-def _flushed(x: Vec) -> Vec:
+def flushed(x: Vec) -> Vec:
     return where(magnitude(x) < TINY, 0.0, x)
 
 
@@ -61,33 +63,54 @@ def flipped(old: Vec, new: Vec) -> Vec:
     return where(old * new < 0.0, 1.0, 0.0)
 
 
-@worker
-def first_order_update(
-    rule: Rule, slots: Ptr, size: int, memory: Ptr, gradient: Ptr, rate: float
-) -> float:
-    """One step of SGD, Adam or Adadelta. Returns the count of sign flips, or NaN on overflow."""
+def _wanted(rule: Rule, memory: Ptr, rate: float) -> tuple[int, float]:
+    """The power of the loss whose gradient is needed next, and the rate to fold into it."""
+    return rule.power, rate if rule.fold_rate and rate > 0 else 1.0
+
+
+def _chunks(rule: Rule, size: int) -> int:
+    """How many stretches of the parameters can be updated side by side."""
+    return min(size // VECTORS_PER_CHUNK + 1, MOST_CHUNKS)
+
+
+def _precondition(
+    rule: Rule, blocks: Topology, block: int, clock: int, shrink: float, gradient: Ptr, factors: Ptr
+) -> None:
+    """Replace one block of the gradient by a direction to step in."""
+
+
+def _first_order(
+    rule: Rule, slots: Ptr, size: int, count: int, memory: Ptr, gradient: Ptr,
+    loss: float, rate: float, folded: float, shrink: float, record: Ptr,
+) -> float:  # fmt: skip
+    """Update `count` vectors of slots that lie `size` apart, and begin a row of history."""
+    if not abs(loss) < math.inf:
+        return math.nan
+    record[0], record[1], record[2] = loss, rate, math.nan
+    rate /= folded
     params, previous = slots + PARAMS * size, slots + PREVIOUS * size
     scales, keep = slots + SCALES * size, slots + KEEP * size
     first, second = slots + FIRST * size, slots + SECOND * size
     momentum, smoothing, epsilon = rule.momentum, rule.smoothing, rule.epsilon
-    memory[CLOCK] += 1
     if rule.kind == ADAM:
         correction = math.sqrt(1 - smoothing ** memory[CLOCK])
         rate *= correction / (1 - momentum ** memory[CLOCK])
         epsilon *= correction
     flips = splat(0.0, 1)
-    for i in range(size):
-        g = gradient[i]
-        if rule.kind == SGD:
-            direction = first[i] = _flushed(fma(first[i], momentum, g))
+    for i in range(count):
+        g = gradient[i] * shrink
+        if rule.kind == SOAP:
+            direction = gradient[i]
+        elif rule.kind == SGD:
+            direction = first[i] = flushed(fma(first[i], momentum, g))
         else:
-            second[i] = _flushed(fma(second[i], smoothing, g * g * (1 - smoothing)))
+            second[i] = flushed(fma(second[i], smoothing, g * g * (1 - smoothing)))
             if rule.kind == ADAM:
-                first[i] = _flushed(fma(first[i], momentum, g * (1 - momentum)))
+                first[i] = flushed(fma(first[i], momentum, g * (1 - momentum)))
                 direction = first[i] / (sqrt(second[i]) + epsilon)
             else:
                 direction = g * sqrt((first[i] + epsilon) / (second[i] + epsilon))
-                first[i] = _flushed(
+                first[i] = flushed(
                     fma(first[i], smoothing, direction * direction * (1 - smoothing))
                 )
         old = previous[i] = params[i]
@@ -96,7 +119,7 @@ def first_order_update(
     return total(flips)
 
 
-@worker
-def give_up(slots: Ptr, size: int) -> int:
-    copy_vectors(slots + PREVIOUS * size, size, slots + PARAMS * size)
-    return DIVERGED
+wanted, wanted_by = by_type(_wanted)
+update_chunks, chunks_of = by_type(_chunks)
+precondition, preconditioner_of = by_type(_precondition)
+update, update_of = by_type(_first_order)

@@ -20,18 +20,18 @@ for kernel, signature in pickle.load(sys.stdin.buffer):
     kernel.compile(signature)
 os._exit(0)
 """
+_ASKED: set[tuple[Any, Any]] = set()
 _PENDING: dict[tuple[Any, Any], "subprocess.Popen[bytes]"] = {}
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_PENDING.clear)
 
 
-def compile_ahead(*kernels: Any, batch: Sequence[type] = ()) -> None:
+def compile_ahead(*kernels: Any, types: Sequence[type] = ()) -> None:
     """Start on those of `kernels` that the cache lacks, while the caller compiles others.
 
-    `batch` has the named tuples that stand for a kernel's arguments of no fixed type.
+    `types` has the named tuples that stand for a kernel's arguments of no fixed type.
     """
-    jobs = [(kernel, kernel.signature_for(*batch)) for kernel in kernels if not kernel.overloads]
-    jobs = [job for job in jobs if job not in _PENDING and not job[0]._cache.has(job[1])]
+    jobs = [job for kernel in kernels if (job := _missing(kernel, tuple(types)))]
     helpers = min(len(jobs), get_threads() - 1) if jobs and writable_folder() else 0
     if getattr(sys, "frozen", False):  # sys.executable would be the user's own program.
         return
@@ -46,6 +46,15 @@ def compile_ahead(*kernels: Any, batch: Sequence[type] = ()) -> None:
             with process.stdin:
                 process.stdin.write(pickle.dumps(sys.path) + pickle.dumps(share))
             _PENDING.update(dict.fromkeys(share, process))
+
+
+def _missing(kernel: Any, types: tuple[type, ...]) -> tuple[Any, Any] | None:
+    if (kernel, types) in _ASKED:
+        return None
+    _ASKED.add((kernel, types))
+    signature = kernel.signature_for(*types)
+    known = signature in kernel.overloads or kernel._cache.has(signature)
+    return None if known else (kernel, signature)
 
 
 def _stop(process: "subprocess.Popen[bytes]") -> None:

@@ -12,7 +12,7 @@ import inspect
 import time
 import types as python_types
 from collections.abc import Callable
-from typing import Annotated, Any, TypeVar, cast
+from typing import Annotated, Any, TypeVar, cast, get_type_hints
 
 import numpy as np
 from numba import config, types
@@ -73,7 +73,9 @@ def read_only(array: np.ndarray) -> np.ndarray:
 def _numba_type(annotation: Any) -> Any:
     """The type that an annotation fixes, or None if it is left to the caller's value."""
     if hasattr(annotation, "_fields"):
-        fields = [_numba_type(field) for field in annotation.__annotations__.values()]
+        fields = [
+            _numba_type(field) for field in get_type_hints(annotation, include_extras=True).values()
+        ]
         return types.BaseTuple.from_types(fields, annotation)
     return _SCALARS.get(annotation) or getattr(annotation, "__metadata__", [None])[0]
 

@@ -138,3 +138,10 @@ def get_threads() -> int:
     """The number of threads that kernels called from this thread use on an idle machine."""
     POOL.start()
     return min(int(numba.get_num_threads()), POOL.limit())
+
+
+def free_threads() -> int:
+    """The number of threads that a kernel called now would get."""
+    if time.monotonic() > POOL.next_look:
+        POOL.look()
+    return min(int(numba.get_num_threads()), int(_SHARED[THREADS]))

@@ -55,3 +55,11 @@ def worker(function: F) -> F:
 
 def inline(function: F) -> F:
     return define(function, lambda *args: function, inlined=True)
+
+
+def by_type(default: F) -> tuple[F, Callable[[type], Callable[[Any], Any]]]:
+    """A worker that the class of its first argument, a named tuple, may replace, and the decorator
+    that registers a replacement. Only the one that a call needs is compiled."""
+    replacements: dict[type, Callable[..., Any]] = {}
+    define(default, lambda first, *rest: replacements.get(first.instance_class, default))
+    return default, lambda kind: lambda function: replacements.setdefault(kind, function)

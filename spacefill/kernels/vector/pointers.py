@@ -9,7 +9,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-from .simd import I32, LANES, REGISTER_LANES, Vector, broadcast, row_type
+from .simd import HALF, I32, LANES, REGISTER_LANES, Vector, broadcast, row_type
 
 Ptr = Any  # A Pointer, inside compiled code.
 _BYTES = ir.IntType(8).as_pointer()
@@ -50,8 +50,10 @@ scalars = _view(lambda dtype: dtype)
 vectors = _view(lambda dtype: Vector(types.float32))
 bit_vectors = _view(lambda dtype: Vector(types.uint32))
 registers = _view(lambda dtype: Vector(types.float32, REGISTER_LANES))
+halves = _view(lambda dtype: Vector(types.float32, HALF))
 quads = _view(lambda dtype: Vector(types.float32, 4))
 words = _view(lambda dtype: types.uint64)
+integers = _view(lambda dtype: types.int64)
 doubles = _view(lambda dtype: types.float64)
 
 
@@ -117,21 +119,25 @@ def _store(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     return context.get_dummy_value()
 
 
-@intrinsic(prefer_literal=True)
-def stack(typing: Any, pointer: Any, step: Any, rows: Any) -> Any:
-    """pointer[0], pointer[step], ... as the rows of one vector. Scalars fill their row."""
-    item, count = pointer.item, rows.literal_value
-    result = Vector(types.float32, getattr(item, "lanes", LANES), count)
+def _stacker(lanes: int) -> Any:
+    def typer(typing: Any, pointer: Any, step: Any, rows: Any) -> Any:
+        item, count = pointer.item, rows.literal_value
+        result = Vector(types.float32, getattr(item, "lanes", lanes), count)
 
-    def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        offsets = [builder.mul(args[1], args[1].type(index)) for index in range(count)]
-        addresses = [_address(context, builder, pointer, args[0], offset) for offset in offsets]
-        loaded = [builder.load(address, align=4) for address in addresses]
-        if not isinstance(item, Vector):
-            loaded = [broadcast(builder, value, LANES) for value in loaded]
-        return cgutils.pack_array(builder, loaded)
+        def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            addresses = _strided(context, builder, pointer, args, count)
+            loaded = [builder.load(address, align=4) for address in addresses]
+            if not isinstance(item, Vector):
+                loaded = [broadcast(builder, value, lanes) for value in loaded]
+            return cgutils.pack_array(builder, loaded)
 
-    return result(pointer, types.intp, rows), codegen
+        return result(pointer, types.intp, rows), codegen
+
+    return intrinsic(prefer_literal=True)(typer)
+
+
+# pointer[0], pointer[step], ... as the rows of one vector. Scalars fill their row.
+stack, half_stack = _stacker(LANES), _stacker(HALF)
 
 
 @intrinsic(prefer_literal=True)
@@ -140,30 +146,31 @@ def gather_quads(typing: Any, pointer: Any, step: Any, rows: Any) -> Any:
     result = Vector(types.float32, 4, rows.literal_value)
 
     def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        addresses = _quad_addresses(context, builder, pointer, args, result.rows)
+        addresses = _strided(context, builder, pointer, args, result.rows, result)
         return cgutils.pack_array(builder, [builder.load(at, align=4) for at in addresses])
 
     return result(pointer, types.intp, rows), codegen
 
 
 @intrinsic
-def scatter_quads(typing: Any, pointer: Any, step: Any, vector: Any) -> Any:
-    """Undo `gather_quads`."""
+def unstack(typing: Any, pointer: Any, step: Any, vector: Any) -> Any:
+    """Undo `stack` or `gather_quads`."""
 
     def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        for index, at in enumerate(_quad_addresses(context, builder, pointer, args, vector.rows)):
+        for index, at in enumerate(_strided(context, builder, pointer, args, vector.rows, vector)):
             builder.store(builder.extract_value(args[2], index), at, align=4)
         return context.get_dummy_value()
 
     return types.none(pointer, types.intp, vector), codegen
 
 
-def _quad_addresses(context: Any, builder: Any, pointer: Pointer, args: Any, rows: int) -> Any:
-    quad = ir.VectorType(ir.FloatType(), 4).as_pointer()
+def _strided(
+    context: Any, builder: Any, pointer: Pointer, args: Any, rows: int, held: Vector | None = None
+) -> Any:
+    """The addresses of `rows` items a step apart, retyped to hold rows of `held` if it is given."""
     offsets = [builder.mul(args[1], args[1].type(index)) for index in range(rows)]
-    return [
-        builder.bitcast(_address(context, builder, pointer, args[0], at), quad) for at in offsets
-    ]
+    addresses = [_address(context, builder, pointer, args[0], offset) for offset in offsets]
+    return [builder.bitcast(at, row_type(held).as_pointer()) if held else at for at in addresses]
 
 
 @intrinsic

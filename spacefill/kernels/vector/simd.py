@@ -15,6 +15,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 LANES = 32
+HALF = LANES // 2
 
 _FEATURES = config.CPU_FEATURES
 if _FEATURES is None:

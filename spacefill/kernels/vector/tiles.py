@@ -4,7 +4,7 @@ import numpy as np
 
 from spacefill.kernels.runtime.workers import inline, worker
 
-from .pointers import Ptr, aligned, gather_quads, scalars, scatter_quads, stack, vectors
+from .pointers import Ptr, aligned, gather_quads, scalars, stack, unstack, vectors
 from .simd import LANES, Vec, fma, lane_numbers, splat, sqrt, transposed, where
 
 
@@ -57,7 +57,7 @@ def tile_to_rows(tile: Ptr, count: int, width: int, rows: Ptr) -> None:
     elif count >= LANES and width >= 4:
         for step in range(0, width, 4):
             column = min(step, width - 4)
-            scatter_quads(rows + column, width, transposed(stack(tile + column, 1, 4)))
+            unstack(rows + column, width, transposed(stack(tile + column, 1, 4)))
     else:
         for column in range(width):
             for lane in range(min(count, LANES)):

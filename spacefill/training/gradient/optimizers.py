@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from spacefill.kernels.gradient import lipschitz, updates
+from spacefill.kernels.gradient import lipschitz, soap, updates
 from spacefill.kernels.vector.simd import LANES
 from spacefill.model.network import Network
 from spacefill.spec.optimizers import OPTIMIZERS
@@ -16,9 +16,13 @@ from spacefill.training.trainer import Arrays
 WARM_UP, SHORTEST_WARM_UP = 0.02, 20
 # On changing draws, momentum that grows without limit would pile up noise.
 NOISY_LIPSCHITZ_MOMENTUM = 0.9
+# Optimisers with code of their own have a type of their own, so that others do not compile it.
+RULES = {"lipschitz": lipschitz.LipschitzRule, "soap": soap.SoapRule}
 
 
-def rule_for(settings: OptimizerSettings, power: int, same_draws: bool) -> updates.Rule:
+def rule_for(
+    settings: OptimizerSettings, power: int, same_draws: bool, clip: float = math.inf
+) -> updates.Rule:
     name = settings.optimizer
     _, momentum, smoothing, epsilon, _ = OPTIMIZERS[name]
     if name == "lipschitz" and settings.rate is not None:
@@ -31,12 +35,13 @@ def rule_for(settings: OptimizerSettings, power: int, same_draws: bool) -> updat
         raise ValueError(f"backtrack and a momentum of 1 need the lipschitz optimizer, not {name}")
     if settings.fold_rate and name not in ("sgd", "lipschitz"):
         raise ValueError(f"fold_rate needs sgd or lipschitz: {name} rescales the gradient")
-    return updates.Rule(
+    return RULES.get(name, updates.Rule)(
         kind=list(OPTIMIZERS).index(name),
         power=power,
         momentum=momentum if settings.momentum is None else settings.momentum,
         smoothing=smoothing if settings.smoothing is None else settings.smoothing,
         epsilon=epsilon,
+        clip=clip,
         fold_rate=settings.fold_rate,
         forbid_flips=settings.forbid_flips,
         backtrack=settings.backtrack,
@@ -77,7 +82,10 @@ def fresh_state(start: Network, scales: np.ndarray, settings: OptimizerSettings)
         slots[lipschitz.ANCHOR] = slots[updates.PARAMS]
         memory[updates.RATE] = lipschitz.FIRST_RATE
         memory[[updates.GROWTH, updates.LEAST_LOSS]] = math.inf
-    return {"slots": slots, "memory": memory}
+    state = {"slots": slots, "memory": memory}
+    if settings.optimizer == "soap":
+        state["factors"] = soap.fresh_factors(soap.block_table(start.topology))
+    return state
 
 
 def cosine(steps: np.ndarray, length: int) -> np.ndarray:

@@ -1,35 +1,43 @@
 """What every trainer that follows a gradient shares: running the descent kernel."""
 
+import math
 from typing import Any
 
 import numpy as np
 
 from spacefill.base import checks
-from spacefill.kernels.gradient import updates
+from spacefill.kernels.gradient import soap, updates
 from spacefill.kernels.gradient.descent import descend_steps
-from spacefill.kernels.runtime.threads import get_threads
+from spacefill.kernels.runtime.ahead import compile_ahead
+from spacefill.kernels.runtime.threads import free_threads
 from spacefill.kernels.vector.simd import LANES
+from spacefill.kernels.vector.team import MOST_MEMBERS
 from spacefill.model.network import Network
 from spacefill.training.trainer import Advance, Arrays
 
 from .optimizers import rule_for
 
-# Waking the threads costs about as much as this many multiply-adds.
-THREADING_WORK = 2e5
+# A thread's meetings in a step cost about as much as this many multiply-adds.
+WORK_PER_THREAD = 5e4
 
 
 class Stepper:
-    """An optimiser on a batch. `work` is about the multiply-adds in one update."""
+    """An optimiser on a batch. `work` is about the multiply-adds in one update, and `clip`
+    the most that the gradient's norm may be."""
 
     def __init__(
-        self, shape: Network, batch: Any, settings: Any, power: int, same_draws: bool, work: float
-    ) -> None:
+        self, shape: Network, batch: Any, settings: Any, power: int, same_draws: bool, work: float,
+        clip: float = math.inf,
+    ) -> None:  # fmt: skip
         self.shape, self.batch, self.work = shape, batch, work
-        self.rule = rule_for(settings, power, same_draws)
+        self.rule = rule_for(settings, power, same_draws, clip)
+        soaping = self.rule.kind == updates.SOAP
+        self.blocks = soap.block_table(shape.topology) if soaping else shape.topology[:0]
         self.is_lipschitz = self.rule.kind == updates.LIPSCHITZ
         per_part = batch.scratch * LANES + len(shape.params)
-        state = 3 * updates.SLOT_COUNT * len(shape.params)
+        state = 3 * (updates.SLOT_COUNT + soaping * 2 * soap.MATRICES) * len(shape.params)
         checks.fits_in_memory("a step of descent", 4 * (batch.parts * per_part + state))
+        compile_ahead(descend_steps, types=(type(batch), type(self.rule)))
 
     @property
     def gradients_per_update(self) -> int:
@@ -40,12 +48,14 @@ class Stepper:
 
     def run(self, state: Arrays, first: int, rates: np.ndarray, per_step: int = 1) -> Advance:
         """One update for each rate. History has a row for the first of each `per_step`."""
-        slots, memory = state["slots"].copy(), state["memory"].copy()
+        own = {name: state[name].copy() for name in ("slots", "memory", "factors") if name in state}
         rows = np.empty((len(rates), len(updates.HISTORY)), np.float32)
-        threaded = self.batch.parts > 1 and self.work > THREADING_WORK and get_threads() > 1
+        useful = min(self.batch.parts, int(self.work / WORK_PER_THREAD), MOST_MEMBERS)
         done = descend_steps(
-            self.batch, self.rule, self.shape.topology, first, rates, threaded, slots, memory, rows
-        )
+            self.batch, self.rule, self.shape.topology, first, rates,
+            max(min(free_threads(), useful), 1), self.blocks,
+            own["slots"], own["memory"], own.get("factors", np.empty(0, np.float32)), rows,
+        )  # fmt: skip
         history = dict(zip(updates.HISTORY, rows[:done:per_step].T, strict=True))
         if not self.is_lipschitz:
             del history["lipschitz"]
@@ -55,7 +65,7 @@ class Stepper:
             failure = (
                 f"diverged at step {(first + done) // per_step + 1}: the loss overflowed; {cure}"
             )
-        return Advance({**state, "slots": slots, "memory": memory}, history, failure)
+        return Advance(state | own, history, failure)
 
     def network(self, state: Arrays) -> Network:
         """On fixed rows, lipschitz keeps the parameters of least loss. Others keep their last."""

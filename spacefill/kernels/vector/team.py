@@ -1,0 +1,111 @@
+"""Threads that stay together inside one `prange`, through many short phases of work.
+
+A launch for each phase would cost microseconds, and wait for any thread that had lost its core.
+Here each member does its own share of a phase's items, which keeps their memory in its cache, and
+then any that others have not begun. So a lone thread can do it all. Whoever ends a phase's last
+item is told to CLOSE it, and opens the next or disbands the team.
+"""
+
+import platform
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from spacefill.kernels.runtime.workers import inline, worker
+
+from .pointers import Ptr
+
+MOST_ITEMS = MOST_MEMBERS = 256
+CLOSE, DISBANDED = -1, -2
+# The board is int64 in cache lines: one of news, one that counts ended items, one for each member,
+# and one for each item. A ticket is a phase's number times 2^32, plus its count of items.
+_LINE = 8
+_TICKET, _MEMBERS, KIND, STEP = range(4)
+_ENDED, _OWN, _CLAIMS = _LINE, 2 * _LINE, (2 + MOST_MEMBERS) * _LINE
+_SEEN, _CURSOR, _LIMIT, _HELD = range(4)
+BOARD = (_CLAIMS + MOST_ITEMS * _LINE) // 16  # In vectors.
+_PATIENCE = 64  # About a microsecond of waiting, before taking over another member's items.
+_I64 = ir.IntType(64)
+
+
+def _atomic(emit: Callable[[Any, Any, Any], Any]) -> Any:
+    def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return emit(builder, builder.bitcast(args[0], _I64.as_pointer()), args[1])
+
+    return intrinsic(lambda typing, at, value: (types.int64(at, types.int64), codegen))
+
+
+def _peek_after_pause(builder: Any, at: Any, pausing: Any) -> Any:
+    if platform.machine().lower() in ("x86_64", "amd64"):
+        nothing = ir.FunctionType(ir.VoidType(), [])
+        pause = cgutils.get_or_insert_function(builder.module, nothing, "llvm.x86.sse2.pause")
+        with builder.if_then(builder.icmp_signed(">", pausing, _I64(0))):
+            builder.call(pause, [])
+    return builder.load_atomic(at, "acquire", 8)
+
+
+# Each returns what was there before.
+_peek = _atomic(_peek_after_pause)
+_add = _atomic(lambda builder, at, value: builder.atomic_rmw("add", at, value, "acq_rel"))
+_raise_to = _atomic(lambda builder, at, value: builder.atomic_rmw("max", at, value, "acq_rel"))
+_post = _atomic(
+    lambda builder, at, value: (builder.store_atomic(value, at, "release", 8), value)[1]
+)
+
+
+@worker
+def form_team(board: Ptr, members: int, kind: int, items: int) -> None:
+    for i in range(BOARD * 16):
+        board[i] = 0
+    board[_MEMBERS], board[KIND], board[_TICKET] = members, kind, 2**32 + items
+
+
+@inline
+def open_phase(board: Ptr, kind: int, items: int) -> None:
+    board[KIND], board[_ENDED] = kind, 0
+    _post(board + _TICKET, (board[_TICKET] | 2**32 - 1) + 1 + items)
+
+
+@inline
+def disband(board: Ptr) -> None:
+    _post(board + _TICKET, -1)
+
+
+@inline
+def item_count(board: Ptr) -> int:
+    return board[_TICKET] & 2**32 - 1
+
+
+@worker
+def next_item(board: Ptr, member: int) -> int:
+    """End this member's last item, and wait for another, for CLOSE or for DISBANDED."""
+    own, members = board + (_OWN + member * _LINE), board[_MEMBERS]
+    while own[_SEEN] >= 0:
+        ticket, items = own[_SEEN], own[_SEEN] & 2**32 - 1
+        start = (member * items + members - 1) // members
+        share = ((member + 1) * items + members - 1) // members - start
+        while own[_CURSOR] < share or own[_CURSOR] < own[_LIMIT]:
+            cursor = own[_CURSOR]
+            own[_CURSOR] = cursor + 1
+            # Others' items are taken from the far end, which their owners would reach last.
+            item = start + cursor if cursor < share else (start + share - 1 - cursor) % items
+            claim = board + (_CLAIMS + item * _LINE)
+            if _peek(claim, 0) < ticket and _raise_to(claim, ticket) < ticket:
+                own[_HELD] += 1
+                return item
+        held, own[_HELD] = own[_HELD], 0
+        if held > 0 and _add(board + _ENDED, held) + held == items:
+            return CLOSE
+        news, waited = ticket, 0
+        while news == ticket and waited < _PATIENCE:
+            news = _peek(board + _TICKET, waited)
+            waited += 1
+        if news == ticket:
+            own[_LIMIT] = items
+        else:
+            own[_SEEN], own[_CURSOR], own[_LIMIT] = news, 0, 0
+    return DISBANDED
