@@ -79,7 +79,10 @@ def _serve(
     sums, gradients = marks + MOST_ITEMS, workspace(room) + (BOARD + _MARKS)
     params, scratch = scalars(state + PARAMS * size), gradients + batch.parts * size
     parts, chunks = min(batch.parts, MOST_ITEMS), update_chunks(rule, size)
-    while (item := next_item(board, member)) != DISBANDED:
+    while True:
+        item = next_item(board, member)
+        if item == DISBANDED:
+            return
         kind, done, items = board[KIND], board[STEP], item_count(board)
         step, record = first + done, scalars(history) + done * history.shape[1]
         power, folded = wanted(rule, notes, rates[done])
