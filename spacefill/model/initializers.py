@@ -19,10 +19,6 @@ from .mlp import flatten, parameter_count, split
 PILOT_ROWS = {True: 256, False: 4096}
 
 
-def initialize(shape: Any, init: str, bias: str | None, problem: Problem | None, rng: Any) -> Any:
-    return shape.redrawn(init, bias, problem, rng)
-
-
 def starting_params(
     layers: Sequence[int], activations: Sequence[str], init: str, bias: Any,
     problem: Problem | None, rng: Any,

@@ -8,12 +8,9 @@ import numpy as np
 
 from spacefill.base.files import PathLike
 from spacefill.formats import archive
-from spacefill.formats.archive import blaming, check_holds_runs, group, grouped  # noqa: F401
 from spacefill.spec.activations import Names, layer_activations
 
 from .network import Network
-
-description = Network.description
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """The activations, and how users spell them."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -28,9 +28,6 @@ class Activation:
     odd: bool = False
     slope: float | None = None
     options: tuple[tuple[str, Any], ...] = ()
-
-    def __iter__(self) -> Iterator[float]:
-        return iter((self.least, self.most))
 
 
 # A row's place in the table is its code in the kernels.
