@@ -34,7 +34,7 @@ def in_flags(message: object, command: click.Command | None) -> str:
 
     def flag(match: re.Match[str]) -> str:
         name, value = match.groups()
-        option = options.get(name) or options.get(OPTION_FOR.get(name))
+        option = options.get(name) or options.get(OPTION_FOR.get(name, name))
         if option is None:
             return match[0]
         if value == "False" and option.secondary_opts:
@@ -95,7 +95,7 @@ def commands() -> None:
 
 
 for command in (
-    train.ga, train.gd, train.gaussianize, train.resume,
+    *train.COMMANDS, train.resume,
     plot.plot, plot.animate, convert.convert,
     study.study, sweep.sweep,
     measure.sf, measure.bound, mapping.apply, mapping.sample,

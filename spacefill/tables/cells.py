@@ -13,6 +13,7 @@ from .spelling import DOUBTFUL, GAP, GROUP_SPACES, NUMBER, OTHER_MARK, TRUTH, WI
 
 _NUMERIC = pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_boolean
 _GIVE_MARK = "give the decimal mark with `decimal=','` or `decimal='.'`"
+_AMOUNT = rf"-?[$€£¥(] ?({NUMBER})\)?|({NUMBER})( ?[-%$€£¥]| ?°.?| [\pL/]{{1,4}})"
 _MANY_WORDS = 20
 
 
@@ -57,6 +58,13 @@ class Cells:
         if self.text is None or 10 * words < self.numbers.sum():
             return False
         return pc.count_distinct(only(self.text, self.words)).as_py() > _MANY_WORDS
+
+    def has_units(self) -> bool:
+        """Whether the first words are amounts such as $5, 12%, 3 kg or (1.5)."""
+        if self.text is None:
+            return False
+        amounts = matches(self.text[:100], _AMOUNT)[self.words[:100]]
+        return 2 * amounts.sum() > len(amounts)
 
     def gaps(self) -> np.ndarray:
         return ~self.words & (np.isnan(self.values(".")) if self.text is None else ~self.numbers)

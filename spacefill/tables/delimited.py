@@ -112,7 +112,8 @@ class DelimitedText:
             with stream:
                 columns = _parse(
                     stream, types + [pa.null()] * extra, layout.separator, mark or ".",
-                    self._line_bytes(), skip_rows=layout.body_line, encoding=self.encoding or "utf8",
+                    self._line_bytes(),
+                    skip_rows=layout.body_line, encoding=self.encoding or "utf8",
                 ).columns[: layout.width]  # fmt: skip
         except ValueError:
             return None

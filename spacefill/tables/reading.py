@@ -3,6 +3,7 @@
 import csv
 import io
 import os
+import warnings
 from typing import Any
 
 import numpy as np
@@ -59,7 +60,8 @@ def read_parquet(path: PathLike, **_: Any) -> Source:
 def read_workbook(path: PathLike, **options: Any) -> Source:
     """The first sheet with a number in it. It has titles and headers as a text file does."""
     calamine = extra("python_calamine", "xlsx")
-    with open(path, "rb") as file:
+    with open(path, "rb") as file, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*load_merged_cells")  # Either default will do.
         try:
             book = calamine.CalamineWorkbook.from_filelike(file)
             shown = [
@@ -77,7 +79,8 @@ def read_workbook(path: PathLike, **options: Any) -> Source:
         notice(f"read the sheet {name!r} of {path}, which has {len(shown)} sheets")
     text = io.StringIO()
     csv.writer(text).writerows(map(_spelled, row) for row in rows)
-    return read_text(text.getvalue().encode(), **options | {"separator": ",", "encoding": None})
+    options.update(separator=",", encoding=None)
+    return read_text(text.getvalue().encode(), **options)
 
 
 def _spelled(cell: Any) -> Any:

@@ -127,7 +127,8 @@ def _numbers(
 
 def _why_unused(source: Source, index: int, cells: Any, keep_gaps: bool) -> str | None:
     if cells.is_text():
-        return "of text or dates"
+        units = "whose numbers have units, symbols or brackets to be removed first"
+        return units if cells.has_units() else "of text or dates"
     nameless = source.names and not source.names[index]
     if (nameless or not keep_gaps) and cells.is_empty():
         return "with no values"

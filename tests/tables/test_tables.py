@@ -165,6 +165,12 @@ def test_codes_are_text_but_a_repeated_word_is_a_fault(read):
         read("a,b\n" + "1,2\n1,lost\n1,3\n" * 30)
 
 
+@pytest.mark.parametrize("amount", ["$5", "12.5%", "3 kg", "(1.5)"])
+def test_a_notice_says_why_amounts_are_left_out(read, amount):
+    with pytest.warns(Notice, match="units, symbols or brackets.*'b'"):
+        read(f"a,b\n1,{amount}\n2,{amount}\n")
+
+
 def test_rows_keep_their_places(read):
     text = "a,b\n1,2\n,\n\nNA,4\n5,6\n" + ",\n" * 20
     assert read(text).row_numbers.tolist() == [1, 4]

@@ -1,0 +1,81 @@
+"""Reading and writing tables, beside pandas. Every answer is checked before it is timed."""
+
+import io
+import tempfile
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from timing import agree, duration, race, table
+
+from spacefill.tables import read_table, write_table
+
+ROWS, COLUMNS = 1_000_000, 10
+HEADER = ["job", "spacefill", "pandas", "ratio"]
+
+
+def numbers(rows, columns):
+    values = np.random.default_rng(0).standard_normal((rows, columns))
+    return pd.DataFrame(values.round(6), columns=[f"c{i}" for i in range(columns)])
+
+
+def row(job, ours, theirs):
+    times = race({"ours": ours, "pandas": theirs}, rounds=2)
+    return [job, *map(duration, times.values()), f"{times['pandas'] / times['ours']:.1f}x"]
+
+
+def reading(job, path, load, columns=None):
+    def theirs():
+        return load(path).select_dtypes("number").dropna().to_numpy()
+
+    agree(job, read_table(path, columns).rows, theirs(), 1e-12)
+    return row(job, lambda: read_table(path, columns), theirs)
+
+
+def table_reading():
+    """From a file to an array of its numbers, for a million rows of 10 unless stated.
+    pandas has its default parser."""
+    plain, wide = numbers(ROWS, COLUMNS), numbers(100, 10_000)
+    mixed = plain.assign(place=np.resize(["inland", "near bay", "island, far"], ROWS))
+    gappy = mixed.assign(c0=mixed["c0"].mask(mixed.index % 100 == 0))
+    cases = [
+        ("CSV", plain, {}, None),
+        ("CSV with a text column", mixed, {}, None),
+        ("CSV with a text column and gaps", gappy, {}, None),
+        ("CSV with decimal commas", mixed, {"sep": ";", "decimal": ","}, None),
+        ("CSV, 100 rows of 10,000 picked by name", wide, {}, list(wide)),
+    ]
+    with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        rows, path = [], Path(folder, "table.csv")
+        for job, frame, dialect, columns in cases:
+            frame.to_csv(path, index=False, **dialect)
+            rows.append(reading(job, path, lambda p, d=dialect: pd.read_csv(p, **d), columns))
+        mixed.to_parquet(path := path.with_suffix(".parquet"))
+        rows.append(reading("Parquet with a text column", path, pd.read_parquet))
+    return table(HEADER, rows)
+
+
+def writing(job, values, suffix, save, load):
+    frame = pd.DataFrame(values).add_prefix("z")
+
+    def ours():
+        write_table(file := io.BytesIO(), values, list(frame), suffix)
+        return file
+
+    agree(job, load(io.BytesIO(ours().getvalue())).to_numpy(values.dtype), values, 0)
+    return row(job, ours, lambda: save(frame, io.BytesIO(), index=False))
+
+
+def table_writing():
+    """A million rows of 10 float32 values, written to memory."""
+    values = np.random.default_rng(0).standard_normal((ROWS, COLUMNS), np.float32)
+    cases = [
+        ("CSV", values, ".csv", pd.DataFrame.to_csv, pd.read_csv),
+        ("Parquet", values, ".parquet", pd.DataFrame.to_parquet, pd.read_parquet),
+    ]
+    return table(HEADER, [writing(*case) for case in cases])
+
+
+SECTIONS = [table_reading, table_writing]
