@@ -17,7 +17,7 @@ KINDS = ("summary", "range", "training", "sf", "gaussianization")
 
 
 @click.command()
-@click.argument("file", type=shared.EXISTING_FILE)
+@click.argument("files", metavar="FILE...", nargs=-1, required=True, type=shared.EXISTING_FILE)
 @click.option("--out", type=shared.FILE, help="A .png, .svg or .pdf. [default: a .png beside FILE]")
 @shared.force
 @click.option("--kind", type=click.Choice(KINDS), default="summary", show_default=True)
@@ -29,15 +29,26 @@ KINDS = ("summary", "range", "training", "sf", "gaussianization")
 )
 @shared.table
 def plot(
-    file: Path, out: Path | None, force: bool, kind: str, as_json: bool, **options: Any
+    files: tuple[Path, ...], out: Path | None, force: bool, kind: str, as_json: bool, **options: Any
 ) -> None:
     """Draw the network, result or checkpoint in FILE.
 
     The summary shows the range, the training curve and SF against n. For a Gaussianization, it
-    shows rows before and after.
+    shows rows before and after. Several runs are overlaid against time, by their distance to the
+    lower bound.
     """
-    out = out or shared.default_name(file.with_suffix(".png"), force)
+    beside = files[0].with_name("runs.png") if files[1:] else files[0].with_suffix(".png")
+    out = out or shared.default_name(beside, force)
     spacefill.plots.check_ready(out, force)
+    if files[1:]:
+        for name in shared.taken(options, *options):
+            raise ValueError(f"`{name}` applies to one file; several runs are drawn as they ran")
+    source = files if files[1:] else _subject(files[0], kind, options)
+    spacefill.plots.save_summary(source, out, kind=kind, overwrite=force)
+    show({"out": out, "kind": kind}, {"saved": str(out)}, as_json)
+
+
+def _subject(file: Path, kind: str, options: shared.Options) -> Any:
     subject = spacefill.plots.Subject.of(file)
     if subject.gaussianizes or kind == "gaussianization":
         if table := shared.read_table(options["data"], options, by_name=subject.network.columns):
@@ -48,8 +59,7 @@ def plot(
         problem = shared.read_problem(options, subject.problem)
         shared.read_table(None, options)
         subject = dataclasses.replace(subject, problem=problem)
-    spacefill.plots.save_summary(subject, out, kind=kind, overwrite=force)
-    show({"out": out, "kind": kind}, {"saved": str(out)}, as_json)
+    return subject
 
 
 @click.command()

@@ -1,6 +1,5 @@
 """Every Python example in the docs runs, and every command in them is one that the CLI accepts."""
 
-import importlib.util
 import re
 import shlex
 from pathlib import Path
@@ -10,8 +9,8 @@ import pytest
 from spacefill_cli.main import commands
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-HEAVY_EXTRAS = ("torch",)
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+EXTRAS = ("torch", "sklearn")
 
 
 def blocks(page, language):
@@ -26,11 +25,12 @@ def pages_with(pattern):
 @pages_with("^```python")
 def test_python_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    missing = [name for name in HEAVY_EXTRAS if importlib.util.find_spec(name) is None]
     names = {"__name__": "example"}
     for block in blocks(page, "python"):
-        if not any(f"import {name}" in block for name in missing):
-            exec(compile(block, page.name, "exec"), names)
+        for extra in EXTRAS:
+            if re.search(rf"^(import|from) (spacefill\.)?{extra}", block, re.MULTILINE):
+                pytest.importorskip(extra, reason=f"the rest of {page.name} needs {extra}")
+        exec(compile(block, page.name, "exec"), names)
 
 
 @pages_with("^spacefill ")

@@ -9,6 +9,7 @@ import numpy as np
 from spacefill import kernels
 from spacefill.base import checks
 from spacefill.base.seeds import key
+from spacefill.kernels.sf.sets import nearest_in_sets
 from spacefill.kernels.vector.simd import LANES
 from spacefill.model.network import Network, rows_per_call
 from spacefill.model.whitening import for_kernels
@@ -102,9 +103,8 @@ def sliced_terms(
 
 
 def _nearest(points: np.ndarray, targets: np.ndarray) -> np.ndarray:
-    squared, index = np.empty(targets.shape[:2], np.float32), np.empty(targets.shape[1], np.int64)
-    for each in zip(points, targets, squared, strict=True):
-        kernels.nearest(*each, index)
+    squared, sets = np.empty(targets.shape[:2], np.float32), np.arange(len(points))
+    nearest_in_sets(points, sets, targets, sets, squared.ravel(), np.empty(squared.size, np.int64))
     return squared
 
 

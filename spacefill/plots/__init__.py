@@ -8,6 +8,7 @@ from .canvas import check_ready, save_figure
 from .curves import plot_sf_curve, plot_training
 from .gaussianization import plot_gaussianization, plot_qq
 from .ranges import plot_range
+from .runs import plot_runs
 from .summary import KINDS, Subject, save_summary, summary
 
 __all__ = [
@@ -18,6 +19,7 @@ __all__ = [
     "plot_gaussianization",
     "plot_qq",
     "plot_range",
+    "plot_runs",
     "plot_sf_curve",
     "plot_training",
     "save_figure",

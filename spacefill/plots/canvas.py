@@ -1,6 +1,6 @@
 """Figures, files and the look that the pictures share."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -16,6 +16,7 @@ DPI = 110
 PANEL_INCHES = 4.6
 # Okabe and Ito's colours, which most colour-blind readers can tell apart.
 BLUE, RED, GREEN, GREY = "#0072b2", "#d55e00", "#009e73", "#666666"
+COLOURS = (BLUE, RED, GREEN, "#cc79a7", "#e69f00", "#56b4e9", "black")
 # For users' text, in which a dollar sign or an underscore is not markup.
 PLAIN = {"parse_math": False, "usetex": False}
 
@@ -61,6 +62,18 @@ def legend(ax: Axes, place: str = "best", columns: int = 1) -> None:
         text.update(PLAIN)
         if hasattr(handle, "set_sizes"):  # A cloud's own dots are too faint to serve as its key.
             handle.set(sizes=[30], alpha=0.8)
+
+
+def readable_y(ax: Axes, text: Callable[[float], str] = "{:g}".format) -> Axes:
+    """A grid, and a log scale where the values span enough to need one."""
+    low, high = ax.dataLim.intervaly
+    if ax.get_yscale() == "linear" and 0 < 5 * low < high:
+        ax.set_yscale("log")
+        if high < 300 * low:  # Too few powers of ten to read values from.
+            ax.yaxis.set_minor_formatter(lambda y, _: text(y) if f"{y:e}"[0] in "25" else "")
+    ax.yaxis.set_major_formatter(lambda y, _: text(y))
+    ax.grid(alpha=0.25)
+    return ax
 
 
 def shortened(text: str, most: int = 36) -> str:

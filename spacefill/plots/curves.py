@@ -9,11 +9,12 @@ import numpy as np
 
 from spacefill.measure.bounds import collapsed_sf, lower_bound
 from spacefill.measure.estimate import sf_curve
-from spacefill.model.network import Network
+from spacefill.measure.generators import Generator, as_generator
 from spacefill.spec.problem import Problem, as_problem
+from spacefill.training.catalog import METHODS
 from spacefill.training.result import Result
 
-from .canvas import BLUE, GREEN, GREY, RED, Axes, axes_or_new, legend
+from .canvas import BLUE, GREEN, GREY, RED, Axes, axes_or_new, legend, readable_y
 
 MOST_LOSS_POINTS = 300
 SIZES = 10  # Each costs a solve for the bound.
@@ -44,11 +45,11 @@ def plot_training(result: Result, ax: Axes | None = None) -> Axes:
         if problem.data is None:
             ax.axhline(lower_bound(outputs, problem), **BOUND)
         legend(ax)
-    ax.set_xlabel("generation" if result.method == "ga" else "step")
+    ax.set_xlabel(METHODS[result.method].unit)
     ax.locator_params(axis="x", integer=True, nbins=5)
     title = f"Training at n = {problem.n}, power {problem.power}" if problem else "Training"
     ax.set(ylabel="SF" if problem else "training loss", title=title)
-    return _scaled(ax)
+    return readable_y(ax)
 
 
 def _block_means(losses: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -61,15 +62,16 @@ def _block_means(losses: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def plot_sf_curve(
-    net: Network,
+    net: Generator,
     problem: Problem | None = None,
     ax: Axes | None = None,
     *,
     sizes: Sequence[int] | None = None,
     rng: Any = 0,
+    inputs: int | None = None,
 ) -> Axes:
     """Draw SF against n, with the bound at each n. `sizes` defaults to steps up to problem.n."""
-    problem = as_problem(problem)
+    net, problem = as_generator(net, inputs), as_problem(problem)
     if problem.n == math.inf:
         problem = dataclasses.replace(problem, n=ENDLESS_N)
     if sizes is None:
@@ -87,16 +89,4 @@ def plot_sf_curve(
     ax.xaxis.set_major_formatter("{x:,.0f}")
     ax.tick_params(axis="x", which="minor", labelbottom=False)
     legend(ax)
-    return _scaled(ax)
-
-
-def _scaled(ax: Axes) -> Axes:
-    """A log scale where the values span enough to need one."""
-    low, high = ax.dataLim.intervaly
-    if 0 < 5 * low < high:
-        ax.set_yscale("log")
-        ax.yaxis.set_major_formatter("{x:g}")
-        if high < 300 * low:  # Too few powers of ten to read values from.
-            ax.yaxis.set_minor_formatter(lambda y, _: f"{y:g}" if f"{y:e}"[0] in "25" else "")
-    ax.grid(alpha=0.25)
-    return ax
+    return readable_y(ax)

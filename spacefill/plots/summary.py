@@ -1,7 +1,7 @@
 """One figure for a run, a network or a saved file."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,12 +13,14 @@ from spacefill.base.files import PathLike
 from spacefill.model import storage
 from spacefill.model.network import Network
 from spacefill.spec.problem import Problem
+from spacefill.training.catalog import METHODS
 from spacefill.training.result import Result, result_from
 
 from .canvas import PLAIN, Axes, Figure, check_ready, new_grid, save_figure, shortened
 from .curves import plot_sf_curve, plot_training
 from .gaussianization import plot_gaussianization
 from .ranges import SAMPLES, plot_range
+from .runs import plot_runs
 
 KINDS = ("summary", "range", "training", "sf", "gaussianization")
 LARGEST_OUTPUT = 1e18  # Its square still fits in float32.
@@ -50,24 +52,35 @@ class Subject:
 
     @property
     def gaussianizes(self) -> bool:
-        """Without its run, such a network is known by its column names or its offset."""
+        """Without its run, such a network is known by its kind, its column names or its offset."""
         if self.result is not None:
-            return self.result.method == "gaussianize"
-        return self.network.columns is not None or self.network.input_offset is not None
+            return METHODS[self.result.method].takes_rows
+        net = self.network
+        return bool(net.kind or net.columns) or net.input_offset is not None
+
+
+Source = Subject | Result | Network | PathLike
 
 
 def summary(
-    source: Subject | Result | Network | PathLike, kind: str = "summary", *, rng: Any = 0
+    source: Source | Sequence[Result | PathLike], kind: str = "summary", *, rng: Any = 0
 ) -> Figure:
-    """A figure of everything that applies to `source`, or of one `kind` of picture."""
+    """A figure of everything that applies to `source`, or of one `kind` of picture.
+
+    A list of runs is overlaid against time.
+    """
     checks.choice("kind", kind, KINDS)
+    if isinstance(source, Sequence) and not isinstance(source, str):
+        if kind not in ("summary", "training"):
+            raise ValueError(f"`kind={kind}` draws one run at a time, and got {len(source)}")
+        return plot_runs(source).figure
     subject = Subject.of(source)
     if kind == "summary" and subject.result and _overflows(subject):
         kind = "training"
     takes_rows = subject.gaussianizes or subject.rows is not None
     if kind == "gaussianization" or (kind == "summary" and takes_rows):
         if subject.rows is None:
-            raise ValueError("before and after needs rows of data, and none are saved; give --data")
+            raise ValueError("before and after needs rows of data, and none are saved; give `data`")
         grid = plot_gaussianization(subject.network, subject.rows)
     else:
         panels = _panels(subject, kind, rng)
@@ -121,7 +134,7 @@ def _caption(subject: Subject, separator: str) -> str:
 
 
 def save_summary(
-    source: Subject | Result | Network | PathLike,
+    source: Source | Sequence[Result | PathLike],
     path: PathLike,
     *,
     kind: str = "summary",

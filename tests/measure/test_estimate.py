@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 import spacefill as sf
+from spacefill.measure import terms
 from spacefill.measure.terms import Mean, Terms
 from spacefill.testing import exact
 
@@ -91,6 +92,36 @@ def test_rtol_is_reached_without_much_waste(net, method, rtol):
     estimate = sf.estimate_sf(net, sf.Problem(n=5), method, rng=0, rtol=rtol)
     assert estimate.stderr <= rtol * estimate.value
     assert rtol == 0.05 or estimate.stderr > 0.6 * rtol * estimate.value
+
+
+def test_rtol_keeps_the_size_that_its_pilot_chose(net):
+    with_rtol = sf.estimate_sf(net, None, "fresh", rng=0, rtol=0.002)
+    assert with_rtol == sf.estimate_sf(net, None, "fresh", with_rtol.n_targets, 0)
+
+
+@pytest.mark.parametrize("options", [{"rtol": 0.001}, {"n_targets": 10**5}], ids=str)
+def test_progress_rises_to_its_total(net, options):
+    calls = []
+    common = {"problem": sf.Problem(n=5), "method": "fresh", "rng": 0, **options}
+    estimate = sf.estimate_sf(net, callback=lambda *call: calls.append(call), **common)
+    done, totals = np.array(calls).T
+    assert (np.diff(done) > 0).all() and (done <= totals).all() and len(calls) > 1
+    assert estimate.n_targets <= done[-1] == totals[-1]
+    assert estimate == sf.estimate_sf(net, **common)
+
+
+@both_methods
+def test_huge_sets_are_scored_in_slices_that_report_progress(method, monkeypatch):
+    monkeypatch.setattr(terms, "MOST_WORK_PER_CALL", 0)
+    monkeypatch.setattr(terms, "MOST_ROWS_PER_SLICE", 16 * 20)
+    calls, problem = [], sf.Problem(power=2, clip=None)
+    curve = sf.sf_curve(
+        linear(0.4 * np.eye(3, 2)), problem, [7, 20, 21, 130], method=method, n_targets=2048, rng=0,
+        callback=lambda *call: calls.append(call),
+    )  # fmt: skip
+    expected = [exact.embedding_sf(2, 3, 0.4, n=n, power=2, scale=0.3) for n in curve.n]
+    assert (np.abs(curve.value - expected) < 4 * curve.stderr).all()
+    assert calls[-1] == (2048, 2048) and len(calls) > 7 * 16
 
 
 @both_methods
@@ -212,10 +243,10 @@ def test_one_overflowing_output_among_good_ones_is_not_skipped(method):
 
 @both_methods
 def test_memory_does_not_grow_with_the_targets(method):
-    def peak(terms):
+    def peak(sets):
         tracemalloc.start()
         try:
-            count = terms * (64 if method == "shared" else 1)
+            count = sets * (64 if method == "shared" else 1)
             sf.estimate_sf(sf.Network((1, 1)), sf.Problem(n=1), method, count, 0)
             return tracemalloc.get_traced_memory()[1]
         finally:
@@ -240,6 +271,7 @@ def test_memory_does_not_grow_with_the_targets(method):
         ({"rng": "seven"}, "rng"),
         ({"problem": sf.Problem(data=np.eye(4))}, "4 columns"),
         ({"net": "net.npz"}, "net must be"),
+        ({"inputs": 3}, "takes 2"),
         ({"net": np.tanh}, "inputs"),
         ({"net": np.tanh, "inputs": 0}, "inputs"),
         ({"net": np.tanh, "inputs": 2, "problem": ENDLESS}, "finite n"),
