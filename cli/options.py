@@ -120,7 +120,13 @@ table = several(
     click.option("--encoding", help="Its text encoding. [default: UTF-8]"),
 )
 data = several(
-    click.option("--data", type=EXISTING_FILE, help="Draw targets from this table's rows."), table
+    click.option("--data", type=EXISTING_FILE, help="Draw targets from this table's rows."),
+    click.option(
+        "--standardize/--no-standardize",
+        default=None,
+        help="Measure distances in units of each column's spread. [default: yes]",
+    ),
+    table,
 )
 
 
@@ -136,12 +142,18 @@ def read_table(path: Path | None, options: Options, **more: Any) -> Any:
     return spacefill.read_table(path, **given, **more)
 
 
-def read_problem(options: Options, base: Any = None) -> Any:
+def read_problem(options: Options, base: Any = None, pairs: bool = False) -> Any:
     """Take the problem and data options. What was not given comes from `base`."""
-    given = taken(options, "n", "power", "scale", "clip")
+    given, base = (
+        taken(options, "n", "power", "scale", "clip", "standardize"),
+        base or spacefill.Problem(),
+    )
     if (path := options.pop("data", None)) is not None:
-        given["data"] = read_table(path, options).rows
-    result = dataclasses.replace(base or spacefill.Problem(), **given)
-    if result.data is not None and given.keys() & {"scale", "clip"}:
+        table = read_table(path, options, by_name=base.columns)
+        given["data"] = dataclasses.replace(table, names=base.columns or table.names)
+    result = dataclasses.replace(base, **given)
+    if result.units is None and "standardize" in given and not pairs:
+        raise ValueError("--standardize describes a table's columns, and none was given")
+    if result.units is not None and given.keys() & {"scale", "clip"}:
         raise ValueError("--scale and --clip describe Gaussian targets, and do not apply to data")
     return result

@@ -34,35 +34,48 @@ def describe_network(net: Any) -> tuple[Facts, dict[str, str]]:
     return facts, {"network": f"{','.join(map(str, net.layers))}, {net.activation}{last}"}
 
 
-def describe_sf(estimate: Any, problem: Any, outputs: int) -> tuple[Facts, dict[str, str]]:
-    """SF beside the best and the collapsed values."""
-    has_bound = problem.data is None and problem.n != math.inf
+def describe_sf(
+    estimate: Any, problem: Any, outputs: int, holdout: Any = None
+) -> tuple[Facts, dict[str, str]]:
+    """SF beside the best and the collapsed values, and on a table beside that of real rows."""
+    from spacefill.training.result import share_of_the_way
+
+    has_bound = problem.units is None and problem.n != math.inf
     bound = spacefill.lower_bound(outputs, problem) if has_bound else None
-    collapsed = spacefill.collapsed_sf(outputs, problem)
+    collapsed = holdout.constant if holdout else spacefill.collapsed_sf(outputs, problem)
     above = estimate.value / bound - 1 if bound else None
-    settings = problem.settings()
+    share, settings = share_of_the_way(estimate.value, collapsed, bound), problem.settings()
     facts = {
         "sf": estimate.value, "stderr": estimate.stderr, "bound": bound, "above_bound": above,
-        "collapsed": collapsed, "upper_estimate": estimate.upper, "n_targets": estimate.n_targets,
-        **(settings if problem.data is None else {name: settings[name] for name in ("n", "power")}),
+        "collapsed": collapsed, "share": share, "upper_estimate": estimate.upper,
+        "n_targets": estimate.n_targets,
+        **{k: v for k, v in settings.items() if not (problem.units and k in ("scale", "clip"))},
     }  # fmt: skip
-    lines = {"SF": f"{estimate}  (n = {problem.n}, power {problem.power}, on fresh draws)"}
+    on = "the rows given" if problem.units else "fresh draws"
+    if holdout:
+        on = f"{holdout.rows:,} held-out rows" if holdout.rows else "the training rows"
+    units = ", in each column's spread" * bool(settings.get("standardize"))
+    lines = {"SF": f"{estimate}  (n = {problem.n}, power {problem.power}{units}, on {on})"}
     if bound is not None:
-        gap = (
-            ""
-            if above is None
-            else f"  (SF is {abs(above):.1%} {'below' if above < 0 else 'above'} it)"
-        )
+        gap = f"  (SF is {abs(above):.1%} {'below' if above < 0 else 'above'} it)" if above else ""
         lines["bound"] = f"{bound:.5g}{gap}"
+    if holdout:
+        facts |= {"held_out_rows": holdout.rows, "real_rows_sf": holdout.real_rows}
+        lines["real rows"] = f"{holdout.real_rows:.5g}  ({problem.n} training rows as the outputs)"
     lines["collapsed"] = f"{collapsed:.5g}  (a network with a constant output)"
+    if share is not None:
+        lines["share"] = f"{share:.1%} of the way from a constant output to the bound"
     return facts, lines
 
 
 def show_result(result: Any, as_json: bool, plot: Any = None) -> None:
     facts, lines = describe_network(result.network)
     if result.sf is not None:
-        more_facts, more_lines = describe_sf(result.sf, result.problem, result.network.outputs)
-        facts, lines = facts | more_facts, lines | more_lines
+        more_facts, more_lines = describe_sf(
+            result.sf, result.problem, result.network.outputs, result.holdout
+        )
+        facts |= more_facts | {"start_sf": result.start_sf}
+        lines |= {"start": f"{result.start_sf:.3g}  (SF before training, roughly)"} | more_lines
     elif len(losses := result.history.get("loss", ())):
         facts["loss"] = float(losses[-1])
         lines["loss"] = f"{losses[-1]:.5g}  (in the last training step)"
@@ -71,11 +84,23 @@ def show_result(result: Any, as_json: bool, plot: Any = None) -> None:
         facts |= {name: score.value for name, score in scores.items()}
         facts["true_gaussian"] = {name: score.gaussian for name, score in scores.items()}
         facts |= {"gaussian": report.gaussian, "held_out_rows": report.rows, "notes": report.notes}
+        gains = "gain", "gain_error", "round_trip", "returned"
+        facts |= {name: getattr(report, name) for name in gains}
         lines[""] = str(report)
-    names = "seed", "seconds", "nit", "nfev", "status", "success", "message"
+    names = (
+        "seed",
+        "seconds",
+        "nit",
+        "nfev",
+        "status",
+        "success",
+        "message",
+        "wild_rows",
+        "settings",
+    )
     facts |= {name: getattr(result, name) for name in names} | {"out": result.path}
     lines["run"] = f"{result.message}; {result.seconds:.1f} s, seed {result.seed}"
-    lines["saved"] = str(result.path)
+    lines["saved"] = str(result.path or "no")
     if plot is not None:
         facts["plot"] = lines["plot"] = str(plot)
     show(facts, lines, as_json)

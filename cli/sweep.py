@@ -17,7 +17,8 @@ from .report import show
 
 PARSERS: dict[str, Callable[[str], Any]] = {
     "layers": shared.parse_layers, "n": shared.parse_n, "power": click.INT, "scale": click.FLOAT,
-    "clip": shared.parse_clip, "preset": lambda text: None if text == "none" else text,
+    "standardize": click.BOOL, "clip": shared.parse_clip,
+    "preset": lambda text: None if text == "none" else text,
 }  # fmt: skip
 
 
@@ -90,7 +91,7 @@ def sweep(
     """
     grid = _parse_grid(trainer, settings)
     if table := shared.read_table(options.pop("data"), options):
-        options |= {"data": table.rows, "columns": table.names}
+        options |= {"data": table}
     counts: list[int] = []
     where = shared.taken(options, "scheduler", "workers")
     with spacefill.open_executor(**where) as executor, Display() as display:
@@ -103,4 +104,5 @@ def sweep(
             trainer, grid, range(seed, seed + seeds), out=out, executor=executor,
             callback=progress, **options,
         )  # fmt: skip
-    _report(rows, counts[0], [name for name in grid if len(grid[name]) > 1], out, as_json)
+    varied = ["budget" if name == "seconds" else name for name in grid if len(grid[name]) > 1]
+    _report(rows, counts[0], varied, out, as_json)

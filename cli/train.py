@@ -1,6 +1,8 @@
 """The commands that train: ga, gd, gaussianize and resume."""
 
+import dataclasses
 import sys
+import tempfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -59,14 +61,27 @@ def _run(options: Options, train: Callable[..., Any], default_out: Path | None) 
     controls = {"out": out, "overwrite": force, **taken(options, "checkpoint_seconds")}
     with Display() as display:
         result = train(callback=display, callback_every=None, **controls, **options)
+    if unsaved := result.path is None:
+        result = _rescued(result, out or options["path"])
     if plot == BESIDE_THE_RESULT:
-        plot = shared.default_name(result.path.with_suffix(".png"), force)
+        plot = result.path and shared.default_name(result.path.with_suffix(".png"), force)
     if plot is not None:
         spacefill.plots.save_summary(result, plot, overwrite=force)
     show_result(result, as_json, plot)
     if not result.success:
         click.echo(f"Warning: {result.message}", err=True)
-    sys.exit(EXIT_CODES[result.status])
+    sys.exit(2 if unsaved else EXIT_CODES[result.status])
+
+
+def _rescued(result: Any, out: Path) -> Any:
+    """A result whose own file could not be written, saved in a temporary folder if it can be."""
+    try:
+        spare = Path(tempfile.mkdtemp(prefix="spacefill-"), out.name)
+        result.save(spare)
+    except OSError:
+        return result
+    click.echo(f"Error: cannot write {out}; the result is in {spare}", err=True)
+    return dataclasses.replace(result, path=spare)
 
 
 def _sf_inputs(options: Options) -> Options:
@@ -77,23 +92,32 @@ def _sf_inputs(options: Options) -> Options:
     if layers and path:
         raise ValueError("give --layers or --start, not both")
     start, saved = spacefill.load_with_problem(path) if path else (None, None)
-    usual = spacefill.Problem(power=2) if pairs else None
-    problem = shared.read_problem(options, problem_for(saved or usual, options["preset"]))
+    if pairs:
+        saved = spacefill.Problem(power=saved.power if saved else 2)
+    problem = shared.read_problem(
+        options, saved or problem_for(None, options["preset"]), bool(pairs)
+    )
     inputs = {"layers": start or layers or usual_layers(problem), "problem": problem}
-    if table := shared.read_table(pairs, options):
+    names = (
+        start and start.columns and start.output_columns and start.columns + start.output_columns
+    )
+    if table := shared.read_table(pairs, options, by_name=names):
         first, *_, last = getattr(start, "layers", inputs["layers"])
         if table.rows.shape[1] != first + last:
             raise ValueError(
                 f"{pairs} has {table.rows.shape[1]} columns, but the network needs "
                 f"{first} for inputs and {last} for outputs; set --layers or --columns"
             )
-        inputs["pairs"] = table.rows[:, :first], table.rows[:, first:]
+        names = names or table.names
+        inputs["pairs"] = [
+            spacefill.Table(table.rows[:, side], names and names[side], table.row_numbers)
+            for side in (slice(first), slice(first, None))
+        ]
     return inputs
 
 
 def _row_inputs(options: Options) -> Options:
-    table = shared.read_table(options.pop("data"), options)
-    return {"rows": table.rows, "columns": table.names}
+    return {"rows": shared.read_table(options.pop("data"), options)}
 
 
 def _command(name: str, method: Method) -> click.Command:

@@ -30,9 +30,9 @@ from .tables import Table as Table
 from .tables import read_table as read_table
 from .training.ask_tell import GeneticAlgorithm as GeneticAlgorithm
 from .training.ask_tell import batch_objective as batch_objective
-from .training.loop import Controls as Controls
-from .training.loop import Interrupted as Interrupted
-from .training.loop import Progress as Progress
+from .training.controls import Controls as Controls
+from .training.controls import Interrupted as Interrupted
+from .training.controls import Progress as Progress
 from .training.methods import descend as descend
 from .training.methods import evolve as evolve
 from .training.methods import gaussianize as gaussianize

@@ -20,7 +20,7 @@ from spacefill.training.catalog import METHODS
 from spacefill.training.methods import prepared, settled
 from spacefill.training.setup import problem_for, usual_layers
 
-PROBLEM_NAMES = ("n", "power", "scale", "clip")
+PROBLEM_NAMES = ("n", "power", "scale", "clip", "standardize")
 MOST_RUNS = 10**6
 
 
@@ -66,7 +66,7 @@ class Point:
 
     trainer: str
     given: dict[str, Any]
-    inputs: dict[str, Any]  # The rows and their names, or the problem's data.
+    inputs: dict[str, Any]  # The rows, or the problem's data and units.
 
     def arguments(self) -> dict[str, Any]:
         """What to call the trainer with."""
@@ -93,6 +93,7 @@ class Point:
             described["layers"] = described["layers"] or job.network.layers
         except (ValueError, TypeError) as error:
             fault = error
+        described["budget"] = described.pop("seconds")  # In a row, that name is the time taken.
         return described | {"layers": _layers_text(described["layers"])}, fault
 
 
@@ -121,6 +122,8 @@ def points(
         axes[name] = [_checked(trainer, name, value) for value in some]
     if "data" in inputs and axes.keys() & {"scale", "clip"}:
         raise ValueError("scale and clip describe Gaussian targets, and do not apply to data")
+    if not inputs and "standardize" in axes:
+        raise ValueError("standardize does not apply here: it needs data")
     checks.whole("the number of runs", seeds * math.prod(map(len, axes.values())), 1, MOST_RUNS)
     for values in itertools.product(*axes.values()):
         yield Point(trainer, dict(zip(axes, values, strict=True)), inputs)

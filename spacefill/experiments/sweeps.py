@@ -14,6 +14,7 @@ from spacefill.base.files import PathLike, check_writable
 from spacefill.parallel.executors import finished_tasks
 from spacefill.spec.fields import Inapplicable
 from spacefill.spec.problem import Problem, as_problem
+from spacefill.tables import as_table
 from spacefill.training.catalog import METHODS
 from spacefill.training.methods import train
 from spacefill.training.result import Result
@@ -50,9 +51,10 @@ def sweep(
     called = getattr(trainer, "__name__", None)
     name = next((key for key, method in METHODS.items() if method.function == called), str(trainer))
     checks.choice("trainer", name, METHODS)
+    inputs = _inputs(name, data, columns)
     if problem is not None:
-        fixed, data = _with_problem(as_problem(problem), grid, fixed, data)
-    runs = _runs(name, grid, fixed, _inputs(name, data, columns), grids.seed_list(seeds))
+        fixed, inputs = _with_problem(problem, grid, fixed, inputs)
+    runs = _runs(name, grid, fixed, inputs, grids.seed_list(seeds))
     log = None if out is None else RunLog(out)
     folder = None if networks is None else _writable_folder(networks)
 
@@ -79,12 +81,13 @@ def sweep(
 
 
 def _with_problem(
-    problem: Problem, grid: Mapping[str, Any], fixed: dict[str, Any], data: Any
-) -> tuple[dict[str, Any], Any]:
+    problem: Problem, grid: Mapping[str, Any], fixed: dict[str, Any], inputs: dict[str, Any]
+) -> tuple[dict[str, Any], dict[str, Any]]:
     """A problem supplies whatever the grid and the fixed settings leave open."""
-    data = problem.data if data is None else data
-    names = grids.PROBLEM_NAMES if data is None else ("n", "power")
-    return {name: getattr(problem, name) for name in names if name not in grid} | fixed, data
+    if inputs or as_problem(problem).table:
+        inputs = {"data": problem.table, "units": problem.units} | inputs
+    names = ("n", "power", "standardize") if inputs else ("n", "power", "scale", "clip")
+    return {name: getattr(problem, name) for name in names if name not in grid} | fixed, inputs
 
 
 def _inputs(trainer: str, data: Any, columns: Sequence[str] | None) -> dict[str, Any]:
@@ -93,8 +96,7 @@ def _inputs(trainer: str, data: Any, columns: Sequence[str] | None) -> dict[str,
         if takes_rows:
             raise ValueError(f"a sweep of {trainer} needs data")
         return {}
-    rows = checks.finite_rows("data", data, dtype=np.float64)
-    return {"rows": rows, "columns": columns} if takes_rows else {"data": rows}
+    return {"rows" if takes_rows else "data": as_table(data, columns)}
 
 
 def _writable_folder(path: PathLike) -> Path:
@@ -113,8 +115,9 @@ def _runs(
     seeds: list[int],
 ) -> dict[str, tuple[grids.Point, Row]]:  # fmt: skip
     """Each distinct run by its identity, with its row still to be filled in."""
-    data = inputs.get("rows", inputs.get("data"))
-    fingerprint = None if data is None else grids.digest(b"%a" % (data.shape,) + data.tobytes())
+    table, fingerprint = inputs.get("rows", inputs.get("data")), None
+    if table is not None:
+        fingerprint = grids.digest(b"%a" % (table.rows.shape,) + table.rows.tobytes())
     scores = METHODS[trainer].scores
     outcome = dict.fromkeys([*scores, "final_loss", "nit", "nfev", "seconds", "message", "network"])
     runs, faults = {}, []
@@ -141,6 +144,8 @@ def _run(point: grids.Point, seed: int, keep: bool) -> tuple[Row, Result | None]
     except Exception as error:
         return {"status": "failed", "message": f"{type(error).__name__}: {error}"}, None
     row = {name: getattr(result, name) for name in ("nit", "nfev", "seconds", "message")}
+    # A budget or the seed's split of the rows may have changed some defaults.
+    row |= {name: value for name, value in result.settings.items() if name != "seconds"}
     row["status"] = "ok" if result.success else "failed"
     if len(losses := result.history.get("loss", np.empty(0))):
         row["final_loss"] = float(losses[-1])
@@ -148,4 +153,5 @@ def _run(point: grids.Point, seed: int, keep: bool) -> tuple[Row, Result | None]
         row |= {"sf": result.sf.value, "stderr": result.sf.stderr}
     if result.report:
         row |= {"sw": float(result.report.sw.value), "nn": float(result.report.nn.value)}
+        row["gain"] = result.report.gain
     return row, result if keep and np.isfinite(result.network.params).all() else None

@@ -54,7 +54,7 @@ def read(
         net = Network.from_state_dict(arrays, activation, output_activation, order=order)
         return Saved(net, {}, {})
     with archive.blaming(path):
-        net = _network_from(meta, arrays)
+        net = network_from(meta, arrays)
     given = activation or net.activation, output_activation or net.output_activation
     if layer_activations(len(net.activations), *given) != net.activations:
         raise ValueError(
@@ -64,7 +64,7 @@ def read(
     return Saved(net, meta, arrays)
 
 
-def _network_from(meta: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> Network:
+def network_from(meta: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> Network:
     places = range(0, 2 * len(meta["layers"]) - 2, 2)
     biases = [f"{i}.bias" for i in places if meta["bias"] or f"{i}.bias" in arrays]
     names = [*(f"{i}.weight" for i in places), *biases, *meta["extras"]]

@@ -55,6 +55,13 @@ class Settings:
     # The setting that holds a run's length.
     LENGTH: ClassVar[str] = "steps"
 
+    seconds: float | None = setting(
+        None, "Fit the whole run into this time, in place of a length.", 1e-3
+    )
+    skips: str | None = setting(
+        None, "Steps that a timed run left out to keep up, such as 70-80,95-99."
+    )
+
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):
             name, value, kind = field.name, getattr(self, field.name), kind_of(field)
@@ -95,7 +102,7 @@ class Settings:
 
     def applicable(self: S, given: Mapping[str, Any]) -> S:
         """Return settings that do not apply to their defaults, or refuse them if `given` them."""
-        unused = {}
+        unused: dict[str, Any] = {}
         for field in dataclasses.fields(self):
             if (needs := field.metadata["needs"]) and not needs.holds(self):
                 if given.get(field.name) not in (None, field.default):

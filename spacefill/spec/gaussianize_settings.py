@@ -30,4 +30,4 @@ class GaussianizeSettings(OptimizerSettings):
     holdout: float = setting(0.1, "Share of rows kept for the report alone.", 0.01, 0.4)
     samples: int = setting(200_000, "Rows to draw, if the data is a function.", 1)
 
-    EVERYDAY: ClassVar = ("loss", "steps")
+    EVERYDAY: ClassVar = ("loss", "seconds", "steps")

@@ -1,5 +1,6 @@
 """The definition of SF: how many outputs, which distance, and where targets come from."""
 
+import dataclasses
 import functools
 import math
 from dataclasses import dataclass, field
@@ -8,10 +9,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from spacefill.base import checks
+from spacefill.tables import Table, as_table
+
+from .units import Units, centre_and_scales
 
 MAX_N = 10**8
 # Squared distances between targets of this size stay well inside float32.
 SMALLEST_SCALE, LARGEST_SCALE = 1e-9, 1e9
+# Rows stay in float64 if a column's values are this many times its scale.
+LARGEST_OFFSET = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,6 +26,10 @@ class Problem:
 
     The target Y is clip(scale * N(0, I), -clip, clip), or a random row of `data` if that is
     given. `clip=None` turns clipping off. `n=math.inf` measures the distance to the whole range.
+
+    `data` is an array, a data frame or a `Table`. With `standardize`, distances are in units of
+    each column's spread. `units` holds those and the names, and `dataclasses.replace(problem,
+    data=new_rows)` keeps them. A saved run's problem has its units but none of its rows.
     """
 
     n: Any = 100
@@ -27,12 +37,16 @@ class Problem:
     scale: float = 0.3
     clip: float | None = 1.0
     data: Any = field(default=None, repr=False)
+    standardize: bool = True
+    units: Units | None = field(default=None, repr=False)
+    # `data` with its names and row numbers.
+    table: Table | None = field(default=None, repr=False)
 
     if TYPE_CHECKING:  # Callers pass a number, and the code within knows when n is finite.
 
         def __init__(
             self, n: float = ..., power: int = ..., scale: float = ..., clip: float | None = ...,
-            data: Any = ...,
+            data: Any = ..., standardize: bool = ..., units: Units | None = ...,
         ) -> None: ...  # fmt: skip
 
     def __post_init__(self) -> None:
@@ -40,20 +54,78 @@ class Problem:
             "n": math.inf if self.n in (math.inf, "inf") else checks.whole("n", self.n, 1, MAX_N),
             "power": int(checks.choice("power", self.power, (1, 2))),
             "scale": checks.real("scale", self.scale, SMALLEST_SCALE, LARGEST_SCALE),
+            "standardize": bool(checks.choice("standardize", self.standardize, (False, True))),
+            "table": None,
         }
         if self.clip is not None and self.clip != math.inf:
             clean["clip"] = checks.real("clip", self.clip, SMALLEST_SCALE)
         else:
             clean["clip"] = None
         if self.data is not None:
-            clean["data"] = _target_rows(self.data)
+            clean |= self._checked_rows()
         for name, value in clean.items():
             object.__setattr__(self, name, value)
 
+    def _checked_rows(self) -> dict[str, Any]:
+        own = self.table is not None and self.data is self.table.rows
+        names, centre, scales = self.units or Units()
+        table = as_table(self.table if own else self.data, by_name=None if own else names)
+        rows, names = table.rows, names or table.names
+        if scales and len(scales) != rows.shape[1]:
+            raise ValueError(f"data has {rows.shape[1]} columns, but the run's had {len(scales)}")
+        if self.standardize and not scales:
+            centre, scales = (tuple(part.tolist()) for part in centre_and_scales(rows))
+        if self.standardize:
+            rows = rows.astype(_precision(rows, np.array(scales)))
+        else:
+            rows = _resolvable(rows)
+        rows.flags.writeable = False
+        table = Table(rows, names, table.row_numbers)
+        return {"data": rows, "table": table, "units": Units(names, centre, scales)}
+
+    @property
+    def columns(self) -> tuple[str, ...] | None:
+        return self.units.columns if self.units else None
+
+    @property
+    def lacks_rows(self) -> bool:
+        """Whether the targets are rows of a table that is not at hand."""
+        return self.data is None and self.units is not None
+
+    def centre_and_scales(self) -> tuple[Any, Any]:
+        """Distances are measured on (rows - centre) / scales."""
+        if self.units is None or not self.standardize:
+            return 0.0, 1.0
+        return np.array(self.units.centre), np.array(self.units.scales)
+
+    def in_units(self, rows: np.ndarray) -> np.ndarray:
+        """Raw rows in the units that distances are measured in."""
+        centre, scales = self.centre_and_scales()
+        return np.clip((rows - centre) / scales, -LARGEST_SCALE * 1e3, LARGEST_SCALE * 1e3).astype(
+            np.float32
+        )
+
+    @functools.cached_property
+    def standard(self) -> "Problem":
+        """This problem with its targets in those units, as kernels take it."""
+        if as_problem(self).data is None or not self.standardize:
+            return self
+        return Problem(self.n, self.power, data=self.in_units(self.data), standardize=False)
+
+    def ordered(self, names: tuple[str, ...] | None) -> "Problem":
+        """This problem on the columns of these names, if it has names too."""
+        if not (names and self.columns and self.units) or names == self.columns:
+            return self
+        table = as_table(as_problem(self).table, by_name=names)
+        places = [self.columns.index(name) for name in table.names or names]
+        kept: Any = [part and tuple(part[i] for i in places) for part in self.units]
+        return dataclasses.replace(self, data=table, units=Units(*kept))
+
     def settings(self) -> dict[str, Any]:
-        """Everything but the data, in a form that JSON can hold and `Problem` takes back."""
+        """Everything but the table, in a form that JSON can hold and `Problem` takes back."""
         n = "inf" if self.n == math.inf else self.n
-        return {"n": n, "power": self.power, "scale": self.scale, "clip": self.clip}
+        on_data = {"standardize": self.standardize} if self.units else {}
+        return {"n": n, "power": self.power, "scale": self.scale, "clip": self.clip, **on_data}
 
     def centre_and_spread(self) -> tuple[Any, float]:
         """The targets' mean, and roughly their standard deviation in one coordinate."""
@@ -75,7 +147,7 @@ class Problem:
     def __eq__(self, other: object) -> bool:
         return (
             isinstance(other, Problem)
-            and self.settings() == other.settings()
+            and (self.settings(), self.units) == (other.settings(), other.units)
             and np.array_equal(self.data, other.data)
         )
 
@@ -83,23 +155,38 @@ class Problem:
         return hash(tuple(self.settings().values()))
 
 
-def _target_rows(data: Any) -> np.ndarray:
-    exact = checks.finite_rows("data", data, dtype=np.float64)
+def _precision(rows: np.ndarray, scales: np.ndarray) -> type:
+    for index in np.flatnonzero((scales < 1e-30) | (scales > 1e30)):
+        raise ValueError(
+            f"column {index + 1} of data varies by {scales[index]:.3g}, "
+            "beyond what float32 weights can rescale"
+        )
+    distant = np.abs(rows).max(axis=0) > LARGEST_OFFSET * scales
+    return np.float64 if distant.any() else np.float32
+
+
+def _resolvable(rows: np.ndarray) -> np.ndarray:
+    """Rows for distances in their own units, which float32 must be able to tell."""
+    exact = rows.astype(np.float64)
     size = np.abs(exact).max()
     if size > LARGEST_SCALE * 1e3:
-        raise ValueError(f"data reaches {size:.3g}, too large for float32 distances; rescale it")
+        raise ValueError(
+            f"data reaches {size:.3g}, too large for float32 distances; standardize it"
+        )
     spread = math.sqrt(exact.var(axis=0).mean())
     if np.ptp(exact, axis=0).any() and spread < max(1e-5 * size, SMALLEST_SCALE):
         raise ValueError(
             f"data varies by {spread:.3g} around values of {size:.3g}, which float32 outputs "
-            "cannot resolve; subtract its mean and rescale it"
+            "cannot resolve; standardize it, or subtract its mean and rescale it"
         )
-    rows = exact.astype(np.float32)
-    rows.flags.writeable = False
-    return rows
+    return exact.astype(np.float32)
 
 
 def as_problem(problem: Problem | None) -> Problem:
     if problem is not None and not isinstance(problem, Problem):
         raise TypeError(f"problem must be a spacefill.Problem, got {type(problem).__name__}")
+    if problem is not None and problem.lacks_rows:
+        raise ValueError(
+            "this run's targets are rows of a table, which its file does not hold; give `data`"
+        )
     return problem or Problem()

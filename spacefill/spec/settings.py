@@ -40,7 +40,18 @@ class NetworkSettings(Settings):
 
 
 @dataclass(frozen=True, kw_only=True)
-class GASettings(NetworkSettings):
+class TableSettings(Settings):
+    """Which rows of the user's own targets a trainer sees."""
+
+    holdout: float | None = setting(
+        None, "Share of the data's rows kept for the score alone.", 0, 0.4
+    )
+    validation: float | None = setting(None, "Share of them that tells when to stop.", 0, 0.4)
+    keep_wild: bool | None = setting(None, "Train on rows that lie far beyond all others too.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class GASettings(TableSettings, NetworkSettings):
     pop: int = setting(200, "Specimens (on each island).", 2)
     generations: int = setting(1000, "Generations.", 1)
     objective: str = setting("sf", "SF itself, or the original's pairs.", options=("sf", "proxy"))
@@ -85,7 +96,7 @@ class GASettings(NetworkSettings):
     epoch: int = setting(50, "Generations between migrations.", 1, needs=ISLANDS)
     migrants: int = setting(4, "Specimens that each island sends to the next.", needs=ISLANDS)
 
-    EVERYDAY: ClassVar = ("pop", "generations", "objective")
+    EVERYDAY: ClassVar = ("pop", "seconds", "generations", "objective")
     LENGTH: ClassVar = "generations"
     PRESETS: ClassVar = {
         "original": {
@@ -140,7 +151,7 @@ class OptimizerSettings(Settings):
 
 
 @dataclass(frozen=True, kw_only=True)
-class GDSettings(OptimizerSettings, NetworkSettings):
+class GDSettings(TableSettings, OptimizerSettings, NetworkSettings):
     objective: str = setting(
         "sf", "SF itself, fixed pairs, or anchored stretching.", options=("sf", "proxy", "stretch")
     )
@@ -160,7 +171,7 @@ class GDSettings(OptimizerSettings, NetworkSettings):
     anchor_spread: float = setting(0.1, "Their deviation from it.", needs=STRETCHING)
     anchor_rate: float = setting(0.8, "Their rate, over that of the pull.", needs=STRETCHING)
 
-    EVERYDAY: ClassVar = ("steps", "objective", "optimizer")
+    EVERYDAY: ClassVar = ("seconds", "steps", "objective", "optimizer")
     PRESETS: ClassVar = {
         "original": {
             "objective": "proxy", "init": "original", "optimizer": "sgd", "rate": 0.11,

@@ -14,8 +14,10 @@ from spacefill.spec.settings import GASettings
 
 from .genetic.evolution import Evolution, crowned
 from .genetic.objective import Objective
+from .holdout import refuse_given
 from .methods import OnSF, arguments_of, ga_job
 from .setup import Start
+from .trainer import Job
 
 WANTED_SUCCESS = 0.55
 
@@ -23,6 +25,15 @@ WANTED_SUCCESS = 0.55
 @dataclass(frozen=True)
 class _Arguments(GASettings, OnSF):
     pass
+
+
+def _job(layers: Start, problem: Any, preset: str | None, rng: Any, given: dict[str, Any]) -> Job:
+    """The caller decides when to stop and how to score, so every row is a target."""
+    refuse_given(
+        GASettings.resolve(None, given), "evolve", "seconds", "skips", "holdout", "validation"
+    )
+    every_row = {"holdout": 0, "validation": 0} if getattr(problem, "units", None) else {}
+    return ga_job(layers, problem, preset, rng, given | every_row)
 
 
 @arguments_of(_Arguments)
@@ -33,7 +44,7 @@ def batch_objective(
 
     It maps (specimens, parameters) to losses. Its `network.with_params(vector)` makes a network.
     """
-    return Objective(ga_job(layers, problem, settings.pop("preset", None), rng, settings))
+    return Objective(_job(layers, problem, settings.pop("preset", None), rng, settings))
 
 
 class GeneticAlgorithm:
@@ -46,7 +57,7 @@ class GeneticAlgorithm:
         self, layers: Start, problem: Problem | None = None, *,
         preset: str | None = None, rng: Any = None, **settings: Any,
     ) -> None:  # fmt: skip
-        job = ga_job(layers, problem, preset, rng, settings)
+        job = _job(layers, problem, preset, rng, settings)
         if job.settings.islands > 1 or job.settings.polish:
             raise ValueError("islands and polish need evolve, which owns the objective")
         self._evolution = Evolution(job)
@@ -89,4 +100,4 @@ class GeneticAlgorithm:
     @property
     def best(self) -> Network:
         """The specimen with the lowest loss of all that were told."""
-        return self._evolution.job.network.with_params(self._state["champion"])
+        return self.objective.network.with_params(self._state["champion"])

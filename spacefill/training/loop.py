@@ -12,76 +12,21 @@ from typing import Any
 import numpy as np
 
 from spacefill.base import checks
-from spacefill.base.files import PathLike, check_writable, unused_name
-from spacefill.formats.archive import check_holds_runs, grouped
-from spacefill.measure.estimate import estimate_sf
+from spacefill.base.files import unused_name
+from spacefill.formats.archive import grouped
 from spacefill.model import storage
 from spacefill.model.network import Network
 
+from .budget import Budget, parse_skips, skips_text
 from .catalog import METHODS
-from .result import Result
-from .setup import validation_sf
+from .controls import Controls, Interrupted, Progress
+from .holdout import final_sf, rough_sf
+from .result import Result, wild_note
 from .trainer import Arrays, Trainer, Verdict, joined, next_multiple
 
 CHUNK_SECONDS = 0.1  # Short enough for Ctrl-C and a progress bar.
 WATCHES, FEWEST_STEPS_BETWEEN_WATCHES = 40, 25
-
-
-@dataclass(frozen=True)
-class Progress:
-    """What a callback gets. `sf` is the latest rough estimate, and `loss` the training score."""
-
-    step: int
-    steps: int
-    unit: str
-    loss: float
-    sf: float | None
-    seconds: float
-    _network: Callable[[], Network] = dataclasses.field(repr=False)
-
-    @property
-    def network(self) -> Network:
-        return self._network()
-
-
-@dataclass(frozen=True, kw_only=True)
-class Controls:
-    """How a run is watched and saved. None of this changes its result.
-
-    `callback(progress)` runs every `callback_every` steps, or about ten times a second if that is
-    None, and stops the run by returning True. With `out`, the run checkpoints there every
-    `checkpoint_seconds` and on Ctrl-C, and ends by saving its result there.
-    """
-
-    callback: Callable[[Progress], Any] | None = None
-    callback_every: int | None = 1
-    out: PathLike | None = None
-    overwrite: bool = False
-    checkpoint_seconds: float = 10.0
-
-    def __post_init__(self) -> None:
-        if self.callback is not None and not callable(self.callback):
-            raise TypeError(f"callback must be callable, got {self.callback!r}")
-        if self.callback_every is not None:
-            checks.whole("callback_every", self.callback_every)
-        checks.real("checkpoint_seconds", self.checkpoint_seconds, 0)
-        if self.out is not None:
-            check_holds_runs(self.out)
-            check_writable(self.out, self.overwrite)
-
-    @classmethod
-    def taken_from(cls, options: dict[str, Any]) -> "Controls":
-        """Remove the controls from a trainer's keyword arguments."""
-        names = [field.name for field in dataclasses.fields(cls)]
-        return cls(**{name: options.pop(name) for name in names if name in options})
-
-
-class Interrupted(KeyboardInterrupt):
-    """Ctrl-C during a run whose checkpoint is now at `path`."""
-
-    def __init__(self, path: Path) -> None:
-        super().__init__(path)
-        self.path = path
+WATCHED = ("step", "seconds", "sf")
 
 
 @dataclass(frozen=True)
@@ -89,7 +34,8 @@ class Position:
     """How far a run has come. It is replaced whole, so Ctrl-C never finds it half updated."""
 
     state: Arrays
-    step: int = 0
+    step: int = 0  # Its place in the schedule, which is ahead of `taken` after a skip.
+    taken: int = 0
     seconds: float = 0.0
     chunks: int = 0  # How many of the run's chunks of history belong to it.
     watch: tuple[tuple[float, float, float], ...] = ()
@@ -101,17 +47,24 @@ def _rounded_up(steps: int, unit: int) -> int:
 
 class Run:
     def __init__(
-        self, method: str, trainer: Trainer, controls: Controls, saved: Result | None = None
+        self,
+        method: str,
+        trainer: Trainer,
+        controls: Controls,
+        saved: Result | None = None,
+        budget: Budget | None = None,
     ) -> None:
         self.method, self.trainer, self.controls = method, trainer, controls
         self._unit = METHODS[method].unit
         self.path = None if controls.out is None else Path(controls.out)
         self._owns_path = controls.overwrite
         self._history = [saved.history] if saved else []
-        self._began = time.perf_counter() - (saved.seconds if saved else 0.0)
+        self._began = time.perf_counter() - (
+            saved.seconds if saved else budget.clock() if budget else 0.0
+        )
+        self._budget, self._skips = budget, parse_skips(trainer.job.settings.skips)
         interval = max(-(-trainer.steps // WATCHES), FEWEST_STEPS_BETWEEN_WATCHES)
         self._watch_interval = _rounded_up(interval, trainer.least_chunk)
-        self._watch_key = trainer.job.key("watch")
 
     def go(self, position: Position | None = None) -> Result:
         """Run to the end, from the start or from a checkpoint's position."""
@@ -119,9 +72,8 @@ class Run:
         try:
             return self._finish(self._train())
         except KeyboardInterrupt:
-            if self.path is None:
+            if self.path is None or not self._checkpoint():
                 raise
-            self._checkpoint()
             raise Interrupted(self.path) from None
 
     def _train(self) -> Verdict | None:
@@ -129,20 +81,24 @@ class Run:
         trainer, controls = self.trainer, self.controls
         every = controls.callback_every if controls.callback else None
         every = every and _rounded_up(every, trainer.least_chunk)
+        span = min(CHUNK_SECONDS, self._budget.seconds / 100) if self._budget else CHUNK_SECONDS
         chunk, saved_at = trainer.least_chunk, time.perf_counter()
         while not self._is_over(self.position):
-            step = self.position.step
+            if self._skipped():
+                continue
+            step, taken = self.position.step, self.position.taken
             marks = [next_multiple(step, gap) for gap in (self._watch_interval, every) if gap]
+            marks += [first for first, _ in self._skips if first > step]
             count = min(step + chunk, trainer.steps, *marks) - step
             began = time.perf_counter()
             done = trainer.advance(self.position.state, step, count)
             pace = count / (time.perf_counter() - began + 1e-9)
-            chunk = max(trainer.least_chunk, int(min(pace * CHUNK_SECONDS, 16 * chunk)))
+            chunk = max(trainer.least_chunk, int(min(pace * span, 16 * chunk)))
             losses = done.history["loss"]
             self._history.append(done.history)
             reached = Position(
-                done.state, step + len(losses), time.perf_counter() - self._began,
-                len(self._history), self.position.watch,
+                done.state, step + len(losses), taken + len(losses),
+                time.perf_counter() - self._began, len(self._history), self.position.watch,
             )  # fmt: skip
             due = reached.step % self._watch_interval == 0 or self._is_over(reached)
             self.position = self._watched(reached) if due and not done.failure else reached
@@ -158,6 +114,20 @@ class Run:
             return None
         return Verdict("stopped", f"{self._stopped_at()} by the callback")
 
+    def _skipped(self) -> bool:
+        """Leave out the steps that the settings list, or that the budget has no time for."""
+        at, steps = self.position, self.trainer.steps
+        if self._budget and (surplus := self._budget.surplus(at.step, steps)):
+            self._skips += ((at.step, at.step + surplus),)
+        stop = min(dict(self._skips).get(at.step, 0), steps - 1)
+        if stop > at.step:
+            state = self.trainer.skip(at.state, at.step, stop)
+            self.position = dataclasses.replace(at, state=state, step=stop)
+        return stop > at.step
+
+    def _current(self, state: Arrays) -> Network:
+        return self.trainer.job.raw(self.trainer.current(state))
+
     def _is_over(self, at: Position) -> bool:
         return at.step >= self.trainer.steps or self.trainer.is_done(at.state)
 
@@ -167,62 +137,71 @@ class Run:
     def _stops(self, callback: Callable[[Progress], Any], loss: float) -> bool:
         at, trainer = self.position, self.trainer
         sf = at.watch[-1][2] if at.watch else None
-        network = functools.partial(trainer.current, at.state)
+        network = functools.partial(self._current, at.state)
         answer = callback(
             Progress(at.step, trainer.steps, self._unit, loss, sf, at.seconds, network)
         )
         return isinstance(answer, bool | np.bool_) and bool(answer)
 
     def _watched(self, at: Position) -> Position:
-        problem = self.trainer.job.problem
-        if problem is None:
+        if self.trainer.job.problem is None:
             return at
-        sf = validation_sf(self.trainer.current(at.state), problem, self._watch_key, 32)
-        return dataclasses.replace(at, watch=(*at.watch, (at.step, at.seconds, sf)))
+        sf = rough_sf(self.trainer.job, self._current(at.state))
+        return dataclasses.replace(at, watch=(*at.watch, (at.taken, at.seconds, sf)))
 
     def _unfinished(self, network: Network) -> Result:
         at, job = self.position, self.trainer.job
-        history = joined(self._history[: at.chunks])
-        watch = dict(zip(("step", "seconds", "sf"), np.array(at.watch).T, strict=False))
+        watch = dict(zip(WATCHED, np.array(at.watch).T, strict=False))
         return Result(
-            network=network, sf=None, seed=job.seed,
-            nit=at.step, nfev=at.step * self.trainer.evaluations_per_step, status="stopped",
-            message=self._stopped_at(), method=self.method, seconds=time.perf_counter() - self._began,
-            problem=job.problem, settings=dataclasses.asdict(job.settings),
-            history=history, watch=watch, held_out=self.trainer.held_out(),
+            network=network, sf=None, seed=job.seed, method=self.method, problem=job.problem,
+            nit=at.taken, nfev=at.taken * self.trainer.evaluations_per_step, status="stopped",
+            message=self._stopped_at(), seconds=time.perf_counter() - self._began,
+            settings=dataclasses.asdict(job.settings) | {"skips": skips_text(self._skips)},
+            history=joined(self._history[: at.chunks]), watch=watch,
+            held_out=self.trainer.held_out(), wild_rows=tuple(map(int, job.arrays.get("wild", ()))),
         )  # fmt: skip
 
     def _finish(self, early: Verdict | None) -> Result:
-        trainer, job = self.trainer, self.trainer.job
-        result = self._unfinished(trainer.best(self.position.state))
-        sf = estimate_sf(result.network, job.problem, rng=job.key("final")) if job.problem else None
-        verdict = trainer.review(self.position.state)
+        trainer, job, at = self.trainer, self.trainer.job, self.position
+        result = self._unfinished(job.raw(trainer.best(at.state)))
+        sf, holdout = final_sf(job, result.network) if job.problem else (None, None)
+        verdict = trainer.review(at.state)
         if sf and not math.isfinite(sf.value):
             verdict = Verdict("diverged", "the outputs overflow; lower the rate or the weights")
         status, message, _ = early or verdict
+        why = ", when validation rows stopped gaining" if at.step < trainer.steps else ""
+        message = message or f"finished {result.nit} {self._unit}s{why}"
         result = dataclasses.replace(
-            result, sf=sf, report=verdict.report, status=status,
-            message=message or f"finished {result.nit} {self._unit}s",
+            result, sf=sf, holdout=holdout, report=verdict.report, status=status,
+            message=f"{message}; {wild_note(result.wild_rows)}" if result.wild_rows else message,
             seconds=time.perf_counter() - self._began,
         )  # fmt: skip
-        if self.path:
-            self._save(result, resumable=status == "stopped")
-        return dataclasses.replace(result, path=self.path)
+        saved = self.path and self._saved(result, "the result is not saved")
+        return dataclasses.replace(result, path=self.path if saved else None)
 
-    def _checkpoint(self) -> None:
-        self._save(self._unfinished(self.trainer.current(self.position.state)), resumable=True)
+    def _checkpoint(self) -> bool:
+        result = self._unfinished(self._current(self.position.state))
+        return self._saved(result, "the run has no new checkpoint")
 
-    def _save(self, result: Result, resumable: bool) -> None:
+    def _saved(self, result: Result, consequence: str) -> bool:
+        """A full disk is no reason to lose a run, so a failed write only warns."""
         assert self.path is not None
-        meta, arrays = result.contents()
-        meta["resumable"], job = resumable, self.trainer.job
-        if resumable:
-            arrays |= grouped("state", self.position.state)
-            arrays |= grouped("job", job.arrays) | {"start": job.network.params}
-        while True:
-            try:
-                storage.save(self.path, result.network, meta, arrays, overwrite=self._owns_path)
-                break
-            except FileExistsError:  # Someone took the name during the run: keep both files.
-                self.path = unused_name(self.path)
+        (meta, arrays), job = result.contents(), self.trainer.job
+        if resumable := result.status == "stopped":
+            arrays |= grouped("state", self.position.state) | grouped("job", job.arrays)
+            arrays |= grouped("start", job.network.arrays())
+            meta |= {"start": job.network.description(), "step": self.position.step}
+        meta |= {"resumable": resumable, "entries": list(arrays)}
+        try:
+            storage.save(
+                self.path, result.network, meta, arrays,
+                overwrite=self._owns_path, private=resumable and bool(job.arrays),
+            )  # fmt: skip
+        except FileExistsError:  # Someone took the name during the run: keep both files.
+            self.path = unused_name(self.path)
+            return self._saved(result, consequence)
+        except OSError as error:
+            checks.notice(f"{consequence}: {error}")
+            return False
         self._owns_path = True
+        return True

@@ -9,21 +9,25 @@ from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from spacefill.base import checks
 from spacefill.base.files import PathLike
 from spacefill.base.seeds import seed_from
 from spacefill.formats.archive import blaming, group
+from spacefill.kernels.runtime.clock import working_time
 from spacefill.model import storage
 from spacefill.model.network import Network
+from spacefill.spec.fields import Inapplicable
 from spacefill.spec.gaussianize_settings import GaussianizeSettings
 from spacefill.spec.problem import Problem
 from spacefill.spec.settings import GASettings, GDSettings
 
+from .budget import Budget
 from .catalog import METHODS
+from .controls import Controls
 from .gradient.pairs import pair_options
-from .loop import Controls, Position, Run
+from .holdout import validated
+from .loop import WATCHED, WATCHES, Position, Run
 from .migration import migrated
 from .result import Result, result_from
 from .setup import Start, check_start, problem_for
@@ -43,6 +47,9 @@ def prepared(name: str, options: dict[str, Any]) -> Job:
     if isinstance(layers, Network):
         check_start(layers, given)
     settings = method.settings.resolve(preset, given)
+    for name in (settings.LENGTH, "skips"):
+        if settings.seconds and given.get(name) is not None:
+            raise Inapplicable(f"`seconds` sets the run's length, so leave `{name}` out")
     return method.code.prepare(layers, settings, seed_from(rng), **inputs)
 
 
@@ -64,8 +71,23 @@ def train(name: str, /, **options: Any) -> Result:
     """Run a method on the arguments of its function."""
     controls = Controls.taken_from(options)
     executor = options.pop("executor", None) if "executor" in METHODS[name].inputs else None
-    job = settled(name, prepared(name, options), options)
-    return Run(name, METHODS[name].code.trainer(job, executor), controls).go()
+    with working_time() as clock:
+        job, budget = prepared(name, options), None
+        if job.settings.seconds:
+            budget = Budget(job.settings.seconds, clock)
+            length = budget.length(_trainer(name, settled(name, job, options), executor), WATCHES)
+            fewest = 2 * (getattr(job.settings, "starts", None) or 0)
+            job = _changed(job, **{job.settings.LENGTH: max(length, fewest)})
+        job = _changed(settled(name, job, options), seconds=None)
+        return Run(name, _trainer(name, job, executor), controls, budget=budget).go()
+
+
+def _changed(job: Job, **settings: Any) -> Job:
+    return dataclasses.replace(job, settings=dataclasses.replace(job.settings, **settings))
+
+
+def _trainer(name: str, job: Job, executor: Executor | None) -> Trainer:
+    return validated(METHODS[name].code.trainer(job, executor))
 
 
 def arguments_of(model: Callable[P, Any]) -> Callable[[Callable[..., R]], Callable[P, R]]:
@@ -95,7 +117,7 @@ class _Evolve(Controls, GASettings, OnSF):
 
 @dataclass(frozen=True, kw_only=True)
 class _Descend(Controls, GDSettings, OnSF):
-    pairs: tuple[ArrayLike, ArrayLike] | None = None
+    pairs: tuple[Any, Any] | None = None
 
 
 @dataclass(frozen=True)
@@ -131,7 +153,7 @@ def descend(layers: Start, problem: Problem | None = None, **options: Any) -> Re
     It takes the fields of `GDSettings` and of `Controls`.
     """
     if options.get("pairs") is not None:
-        problem, options = problem or Problem(power=2), pair_options(options)
+        problem, options = problem or Problem(power=2), pair_options(layers, options)
     return train("gd", layers=layers, problem=problem, **options)
 
 
@@ -157,34 +179,38 @@ def resume(path: PathLike, *, executor: Executor | None = None, **options: Any) 
         raise TypeError(f"resume does not take {name!r}: a run keeps the settings it began with")
     saved = storage.read(path)
     result = result_from(saved, path)
+    resumable = "start" in saved.meta or saved.meta.get("resumable")
     if options.get("out") is None:
-        if result.status != "stopped":
+        if not resumable:
             return result
         options |= {"out": path, "overwrite": True}
     controls = Controls(**options)
-    if result.status != "stopped":
+    if not resumable:
         result.save(options["out"], overwrite=controls.overwrite)
         return dataclasses.replace(result, path=Path(options["out"]))
     if executor is not None and result.settings.get("islands", 1) == 1:
         raise ValueError("executor runs islands, and this run has none")
     with blaming(path):
-        method, arrays = METHODS[result.method], migrated(saved).arrays
-        start = saved.network.with_params(arrays["start"])
-        start.input_offset = None  # Training works on whitened rows.
-        settings = method.settings(**result.settings)
-        job = Job(start, result.problem, settings, result.seed, group("job", arrays))
-        trainer = method.code.trainer(job, executor)
-        position = _position(trainer, result, group("state", arrays))
+        saved = migrated(saved)
+        start = storage.network_from(saved.meta["start"], group("start", saved.arrays))
+        settings = METHODS[result.method].settings(**result.settings)
+        job = Job(start, result.problem, settings, result.seed, group("job", saved.arrays))
+        trainer = _trainer(result.method, job, executor)
+        position = _position(trainer, result, group("state", saved.arrays), saved.meta["step"])
     return Run(result.method, trainer, controls, result).go(position)
 
 
-def _position(trainer: Trainer, result: Result, state: dict[str, np.ndarray]) -> Position:
+def _position(
+    trainer: Trainer, result: Result, state: dict[str, np.ndarray], step: int
+) -> Position:
     """Kernels trust the state, so it must be laid out exactly like a new run's."""
     for name, model in trainer.start().items():
         if (state[name].shape, state[name].dtype) != (model.shape, model.dtype):
             raise ValueError(f"its {name} does not match its settings")
         state[name] = np.asarray(state[name], order="C")
     trainer.check(state)
-    step = checks.whole("its step", result.nit, 0, trainer.steps)
-    watch = tuple(zip(*(column.tolist() for column in result.watch.values()), strict=True))
-    return Position(state, step, result.seconds, 1, watch)
+    step = checks.whole("its step", step, 0, trainer.steps)
+    watch = tuple(
+        zip(*(result.watch[name].tolist() for name in WATCHED if result.watch), strict=True)
+    )
+    return Position(state, step, result.nit, result.seconds, 1, watch)

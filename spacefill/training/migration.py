@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from spacefill.formats.archive import grouped
 from spacefill.model.storage import Saved
 
 from .catalog import METHODS
@@ -29,11 +30,42 @@ def migrated(saved: Saved) -> Saved:
     kind = METHODS[meta["method"]].settings
     added = {field.name: field.metadata["format_1"] for field in dataclasses.fields(kind)}
     settings = _FILLS[meta["method"]](kind.resolve(None, added | meta["settings"]), saved)
+    if meta.get("has_data"):
+        settings = settings.filled(holdout=0, validation=0, keep_wild=True)
     status = "finished" if meta["success"] else "stopped" if meta.get("resumable") else "diverged"
     if meta["message"].startswith("the result is not Gaussian"):
         status = "inadequate"
-    changes = {"settings": dataclasses.asdict(settings.applicable({})), "status": status}
-    return dataclasses.replace(saved, meta=meta | changes)
+    changes = {
+        "settings": dataclasses.asdict(settings.applicable({})), "status": status,
+        "step": meta["nit"], "units": None, "holdout": None, "wild_rows": [],
+        "entries": _entries(saved, settings),
+    }  # fmt: skip
+    arrays = dict(saved.arrays)
+    if meta.get("has_data"):
+        changes["problem"] = meta["problem"] | {"standardize": False}
+        rows = arrays["data"]
+        arrays |= {"job/y": rows, "job/held_out": rows[:0], "job/validation": rows[:0]}
+    if meta.get("resumable"):
+        start = saved.network.with_params(arrays["start"])
+        start.input_offset = None  # Training works on whitened rows.
+        changes["start"] = start.description()
+        arrays |= grouped("start", start.arrays())
+    return Saved(saved.network, meta | changes, arrays)
+
+
+def _entries(saved: Saved, s: Any) -> list[str]:
+    """The arrays that a checkpoint must hold beside its state."""
+    method, job = saved.meta["method"], []
+    if not saved.meta.get("resumable"):
+        return []
+    if method == "gaussianize":
+        job = ["training", "validation", "held_out", "mean", "matrix"]
+    elif not saved.meta["problem"]:
+        job = ["x", "y", "power", *(["mean", "matrix"] if s.init in ("spread", "smooth") else [])]
+    history = ("median_loss", "mutation_size") if method == "ga" else ("rate", "flips")
+    entries = [f"history/{name}" for name in ("loss", *history) if saved.meta["nit"]]
+    entries += [f"watch/{name}" for name in ("step", "seconds", "sf") if saved.meta["problem"]]
+    return entries + [f"job/{name}" for name in job]
 
 
 def _work(saved: Saved, n: int, targets: int) -> float:

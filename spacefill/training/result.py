@@ -1,24 +1,46 @@
 """What every trainer returns."""
 
 import dataclasses
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from spacefill.base.files import PathLike
 from spacefill.formats.archive import blaming, group, grouped
+from spacefill.measure.bounds import collapsed_sf, lower_bound
 from spacefill.measure.estimate import Estimate
 from spacefill.measure.normality import Report
 from spacefill.model import storage
 from spacefill.model.network import Network
 from spacefill.spec.problem import Problem
+from spacefill.spec.units import Units
 
+from .catalog import METHODS
 from .migration import migrated
 from .trainer import Arrays, Status
 
 _PLAIN_FIELDS = ("seed", "nit", "nfev", "status", "message", "method", "settings", "seconds")
+
+
+class Holdout(NamedTuple):
+    """How many held-out rows gave a run's SF, and what two plain answers score on the same rows.
+
+    A table too small to spare any has `rows` 0, and is scored on its training rows.
+    """
+
+    rows: int
+    real_rows: float
+    constant: float
+
+
+def wild_note(numbers: Sequence[int]) -> str:
+    more = f" and {len(numbers) - 10:,} more" if len(numbers) > 10 else ""
+    return (
+        f"left out as wild: row{'s' * (len(numbers) > 1)} {', '.join(map(str, numbers[:10]))}{more}"
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,11 +50,12 @@ class Result:
     `status` is "finished", "stopped" (it can be resumed), "diverged", or "inadequate" for a
     Gaussianizer whose outputs are not Gaussian. `settings` has every default filled in.
 
-    `sf` is measured on draws that training never used, and is None where SF does not apply.
+    `sf` is measured on draws or rows that training never used, and is None where SF does not apply.
     `history` maps names such as "loss" to an array with an entry for each step. `watch` holds
     rough estimates made along the way, as arrays "step", "seconds" and "sf". `report` judges a
     Gaussianization, and `held_out` keeps some raw rows that it never trained on, for pictures.
-    `path` is where the run saved itself.
+    `wild_rows` counts from 1. `path` is where the run saved itself. A file holds none of the user's
+    rows, so a loaded result has no `held_out`, and its problem no `data`.
     """
 
     network: Network
@@ -51,6 +74,36 @@ class Result:
     report: Report | None = None
     path: Path | None = None
     held_out: np.ndarray | None = field(default=None, repr=False)
+    holdout: Holdout | None = None
+    wild_rows: tuple[int, ...] = ()
+
+    @property
+    def start_sf(self) -> float | None:
+        """A rough estimate of SF before the first step."""
+        return float(self.watch["sf"][0]) if self.watch else None
+
+    @property
+    def bound(self) -> float | None:
+        """The least SF that any network can have, which is known for Gaussian targets."""
+        known = self.problem and not self.problem.units
+        return lower_bound(self.network.outputs, self.problem) if known else None
+
+    @property
+    def collapsed(self) -> float | None:
+        """The SF of the best constant output."""
+        if self.holdout or not self.problem or self.problem.lacks_rows:
+            return self.holdout.constant if self.holdout else None
+        return collapsed_sf(self.network.outputs, self.problem)
+
+    @property
+    def real_rows_sf(self) -> float | None:
+        """The SF of n of the table's own rows."""
+        return self.holdout.real_rows if self.holdout else None
+
+    @property
+    def share(self) -> float | None:
+        """How much of the way from a constant output (0) to the bound (1) the network has come."""
+        return share_of_the_way(self.sf.value, self.collapsed, self.bound) if self.sf else None
 
     @property
     def success(self) -> bool:
@@ -66,24 +119,38 @@ class Result:
         for name in ("sf", "report"):
             meta[name] = getattr(self, name) and dataclasses.asdict(getattr(self, name))
         arrays = grouped("history", self.history) | grouped("watch", self.watch)
-        if self.problem and self.problem.data is not None:
-            meta["has_data"], arrays["data"] = True, self.problem.data
-        if self.held_out is not None:
-            arrays["held_out"] = self.held_out
-        return meta, arrays
+        meta |= {"units": self.problem and self.problem.units, "holdout": self.holdout}
+        return meta | {"wild_rows": self.wild_rows, "entries": list(arrays)}, arrays
+
+
+def share_of_the_way(sf: float, collapsed: float | None, bound: float | None) -> Any:
+    if collapsed is None or bound is None or collapsed <= bound:
+        return None
+    return (collapsed - sf) / (collapsed - bound)
 
 
 def saved_problem(saved: storage.Saved) -> Problem | None:
-    """The problem that a file's network was trained on, if any."""
-    data: np.ndarray | None = saved.arrays["data"] if saved.meta.get("has_data") else None
-    return Problem(**saved.meta["problem"], data=data) if saved.meta.get("problem") else None
+    """The problem that a file's network was trained on, if any. Format 1 kept its rows."""
+    meta = migrated(saved).meta
+    if not meta.get("problem"):
+        return None
+    parts: Any = [part and tuple(part) for part in meta["units"] or ()]
+    units = Units(*parts) if parts else None
+    return Problem(**meta["problem"], data=saved.arrays.get("data"), units=units)
 
 
 def result_from(saved: storage.Saved, path: PathLike) -> Result:
     if "method" not in saved.meta:
         raise ValueError(f"{path} holds a network but no training run")
     with blaming(path):
-        meta = migrated(saved).meta
+        meta, names = (
+            migrated(saved).meta,
+            dataclasses.fields(METHODS[saved.meta["method"]].settings),
+        )
+        for entry in set(meta["entries"]) - saved.arrays.keys():
+            raise KeyError(entry)
+        for name in {setting.name for setting in names} - meta["settings"].keys():
+            raise KeyError(name)
         return Result(
             network=saved.network,
             sf=meta["sf"] and Estimate(**meta["sf"]),
@@ -93,6 +160,8 @@ def result_from(saved: storage.Saved, path: PathLike) -> Result:
             report=meta["report"] and Report.from_dict(meta["report"]),
             path=Path(path),
             held_out=saved.arrays.get("held_out"),
+            holdout=meta["holdout"] and Holdout(*meta["holdout"]),
+            wild_rows=tuple(meta["wild_rows"]),
             **{name: meta[name] for name in _PLAIN_FIELDS},
         )
 

@@ -10,7 +10,8 @@ import numpy as np
 from spacefill import kernels
 from spacefill.base import checks
 from spacefill.measure.terms import Mean, network_terms, set_work
-from spacefill.model.network import Network
+from spacefill.model.network import UNITS, Network
+from spacefill.model.whitening import standard_outputs
 from spacefill.spec.activations import listed, record
 from spacefill.spec.fields import Inapplicable
 from spacefill.spec.initializers import INITIALIZERS, starting_biases
@@ -21,6 +22,8 @@ from .trainer import Job
 
 Start = Sequence[int] | Network
 USUAL_SPREAD = 0.3  # Step sizes are stated for targets of this deviation.
+# Columns whose scales differ by less than this factor can be trained on in their own units.
+EVEN_SCALES = 4
 
 
 def problem_for(problem: Problem | None, preset: str | None) -> Problem:
@@ -42,35 +45,70 @@ def _reaches(activation: str, targets: np.ndarray) -> bool:
     return bool(row.least <= targets.min() and targets.max() <= row.most)
 
 
-def new_job(
-    start: Start, problem: Problem, settings: NetworkSettings, seed: int,
-    targets: np.ndarray | None = None,
-) -> Job:  # fmt: skip
-    """`targets` are the user's own, and default to the problem's data."""
-    targets = problem.data if targets is None else targets
-    if isinstance(start, Network):
-        network = start.with_params(start.params)  # A copy that refuses NaN.
-        settings = dataclasses.replace(settings, init=None, bias=None)
-    else:
-        activation, bias = settings.activation or "tanh", settings.bias != "none"
-        network = Network(start, None, activation, settings.output_activation, bias=bias)
-        # A Gaussian target's far tail is not worth a change of architecture.
-        reach = min(2.5 * problem.scale, problem.clip or math.inf)
-        spanned = np.array([-reach, reach]) if targets is None else targets
-        chosen = settings.output_activation or len(listed(activation)) == len(start) - 1 > 1
-        if not chosen and not _reaches(network.output_activation, spanned):
-            network = Network(start, None, network.activation, "identity", bias=bias)
-    if targets is not None and not _reaches(network.output_activation, targets):
+def _shape(widths: Sequence[int], problem: Problem, s: Any, targets: np.ndarray | None) -> Network:
+    """The last layer is linear where its activation would not suit the targets."""
+    activation, bias = s.activation or "tanh", s.bias != "none"
+    net = Network(widths, None, activation, s.output_activation, bias=bias)
+    # A Gaussian target's far tail is not worth a change of architecture.
+    reach = min(2.5 * problem.scale, problem.clip or math.inf)
+    suits = _reaches(
+        net.output_activation, np.array([-reach, reach]) if targets is None else targets
+    )
+    chosen = s.output_activation or len(listed(activation)) == len(net.activations) > 1
+    if chosen or (suits and (targets is None or not problem.standardize)):
+        return net
+    return Network(widths, None, net.activation, "identity", bias=bias)
+
+
+def _training_units(net: Network, problem: Problem, targets: np.ndarray) -> tuple[Any, Any]:
+    """The problem's units, if the last layer can take them in."""
+    centre, scales = problem.centre_and_scales()
+    varies = np.ptp(targets, axis=0) > 0
+    if net.output_activation == "identity" and problem.standardize:
+        return np.where(varies, centre, targets[0]) * net.bias, scales
+    if not _reaches(net.output_activation, targets):
         raise ValueError(
             f"the data runs from {targets.min():.4g} to {targets.max():.4g}, which a "
-            f"{network.output_activation} output cannot reach; rescale it, or use "
-            "output_activation='identity'"
+            f"{net.output_activation} output cannot reach; rescale it, or use "
+            "`output_activation=identity`"
         )
-    problem.check_outputs(network.outputs)
+    spreads = (scales * varies)[varies]
+    if len(spreads) and spreads.max() > EVEN_SCALES * spreads.min():
+        raise ValueError(
+            f"a {net.output_activation} output cannot be rescaled to columns of such different "
+            "spreads; use `output_activation=identity`, or `standardize=False`"
+        )
+    return np.zeros(net.outputs), np.ones(net.outputs)
+
+
+def new_job(
+    start: Start, problem: Problem, settings: Any, seed: int, targets: np.ndarray | None = None
+) -> Job:
+    """`targets` are the rows of the problem's data to train on."""
+    if isinstance(start, Network):
+        net = start.with_params(start.params)  # A copy that refuses NaN.
+        settings = dataclasses.replace(settings, init=None, bias=None)
+    else:
+        net = _shape(start, problem, settings, targets)
+    problem.check_outputs(net.outputs)
+    centre, scales, arrays = 0.0, 1.0, {}
+    if targets is not None:
+        centre, scales = _training_units(net, problem, targets)
+        arrays["y"] = Problem(data=(targets - centre) / scales, standardize=False).data
+        if problem.standardize and net.output_activation == "identity":
+            # A scale of 0 makes a constant column exact.
+            arrays |= {"y_centre": centre, "y_scales": scales * arrays["y"].any(axis=0)}
+        net.output_columns = problem.columns or net.output_columns
+    if isinstance(start, Network):
+        net = standard_outputs(net, centre, scales)
+    if any(getattr(net, name) is not None for name in UNITS):
+        raise ValueError(
+            "this network's input_offset, output_scale or output_offset cannot be trained here"
+        )
     settings = dataclasses.replace(
-        settings, activation=network.activation, output_activation=network.output_activation
+        settings, activation=net.activation, output_activation=net.output_activation
     )
-    return Job(network, problem, settings, seed, from_widths=not isinstance(start, Network))
+    return Job(net, problem, settings, seed, arrays, not isinstance(start, Network))
 
 
 def with_start(job: Job, init: str) -> Any:
@@ -88,8 +126,6 @@ def check_start(start: Network, given: dict[str, Any]) -> None:
             raise Inapplicable(
                 f"{field.name} applies to layer widths, not to a Network to start from"
             )
-    if start.input_offset is not None:
-        raise ValueError("this network subtracts an input_offset, and cannot be trained further")
 
 
 def starting_networks(job: Job, stream: int = 0) -> Iterator[Network]:

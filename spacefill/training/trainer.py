@@ -12,6 +12,7 @@ import numpy as np
 from spacefill.base import checks
 from spacefill.base.seeds import key
 from spacefill.model.network import Network
+from spacefill.model.whitening import raw_outputs
 from spacefill.spec.problem import Problem
 
 Arrays = dict[str, np.ndarray]
@@ -23,7 +24,8 @@ class Job:
     """Everything that decides a run's result. It can be saved, and sent to a worker.
 
     `network` is the start, unless `settings.init` says to draw networks of its shape.
-    `problem` is None where SF does not apply.
+    `problem` is None where SF does not apply. On the user's own targets, the network works in the
+    units of `arrays["y"]`, which holds those to train on.
     """
 
     network: Network
@@ -35,8 +37,17 @@ class Job:
 
     @functools.cached_property
     def targets(self) -> Problem:
-        """The problem that training sees. The user's own pairs stand in for one."""
-        return self.problem or Problem(data=self.arrays["y"], power=int(self.arrays["power"]))
+        """The problem that training sees."""
+        if self.problem and not self.problem.units:
+            return self.problem
+        posed = self.problem or Problem(power=int(self.arrays["power"]))
+        return Problem(posed.n, posed.power, data=self.arrays["y"], standardize=False)
+
+    def raw(self, net: Network) -> Network:
+        """A trainer's network, made to give the user's own units."""
+        if "y_scales" not in self.arrays:
+            return net
+        return raw_outputs(net, self.arrays["y_centre"], self.arrays["y_scales"])
 
     def key(self, purpose: str) -> int:
         return key(self.seed, purpose)
@@ -110,8 +121,14 @@ class Trainer(ABC):
         """The network to return."""
         return self.current(state)
 
+    def skip(self, state: Arrays, step: int, stop: int) -> Arrays:
+        """Move on to step `stop` without training, but through every boundary on the way."""
+        while (step := self.boundary(step)) <= stop:
+            state = self.at_boundary(state, step)
+        return state
+
     def held_out(self) -> np.ndarray | None:
-        """Inputs for the result to keep, if the network's inputs are not Gaussian."""
+        """Inputs for the result to keep in memory, if the network's inputs are not Gaussian."""
         return None
 
     def check(self, state: Arrays) -> None:  # noqa: B027

@@ -38,6 +38,13 @@ def test_ga_saves_what_the_api_makes_and_reports_it():
     assert (report["sf"], report["stderr"]) == (expected.sf.value, expected.sf.stderr)
     assert report["bound"] == sf.lower_bound(3, sf.Problem(power=2))
     assert report["above_bound"] == pytest.approx(report["sf"] / report["bound"] - 1)
+    way = report["collapsed"] - report["bound"]
+    assert (
+        report["share"]
+        == expected.share
+        == pytest.approx((report["collapsed"] - report["sf"]) / way)
+    )
+    assert report["start_sf"] == expected.start_sf
 
 
 def test_the_same_command_twice_keeps_both_results():
@@ -67,7 +74,8 @@ def test_data_targets_show_no_gaussian_bound():
     np.save("rows.npy", np.random.default_rng(0).uniform(5, 9, (200, 3)))
     trained = facts("gd --data rows.npy --steps 200 --out net.npz")
     assert trained["bound"] is None
-    assert facts("sf net.npz")["sf"] == pytest.approx(trained["sf"], rel=0.02)
+    assert facts("sf net.npz --data rows.npy")["sf"] == pytest.approx(trained["sf"], rel=0.3)
+    assert "--data" in run("sf net.npz").stderr
 
 
 def test_gaussianize_then_apply_by_name():

@@ -8,7 +8,8 @@ from spacefill.measure.terms import set_work
 from spacefill.spec.problem import Problem
 from spacefill.spec.settings import GASettings
 from spacefill.training.gradient.optimizers import usual_sf_rate
-from spacefill.training.setup import Start, new_job, targets_per_set, with_start
+from spacefill.training.holdout import sf_job
+from spacefill.training.setup import Start, targets_per_set, with_start
 from spacefill.training.trainer import Job, Trainer
 
 from .evolution import Evolution
@@ -20,7 +21,7 @@ WORK_PER_SPECIMEN = 1.6e6
 
 
 def prepare(layers: Start, settings: GASettings, seed: int, problem: Problem) -> Job:
-    return new_job(layers, problem, settings, seed)
+    return sf_job(layers, problem, settings, seed)
 
 
 def defaults(job: Job) -> GASettings:

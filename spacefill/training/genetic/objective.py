@@ -16,7 +16,10 @@ class Objective:
     """Losses for rows of parameters, all on the same draws. Each call makes new draws."""
 
     def __init__(self, job: Job) -> None:
-        self.network, self.problem = job.network, job.targets
+        self.network, self.problem = job.network.copy(), job.targets
+        if "y_scales" in job.arrays:  # So that `with_params` gives networks in the user's units.
+            self.network.output_scale = job.arrays["y_scales"]
+            self.network.output_offset = job.arrays["y_centre"]
         self._seed, self._calls = job.key("draws"), 0
         self.latest = np.empty(0)
         net, n, settings = self.network, self.problem.n, job.settings

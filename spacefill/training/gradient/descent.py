@@ -15,10 +15,10 @@ from spacefill.spec.initializers import PILOTED
 from spacefill.spec.optimizers import OPTIMIZERS
 from spacefill.spec.problem import Problem
 from spacefill.spec.settings import GDSettings
+from spacefill.training.holdout import sf_job
 from spacefill.training.setup import (
     USUAL_SPREAD,
     Start,
-    new_job,
     proxy_pairs,
     starting_networks,
     targets_per_set,
@@ -46,7 +46,7 @@ def prepare(
     layers: Start, settings: GDSettings, seed: int, problem: Problem, pairs: Any = None
 ) -> Job:
     if pairs is None:
-        return new_job(layers, problem, settings, seed)
+        return sf_job(layers, problem, settings, seed)
     return pairs_job(layers, settings, seed, problem, pairs)
 
 

@@ -7,13 +7,18 @@ from typing import Any
 import numpy as np
 
 from spacefill.base import checks
-from spacefill.model.whitening import SMALLEST_SPREAD
+from spacefill.model.network import Network
 from spacefill.spec.fields import Inapplicable
-from spacefill.spec.initializers import PILOTED
 from spacefill.spec.problem import Problem
 from spacefill.spec.settings import GDSettings
+from spacefill.spec.units import centre_and_scales
+from spacefill.tables import Table, as_table, is_named
+from spacefill.training.holdout import refuse_given, tame_rows
 from spacefill.training.setup import Start, new_job
-from spacefill.training.trainer import Arrays, Job
+from spacefill.training.trainer import Job
+
+# A network to start from is trained in the pairs' own units while they are within this factor of 1.
+USUAL_SIZE = 30
 
 
 def checked_pairs(x: Any, y: Any, layers: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
@@ -23,33 +28,76 @@ def checked_pairs(x: Any, y: Any, layers: Sequence[int]) -> tuple[np.ndarray, np
     return inputs, targets
 
 
-def pair_options(options: dict[str, Any]) -> dict[str, Any]:
-    """`descend`'s keywords, with the settings that the user's own pairs imply."""
-    pairs = options["pairs"]
+def _side(name: str, data: Any, width: int, names: Sequence[str] | None) -> Table:
+    if not is_named(data):
+        return Table(checks.finite_rows(name, data, width, np.float64), None)
+    table = as_table(data, name=name, by_name=names, keep_gaps=True)
+    if table.rows.shape[1] != width:
+        raise ValueError(f"{name} must have {width} columns of numbers, got {table.rows.shape[1]}")
+    return table
+
+
+def pair_options(start: Start, options: dict[str, Any]) -> dict[str, Any]:
+    """`descend`'s keywords, with the pairs as two tables and the settings that they imply."""
+    pairs, widths = options["pairs"], checks.widths(getattr(start, "layers", start))
     if not isinstance(pairs, tuple | list) or len(pairs) != 2:
-        raise ValueError("pairs must be two arrays, (x, y)")
-    implied = {"objective": "proxy", "n_pairs": len(checks.finite_rows("x", pairs[0]))}
+        raise ValueError("pairs must be two arrays or data frames, (x, y)")
+    x = _side("x", pairs[0], widths[0], getattr(start, "columns", None))
+    y = _side("y", pairs[1], widths[-1], getattr(start, "output_columns", None))
+    if len(x.rows) != len(y.rows):
+        raise ValueError(f"x and y must be equally long, got {len(x.rows)} and {len(y.rows)} rows")
+    whole = ~np.isnan(np.hstack([x.rows, y.rows])).any(axis=1)
+    if 2 * whole.sum() < whole.size:
+        raise ValueError(f"only {whole.sum():,} of {whole.size:,} pairs are free of gaps")
+    if not whole.all():
+        checks.notice(f"left out {(~whole).sum():,} of {whole.size:,} pairs, which have gaps")
+    implied = {"objective": "proxy", "n_pairs": int(whole.sum())}
     for name, value in implied.items():
         if options.get(name) not in (None, value):
             raise Inapplicable(
                 f"pairs go with the proxy objective and {name}={value!r}; leave {name} out"
             )
-    return options | implied
+    tables = [Table(t.rows[whole], t.names, t.row_numbers[whole]) for t in (x, y)]
+    return options | implied | {"pairs": tables}
 
 
-def pairs_job(layers: Start, settings: GDSettings, seed: int, problem: Problem, pairs: Any) -> Job:
-    x, y = checked_pairs(pairs[0], pairs[1], checks.widths(getattr(layers, "layers", layers)))
-    job = new_job(layers, problem, settings.filled(init="smooth"), seed, y)
-    arrays = {"x": x, "y": y, "power": np.array(problem.power)}
-    if job.settings.init in PILOTED:  # These starts expect inputs like N(0, I).
-        exact = checks.finite_rows("x", pairs[0], x.shape[1], np.float64)
-        arrays |= _standardised(exact, centred=job.network.bias)
-    return dataclasses.replace(job, problem=None, arrays=arrays)
+def pairs_job(
+    start: Start, settings: GDSettings, seed: int, problem: Problem, pairs: Sequence[Table]
+) -> Job:
+    refuse_given(settings, "a problem's data, not pairs", "holdout", "validation")
+    for name in ("n", "scale", "clip", "data"):
+        if not np.array_equal(getattr(problem, name), getattr(Problem, name)):
+            raise Inapplicable(f"the problem's {name} does not apply to pairs; its power does")
+    settings, (inputs, outputs) = settings.filled(init="smooth", keep_wild=False), pairs
+    both = np.hstack([inputs.rows, outputs.rows])
+    tame, wild = tame_rows(both, inputs.row_numbers, bool(settings.keep_wild))
+    x, y = inputs.rows[tame], outputs.rows[tame]
+    arrays, given = {"power": np.array(problem.power), "wild": wild}, isinstance(start, Network)
+    if not given or _is_far(x) or getattr(start, "input_offset", None) is not None:
+        centre, scales = centre_and_scales(x)
+        centre *= getattr(start, "bias", settings.bias != "none")
+        x, arrays = (x - centre) / scales, arrays | {"mean": centre, "matrix": np.diag(1 / scales)}
+        start = _taking_standard(start, centre, scales) if isinstance(start, Network) else start
+    linear = getattr(start, "output_activation", None) == "identity"
+    standardize = problem.standardize and (not given or (linear and _is_far(y)))
+    job = new_job(
+        start, Problem(data=Table(y, outputs.names), standardize=standardize), settings, seed, y
+    )
+    job.network.columns = inputs.names or job.network.columns
+    arrays["x"] = checks.as_float32("x", x)
+    return dataclasses.replace(job, problem=None, arrays={**job.arrays, **arrays})
 
 
-def _standardised(x: np.ndarray, centred: bool) -> Arrays:
-    """The inputs to train on, and the map to fold into the first layer afterwards."""
-    mean = x.mean(axis=0) * centred
-    varies = np.ptp(x, axis=0) > SMALLEST_SPREAD
-    factor = 1 / np.where(varies, np.sqrt(np.mean((x - mean) ** 2, axis=0)), 1 + np.abs(x[0]))
-    return {"x": ((x - mean) * factor).astype(np.float32), "mean": mean, "matrix": np.diag(factor)}
+def _is_far(rows: np.ndarray) -> bool:
+    centre, scales = centre_and_scales(rows)
+    return bool(max(*np.abs(centre), *scales, *(1 / scales)) > USUAL_SIZE)
+
+
+def _taking_standard(net: Network, centre: np.ndarray, scales: np.ndarray) -> Network:
+    """The same map, of (x - centre) / scales."""
+    result, offset = net.copy(), 0.0 if net.input_offset is None else net.input_offset
+    weights, biases = result.split(result.params)[0]
+    biases += (weights * (centre - offset)).sum(axis=1)
+    weights *= scales
+    result.input_offset = None
+    return result

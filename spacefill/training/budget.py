@@ -1,0 +1,85 @@
+"""Fitting a run into `seconds`.
+
+A short trial fixes the run's length. If the machine then slows down, the run skips stretches of
+its schedule. Both are saved as settings, so the run can be repeated and resumed without a clock.
+"""
+
+import re
+import statistics
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from .holdout import final_sf, rough_sf
+from .trainer import Trainer
+
+Skips = tuple[tuple[int, int], ...]
+# Shares of the budget: for each of the trial's chunks, the planned end, and the latest end.
+CHUNKS, CHUNK, AIM, LIMIT = 5, 0.008, 0.98, 1.05
+# The pace is reviewed at these shares. Earlier, a passing hitch would weigh too much.
+REVIEWS = (0.3, 0.5, 0.65, 0.8, 0.9, 0.97, 1.03)
+
+
+def parse_skips(text: str | None) -> Skips:
+    if not re.fullmatch(r"(\d+-\d+(,|$))*", text or ""):
+        raise ValueError(f"skips must be ranges of steps, such as 70-80,95-99; got {text!r}")
+    return tuple((int(a), int(b)) for a, b in re.findall(r"(\d+)-(\d+)", text or ""))
+
+
+def skips_text(skips: Skips) -> str | None:
+    return ",".join(f"{first}-{stop}" for first, stop in skips) or None
+
+
+@dataclass
+class Budget:
+    """`clock` gives the seconds used so far."""
+
+    seconds: float
+    clock: Callable[[], float]
+    ending: float = 0.0  # What choosing and scoring the result takes.
+    reviewed: tuple[int, float] | None = None
+
+    def length(self, trainer: Trainer, watches: int) -> int:
+        """How many steps fit, by a trial of the job at any length."""
+        job, began = trainer.job, self.clock()
+        first = state = trainer.start()
+        starting, step, count = self.clock() - began, 0, trainer.least_chunk
+        costs: list[float] = []
+        while len(costs) < CHUNKS and (not costs or self.clock() < self.seconds / 5):
+            began = self.clock()
+            done = trainer.advance(state, step, min(count, trainer.steps - step))
+            took, taken = self.clock() - began, max(len(done.history["loss"]), 1)
+            state, step = done.state, step + taken
+            if done.failure or step >= trainer.steps or trainer.is_done(state):
+                state, step = first, 0
+            if took > CHUNK * self.seconds / 2 or count >= trainer.steps:
+                costs.append(took / taken)
+            count = max(
+                trainer.least_chunk,
+                int(min(CHUNK * self.seconds * taken / (took + 1e-9), 16 * count)),
+            )
+        began = self.clock()
+        net = job.raw(trainer.best(state))
+        trainer.review(state)
+        if job.problem:
+            final_sf(job, net)
+        self.ending, began = self.clock() - began, self.clock()
+        if job.problem:
+            rough_sf(job, job.raw(trainer.current(state)))
+        left = AIM * self.seconds - self.clock() - watches * (self.clock() - began)
+        return max(int((left - starting - self.ending) / statistics.median(costs)), 1)
+
+    def surplus(self, step: int, steps: int) -> int:
+        """How many steps to skip now, so as to end in time at the latest pace."""
+        now = self.clock()
+        last, then = self.reviewed = self.reviewed or (step, now)
+        if step == last or not any(
+            then < share * (self.seconds - self.ending) <= now for share in REVIEWS
+        ):
+            return 0
+        pace, left = (step - last) / (now - then), steps - step
+        late = left > pace * (LIMIT * self.seconds - self.ending - now)
+        skipped = (
+            min(int(left - pace * (self.seconds - self.ending - now)), left - 1) if late else 0
+        )
+        self.reviewed = step + max(skipped, 0), now
+        return max(skipped, 0)

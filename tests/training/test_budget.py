@@ -1,0 +1,71 @@
+"""`seconds`, against a clock that only the steps move."""
+
+import contextlib
+
+import numpy as np
+import pytest
+
+import spacefill as sf
+from spacefill.training import methods
+from spacefill.training.genetic.evolution import Evolution
+from spacefill.training.gradient.stepper import Stepper
+
+ROWS = np.random.default_rng(0).exponential(size=(3000, 2))
+RUNS = {
+    "ga": lambda **s: sf.evolve((1, 4, 2), **{"pop": 8, "sets": 1, "rng": 0} | s),
+    "gd": lambda **s: sf.descend((1, 4, 2), **{"starts": 3, "rng": 0} | s),
+    "gaussianize": lambda **s: sf.gaussianize(ROWS, **{"loss": "sliced", "rng": 0} | s),
+}
+every_run = pytest.mark.parametrize("run", RUNS.values(), ids=RUNS)
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    """A step takes 0.01 s, and `slowdown` times that after the first 2 s."""
+    state = {"now": 0.0, "slowdown": 1}
+
+    def timed(run):
+        def wrapper(*arguments):
+            done = run(*arguments)
+            step = 0.01 * (state["slowdown"] if state["now"] > 2 else 1)
+            state["now"] += step * len(done.history["loss"])
+            return done
+
+        return wrapper
+
+    for owner in (Evolution, Stepper):
+        monkeypatch.setattr(owner, "run", timed(owner.run))
+    monkeypatch.setattr(
+        methods, "working_time", lambda: contextlib.nullcontext(lambda: state["now"])
+    )
+    return state
+
+
+@every_run
+@pytest.mark.parametrize("slowdown", [1, 2])
+def test_a_timed_run_ends_on_time_and_its_settings_repeat_it(run, slowdown, clock):
+    clock["slowdown"] = slowdown
+    timed = run(seconds=4, callback=lambda progress: None)
+    assert 3.6 < clock["now"] < 4.4
+    assert (timed.settings["skips"] is not None) == (slowdown > 1)
+    again = run(**timed.settings)
+    assert np.array_equal(again.network.params, timed.network.params)
+    assert again.nit == timed.nit == len(timed.history["loss"])
+
+
+def test_a_checkpoint_resumes_a_timed_run(clock, tmp_path):
+    clock["slowdown"], path = 2, tmp_path / "run.npz"
+    stopped = RUNS["gd"](seconds=4, out=path, callback=lambda progress: clock["now"] > 3.5)
+    assert stopped.status == "stopped" and stopped.settings["skips"]
+    whole = RUNS["gd"](**stopped.settings)
+    assert np.array_equal(sf.resume(path).network.params, whole.network.params)
+
+
+def test_a_budget_too_short_for_a_step_still_gives_a_result():
+    assert RUNS["ga"](seconds=0.001).nit >= 1
+
+
+@pytest.mark.parametrize("options", [{"seconds": 1, "steps": 5}, {"seconds": 0}, {"skips": "x"}])
+def test_bad_budgets_are_named(options):
+    with pytest.raises(ValueError, match=next(iter(options))):
+        RUNS["gd"](**options)

@@ -1,0 +1,174 @@
+"""Runs on the user's own rows: units, names, honest scores, wild rows, and what files keep."""
+
+import dataclasses
+import errno
+import json
+import stat
+
+import numpy as np
+import pandas as pd
+import pytest
+from click.testing import CliRunner
+from scipy.spatial import cKDTree
+from spacefill_cli.main import commands
+
+import spacefill as sf
+from spacefill.spec.units import centre_and_scales, is_wild
+
+NORMAL, UNSEEN = np.random.default_rng(0).standard_normal((2, 2000, 2))
+FRAME = pd.DataFrame({"a": 1e4 * NORMAL[:, 0], "note": "x", "b": 7 + 0.01 * NORMAL[:, 1]})
+LAYERS, QUICK = (2, 16, 2), {"steps": 400, "rng": 0}
+T = np.linspace(0, 1, 200)
+
+
+def true_sf(net, rows, power=1, n=100):
+    sets = net.sample(40 * n, rng=1).reshape(40, n, -1)
+    return np.mean([cKDTree(points).query(rows)[0] ** power for points in sets])
+
+
+def facts(line):
+    result = CliRunner().invoke(commands, f"{line} --json", catch_exceptions=False)
+    assert result.exit_code == 0, result.stderr
+    return json.loads(result.stdout)
+
+
+def test_scales_ignore_wild_values_and_suit_odd_columns(rng):
+    flags, rain = rng.random(2000) < 0.05, rng.exponential(size=2000) * (rng.random(2000) < 0.3)
+    rows = np.column_stack([NORMAL[:, 0], flags, rain, np.full(2000, 5.0)])
+    spoilt = np.vstack([rows, np.full((3, 4), -9999)])
+    np.testing.assert_allclose(centre_and_scales(spoilt)[1][:3], rows.std(axis=0)[:3], rtol=0.1)
+    assert np.flatnonzero(is_wild(spoilt)).tolist() == [2000, 2001, 2002]
+    assert not is_wild(np.append(np.zeros(2000), 1.0)[:, None]).any()
+
+
+@pytest.mark.parametrize("train", [sf.descend, sf.evolve])
+def test_a_run_is_the_same_in_any_units(train):
+    options = QUICK if train is sf.descend else {"pop": 20, "generations": 20, "rng": 0}
+    scale, offset = np.array([1e-6, 30]), np.array([0, 1.7e9])
+    plain = train(LAYERS, sf.Problem(data=NORMAL), **options)
+    moved = train(LAYERS, sf.Problem(data=NORMAL * scale + offset), **options)
+    assert moved.sf.value == pytest.approx(plain.sf.value, rel=0.1)
+    spread = ((moved.network.sample(2000, rng=0) - offset) / scale).std(axis=0)
+    assert ((spread > 0.7) & (spread < 2)).all()
+
+
+def test_a_constant_column_comes_out_exactly():
+    rows = np.column_stack([NORMAL[:, 0], np.full(2000, 2020.0)])
+    assert (
+        sf.descend(LAYERS, sf.Problem(data=rows), **QUICK).network.sample(9)[:, 1] == 2020
+    ).all()
+
+
+def test_the_score_is_that_of_unseen_rows_and_memorising_is_stopped(rng):
+    rows, unseen = rng.standard_normal((150, 10)), rng.standard_normal((2000, 10))
+    problem = sf.Problem(data=rows, standardize=False)
+    result = sf.descend((8, 64, 64, 10), problem, steps=2000, rng=0)
+    assert abs(result.sf.value - true_sf(result.network, unseen)) < 4 * result.sf.stderr
+    assert 0.04 < result.sf.stderr < 0.25  # Distances vary by about 0.5, over 22 rows.
+    assert result.holdout.rows == 22
+    assert result.sf.value < result.collapsed == pytest.approx(3.1, abs=0.6)
+    assert result.success and result.nit < 2000 and "stopped gaining" in result.message
+
+
+@pytest.mark.parametrize("power", [1, 2])
+def test_a_wild_row_is_named_and_costs_little(power):
+    clean = sf.descend(LAYERS, sf.Problem(power=power, data=NORMAL), **QUICK)
+    with pytest.warns(match="row 8;"):
+        spoilt = sf.descend(
+            LAYERS, sf.Problem(power=power, data=np.insert(NORMAL, 7, 9999, 0)), **QUICK
+        )
+    assert spoilt.wild_rows == (8,) and "row 8" in spoilt.message
+    assert true_sf(spoilt.network, UNSEEN, power) < 1.1 * true_sf(clean.network, UNSEEN, power)
+
+
+@pytest.mark.filterwarnings("ignore:left out as wild")
+@pytest.mark.parametrize("wild", [None, 0, 1, 2])
+def test_pairs_are_fitted_in_every_column(wild):
+    both = np.column_stack([1e6 + T, 1.7e9 + 50 * np.sin(6 * T), 0.01 * np.cos(4 * T)])
+    given = both.copy()
+    if wild is not None:
+        given[50, wild] = 1e12
+    result = sf.descend((1, 16, 2), pairs=(given[:, :1], given[:, 1:]), rng=0)
+    errors = (result.network(both[:, :1]) - both[:, 1:]).std(axis=0)
+    assert (errors < 0.05 * both[:, 1:].std(axis=0)).all()
+    assert result.wild_rows == (() if wild is None else (51,))
+    tuned = sf.descend(result.network, pairs=(both[:, :1], both[:, 1:]), rate=1e-4, steps=20)
+    assert (np.abs(tuned.network(both[:, :1]) - both[:, 1:]) < 0.2 * both[:, 1:].std(axis=0)).all()
+
+
+@pytest.mark.filterwarnings("ignore:.*left out")
+def test_new_rows_are_matched_by_name_and_measured_in_the_saved_scales(tmp_path):
+    result = sf.descend(LAYERS, sf.Problem(data=FRAME), out=tmp_path / "run.npz", **QUICK)
+    net, saved = sf.load_with_problem(tmp_path / "run.npz")
+    assert net.output_columns == ("a", "b")
+    with pytest.raises(ValueError, match="give `data`"):
+        sf.estimate_sf(net, saved)
+    narrow = FRAME[FRAME.a.abs() < 5000][["b", "a"]]
+    again = dataclasses.replace(saved, data=narrow)
+    assert again.units == result.problem.units
+    np.testing.assert_allclose(again.data, narrow[["a", "b"]], rtol=1e-6)
+    turned, straight = (sf.Problem(data=FRAME[names]) for names in (["b", "a"], ["a", "b"]))
+    assert sf.estimate_sf(net, turned, rng=0) == sf.estimate_sf(net, straight, rng=0)
+    assert sf.estimate_sf(net, straight).value == pytest.approx(result.sf.value, rel=0.2)
+
+
+def test_commands_match_names(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    FRAME[["a", "b"]].to_csv("ab.csv", index=False)
+    FRAME[["b", "a"]].to_csv("ba.csv", index=False)
+    run = facts("gd --data ab.csv --layers 2,16,2 --steps 200 --out run.npz")
+    assert run["held_out_rows"] == 300
+    assert max(run["sf"], run["real_rows_sf"]) < 0.3 < run["collapsed"]
+    scores = [facts(f"sf run.npz --seed 0 --data {name}.csv")["sf"] for name in ("ab", "ba")]
+    assert scores[0] == scores[1] < 0.3
+    assert facts("gd --start run.npz --data ba.csv --steps 1")["start_sf"] < 0.35
+    assert facts("gd --data ab.csv --no-standardize --steps 1")["sf"] > 10
+    fit = sf.load(facts("gd --pairs ba.csv --layers 1,4,1 --steps 5")["out"])
+    assert (fit.columns, fit.output_columns) == (("b",), ("a",))
+
+
+RUNS = {
+    "gd": lambda **c: sf.descend(LAYERS, sf.Problem(data=NORMAL), steps=60, rng=0, **c),
+    "pairs": lambda **c: sf.descend(LAYERS, pairs=(NORMAL, UNSEEN), steps=60, rng=0, **c),
+    "gaussianize": lambda **c: sf.gaussianize(NORMAL, steps=60, rng=0, **c),
+}
+
+
+@pytest.mark.parametrize("run", RUNS.values(), ids=RUNS)
+def test_only_a_private_checkpoint_holds_rows_and_it_needs_every_entry(run, tmp_path):
+    path = tmp_path / "run.npz"
+    run(out=path, callback=lambda progress: progress.step == 5)
+    assert stat.S_IMODE(path.stat().st_mode) == 0o600
+    content = dict(np.load(path))
+    for lost in content:
+        np.savez(tmp_path / "cut.npz", **{name: a for name, a in content.items() if name != lost})
+        with pytest.raises(ValueError, match="damaged"):
+            sf.resume(tmp_path / "cut.npz")
+    sf.resume(path)
+    assert not [name for name in np.load(path) if name.startswith(("job", "data", "held_out"))]
+
+
+def test_failed_writes_warn_and_lose_nothing(tmp_path, monkeypatch):
+    def fail(file, **arrays):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    expected = RUNS["gd"]()
+    monkeypatch.setattr(np, "savez", fail)
+    with pytest.warns(match="run.npz") as caught:
+        result = RUNS["gd"](out=tmp_path / "run.npz", checkpoint_seconds=0)
+    assert "checkpoint" in str(caught[0].message) and "not saved" in str(caught[-1].message)
+    assert (result.sf, result.path) == (expected.sf, None)
+
+
+def test_the_command_rescues_a_result_whose_folder_is_gone(tmp_path, monkeypatch):
+    folder = tmp_path / "gone"
+    folder.mkdir()
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    monkeypatch.setattr(
+        "spacefill_cli.progress.Display.__call__", lambda *_: folder.exists() and folder.rmdir()
+    )
+    result = CliRunner().invoke(
+        commands, ["gd", "--steps", "5", "--json", "--out", folder / "a.npz"]
+    )
+    assert result.exit_code == 2 and "a.npz" in result.stderr
+    assert sf.load_result(json.loads(result.stdout)["out"]).nit == 5
