@@ -1,5 +1,6 @@
 """Between Arrow and NumPy by their buffers, since pyarrow's own conversions import pandas."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -12,17 +13,28 @@ def _bits(buffer: Any, chunk: Any) -> np.ndarray:
     return bits[chunk.offset : chunk.offset + len(chunk)].view(bool)
 
 
-def floats(column: Any) -> np.ndarray:
-    """A chunked column as float64, with NaN for null."""
-    values, start = np.empty(len(column)), 0
+def float_parts(column: Any) -> Iterator[np.ndarray]:
+    """A chunked column in pieces of float64, with NaN for null."""
     for chunk in filter(len, pc.cast(column, pa.float64(), safe=False).chunks):
         valid, data = chunk.buffers()
-        part = values[start : start + len(chunk)]
-        part[:] = np.frombuffer(data, np.float64, len(chunk), 8 * chunk.offset)
-        if chunk.null_count:
-            part[~_bits(valid, chunk)] = np.nan
-        start += len(chunk)
-    return values
+        part = np.frombuffer(data, np.float64, len(chunk), 8 * chunk.offset)
+        yield np.where(_bits(valid, chunk), part, np.nan) if chunk.null_count else part
+
+
+def floats(column: Any) -> np.ndarray:
+    return np.concatenate([np.empty(0), *float_parts(column)])
+
+
+def may_hold(text: Any, characters: bytes) -> bool:
+    """False if no cell has any of `characters`. This is far quicker than a pattern."""
+    contents = (bytes(chunk.buffers()[2] or b"") for chunk in text.chunks)
+    return any(character in content for content in contents for character in characters)
+
+
+def sample(column: Any) -> Any:
+    """At most 2,000 cells, from all over a column."""
+    starts = range(0, len(column), max(100, -(-len(column) // 20)))
+    return pa.chunked_array([c for i in starts for c in column[i : i + 100].chunks], column.type)
 
 
 def matches(text: Any, pattern: str) -> np.ndarray:
@@ -39,4 +51,5 @@ def from_numpy(values: np.ndarray, valid: np.ndarray) -> Any:
 
 def only(column: Any, chosen: np.ndarray) -> Any:
     """`column` with null in the cells that are not chosen."""
-    return column.take(from_numpy(np.arange(len(chosen)), chosen))
+    mask = from_numpy(chosen, np.ones_like(chosen))
+    return pc.if_else(mask, column, pa.nulls(1, column.type)[0])

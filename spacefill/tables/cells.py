@@ -1,14 +1,13 @@
 """What a column holds, and its numbers."""
 
-import contextlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from .arrow import floats, matches, only
+from .arrow import float_parts, floats, matches, only, sample
 from .spelling import DOUBTFUL, GAP, GROUP_SPACES, NUMBER, OTHER_MARK, TRUTH, WITH_MARK, shown
 
 _NUMERIC = pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_boolean
@@ -23,7 +22,7 @@ class Cells:
     def __init__(self, column: Any) -> None:
         self.column = column
         self.text: Any = None  # Set if the numbers are spelled out.
-        self.plain: np.ndarray | None = None  # Their values, if all are spelled as Python does.
+        self.plain: Any = None  # Their values, if all are spelled as Python does.
         self.words = np.broadcast_to(False, len(column))
         if isinstance(column, np.ndarray):
             return
@@ -33,17 +32,19 @@ class Cells:
             return
         if "string" not in str(column.type) or pa.types.is_nested(column.type):  # Dates, say.
             self.words = floats(pc.is_valid(column)) == 1
-            self.plain, self.numbers = np.full(len(column), np.nan), np.zeros(len(column), bool)
+            self.column, self.numbers = np.full(len(column), np.nan), np.zeros(len(column), bool)
             return
         self.text = pc.cast(column, pa.large_string()) if "view" in str(column.type) else column
-        with contextlib.suppress(pa.ArrowInvalid):
-            floats(self.text[:100])  # Failing is slow, so fail on a few.
-            self.plain = floats(self.text)
-            self.numbers = ~np.isnan(self.plain)
+        self.plain = _cast(self.text)
+        if self.plain is None:
+            self.text = pc.utf8_trim_whitespace(self.text)
+            self.text = only(self.text, ~matches(self.text, GAP))
+            self.plain = _cast(self.text)
+        if self.plain is not None:
+            self.numbers = ~np.isnan(floats(self.plain))
             return
-        self.text = pc.utf8_trim_whitespace(self.text)
         self.numbers = matches(self.text, NUMBER)
-        self.words = (floats(pc.is_valid(column)) == 1) & ~self.numbers & ~matches(self.text, GAP)
+        self.words = (floats(pc.is_valid(self.text)) == 1) & ~self.numbers
         first = self.text[int(self.words.argmax()) :][:1]
         if not self.numbers.any() and matches(first, TRUTH).all():
             truths = matches(self.text, TRUTH)
@@ -67,20 +68,44 @@ class Cells:
         return 2 * amounts.sum() > len(amounts)
 
     def gaps(self) -> np.ndarray:
-        return ~self.words & (np.isnan(self.values(".")) if self.text is None else ~self.numbers)
+        if self.text is not None:
+            return ~self.words & ~self.numbers
+        return ~self.words & np.concatenate([np.isnan(part) for part in self.parts(".")])
 
     def is_empty(self) -> bool:
-        return bool(Cells(self.column[:1]).gaps().all() and self.gaps().all())
+        if self.text is not None:
+            return bool(self.gaps().all())
+        return not self.words.any() and all(np.isnan(part).all() for part in self.parts("."))
 
-    def values(self, mark: str) -> np.ndarray:
-        """The numbers, with NaN for gaps and words."""
-        if self.plain is not None and (mark == "." or self.text is None):
-            return self.plain
+    def parts(self, mark: str) -> Iterable[np.ndarray]:
+        """The numbers, in consecutive pieces, with NaN for gaps and words."""
+        if self.plain is not None and mark == ".":
+            return float_parts(self.plain)
+        if isinstance(self.column, np.ndarray):
+            return [self.column]
         if self.text is None:
-            return self.column if isinstance(self.column, np.ndarray) else floats(self.column)
+            return float_parts(self.column)
         text = only(self.text, self.numbers)
         text = pc.replace_substring_regex(text, rf"^\+|[{OTHER_MARK[mark]}{GROUP_SPACES}]", "")
-        return floats(pc.replace_substring(pc.replace_substring(text, ",", "."), "−", "-"))
+        return float_parts(pc.replace_substring(pc.replace_substring(text, ",", "."), "−", "-"))
+
+
+def _cast(text: Any) -> Any:
+    """The cells as floats, or None unless all are spelled as Python does."""
+    try:
+        pc.cast(text[:100], pa.float64())  # Failing is slow, so fail on a few.
+        return pc.cast(text, pa.float64())
+    except pa.ArrowInvalid:
+        return None
+
+
+def sorted_unless_text(column: Any) -> Cells:
+    """The column's cells, or just a sample of them if that leaves no doubt that it is text."""
+    if len(column) > 10_000 and "string" in str(getattr(column, "type", "")):
+        some = Cells(sample(column))
+        if some.words.sum() > 100 + 9 * some.numbers.sum():
+            return some
+    return Cells(column)
 
 
 def decimal_mark(

@@ -18,12 +18,14 @@ import pyarrow.csv
 
 from spacefill.base.checks import choice, notice, whole
 
+from .arrow import may_hold
 from .layout import Layout, find_layout
 from .records import are_rows, filled_width, records
 from .spelling import DOUBTFUL, GAP, GAPS, OTHER_MARK, PLAIN, is_number
 from .table import Source
 
-_HEAD_LINES = 200  # These settle the layout, and every later row is held to it.
+# The head settles the layout, and every later row is held to it. Long lines make a shorter head.
+_HEAD_LINES, _FEWEST_HEAD_LINES, _HEAD_CHARACTERS = 200, 20, 100_000
 _CELLS_PER_BATCH = 5000
 _SEPARATOR_WORDS = {"tab": "\t", "\\t": "\t", "space": " "}
 
@@ -54,7 +56,9 @@ class DelimitedText:
         skip = whole("skip", self.skip or 0, 0)
         with self._lines() as lines:
             skipped = ["" for _ in islice(lines, skip)]
-            head = list(islice(lines, _HEAD_LINES))
+            head = list(islice(lines, _FEWEST_HEAD_LINES))
+            if sum(map(len, head)) < _HEAD_CHARACTERS:
+                head += islice(lines, _HEAD_LINES - len(head))
         if "\0" in "".join(head[:2]):
             raise UnicodeError("text holds no zero bytes")
         options = self.separator, self.decimal, self.header, self.known_names
@@ -119,7 +123,7 @@ class DelimitedText:
             return None
         # Arrow takes a stray quote to run on over rows, and a quote after a space as text.
         suspect = rf'(?s)^ +"|[\r\n].*{re.escape(layout.separator)}|[\r\n]$'
-        texts = (column for column in columns if column.type == pa.string())
+        texts = (c for c in columns if c.type == pa.string() and may_hold(c, b'"\r\n'))
         if any(pc.any(pc.match_substring_regex(text, suspect)).as_py() for text in texts):
             return None
         if not len(columns[0]) or (layout.width == 1 and not columns[0][-1].as_py()):
@@ -191,11 +195,13 @@ def _parse(
 ) -> Any:
     names = list(map(str, range(len(types))))
     block = min(max(2**20, 200 * line_bytes), 2**30)  # Each block costs a little for each column.
+    # Looking for cells of several lines costs a third more. Without it they parse or raise.
+    multiline = pa.float64() not in types
     return pyarrow.csv.read_csv(
         stream,
         pyarrow.csv.ReadOptions(column_names=names, block_size=block, **reading),
         pyarrow.csv.ParseOptions(
-            delimiter=separator, newlines_in_values=True, ignore_empty_lines=len(types) > 1
+            delimiter=separator, newlines_in_values=multiline, ignore_empty_lines=len(types) > 1
         ),
         pyarrow.csv.ConvertOptions(
             column_types=dict(zip(names, types, strict=True)), null_values=GAPS, decimal_point=mark

@@ -94,8 +94,8 @@ def _separator(lines: Sequence[str]) -> str:
             digits += count / 10 if separator == " " and re.search("[\t;|,]", words) else count
         return weight * digits, width > 1 and separator != " " and len(rows[0]) == width
 
-    best = max(SEPARATORS, key=score)
-    return best if any(score(best)) else ","
+    scores = {mark: score(mark) for mark in SEPARATORS if any(mark in line for line in lines)}
+    return max(scores, key=scores.__getitem__) if any(map(any, scores.values())) else ","
 
 
 def _lacks_label_column(rows: Rows) -> bool:

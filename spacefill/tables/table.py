@@ -1,8 +1,9 @@
 """The rules that turn any source's columns into rows of numbers."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from .picking import Columns, distinct_names, find, listed
 from .spelling import is_number, shown
 
 MOST_ROWS = 0.6  # Losing this share of the rows to gaps is an error.
+_BAND_ROWS = 2**14
 _TOTAL = re.compile(r"\W*((grand )?tot(al|aal)\w*|su[m]+[ae]?|somme|gesamt\w*|all)\b", re.I)
 
 
@@ -105,11 +107,11 @@ def _numbers(
     source: Source, picked: list[int] | None, keep_gaps: bool
 ) -> tuple[np.ndarray, dict[int, np.ndarray], dict[str, list[int]]]:
     """The rows, the rows where each of their columns holds a word, and the columns left out."""
-    from .cells import Cells, decimal_mark
+    from .cells import Cells, decimal_mark, sorted_unless_text
 
     used, unused = {}, dict[str, list[int]]()
     for index in picked or range(len(source.columns)):
-        cells = Cells(source.columns[index])
+        cells = (Cells if picked else sorted_unless_text)(source.columns[index])
         if kind := None if picked else _why_unused(source, index, cells, keep_gaps):
             unused.setdefault(kind, []).append(index)
         else:
@@ -120,9 +122,20 @@ def _numbers(
         raise ValueError(f"has no column of numbers{first}{hint}")
     mark = decimal_mark(used, source.decimal, source.usual_decimal, source.place)
     rows = np.empty((len(source.columns[0]), len(used)))
-    for column, cells in zip(rows.T, used.values(), strict=True):
-        column[:] = cells.values(mark)
+    filling = (_filled(rows[:, i], cells.parts(mark)) for i, cells in enumerate(used.values()))
+    for _ in zip_longest(*filling):  # The columns take turns, so the rows stay in the cache.
+        pass
     return rows, {index: np.flatnonzero(cells.words) for index, cells in used.items()}, unused
+
+
+def _filled(column: np.ndarray, parts: Iterable[np.ndarray]) -> Iterator[None]:
+    end = 0
+    for part in parts:
+        for start in range(0, len(part), _BAND_ROWS):
+            band = part[start : start + _BAND_ROWS]
+            column[end : end + len(band)] = band
+            end += len(band)
+            yield
 
 
 def _why_unused(source: Source, index: int, cells: Any, keep_gaps: bool) -> str | None:
@@ -155,7 +168,7 @@ def _total_row(source: Source, rows: np.ndarray) -> int | None:
     columns = [column for column in rows[: last + 1].T if np.isfinite(column[-1])]
     if labelled:  # Its cells may be rounded, and some may be means.
         return last if 2 * sum(_sums(column, 1e-2) for column in columns) >= len(columns) else None
-    exact = all(_sums(c, 1e-6) and abs(c[-1]) > np.nanmax(c[:-1], initial=0) for c in columns)
+    exact = all(not (abs(c[:-1][:100]) >= abs(c[-1])).any() and _sums(c, 1e-6) for c in columns)
     return last if exact and len(columns) > 1 else None
 
 
@@ -186,14 +199,13 @@ def _whole_rows(
     source: Source, rows: np.ndarray, picked: list[int], total: int | None
 ) -> np.ndarray:
     """Which rows have no gap."""
-    gaps = np.isnan(rows)
+    gaps, whole = np.isnan(rows), np.ones(len(rows), bool)
     if not gaps.any():
-        return np.ones(len(rows), bool)
-    whole = ~gaps.any(axis=1)
-    if total is not None:
-        gaps[total] = False
+        return whole
+    holed, columns = np.divmod(np.flatnonzero(gaps), len(picked))
+    whole[holed] = False
     count = len(rows) - (total is not None)
-    lost, by_column = count - int(whole.sum()), gaps.sum(axis=0)
+    lost, by_column = count - int(whole.sum()), np.bincount(columns[holed != total])
     worst = [picked[i] for i in np.argsort(-by_column, kind="stable") if by_column[i]]
     summary = f"{lost:,} of {_counted(count, 'row')}"
     if lost >= MOST_ROWS * count:

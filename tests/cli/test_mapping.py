@@ -74,7 +74,7 @@ def test_a_gaussianizer_maps_both_ways_and_samples(rng):
     frame.assign(id=range(400)).to_csv("in.csv", index=False)
 
     def read(line):
-        return pd.read_csv(io.StringIO(run(line).stdout), float_precision="round_trip")
+        return pd.read_csv(io.StringIO(run(line).stdout), engine="pyarrow")
 
     run("apply map.npz in.csv --out z.csv")
     back = read("apply map.npz z.csv --inverse")

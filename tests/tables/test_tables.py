@@ -171,6 +171,11 @@ def test_a_notice_says_why_amounts_are_left_out(read, amount):
         read(f"a,b\n1,{amount}\n2,{amount}\n")
 
 
+def test_cells_of_several_lines_far_below_the_head(read):
+    body = "1,2,x\n" * 300 + '3,4,"one\ntwo\nthree\nfour"\n' * 60_000
+    assert read("a,b,note\n" + body).rows.sum(axis=0).tolist() == [180_300, 240_600]
+
+
 def test_rows_keep_their_places(read):
     text = "a,b\n1,2\n,\n\nNA,4\n5,6\n" + ",\n" * 20
     assert read(text).row_numbers.tolist() == [1, 4]
