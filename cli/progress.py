@@ -76,7 +76,8 @@ class Display:
     def __init__(self, delay: float = 0.0) -> None:
         self._bar: Any = None
         self._first: tuple[int, float] | None = None
-        self._delay, self._done, self._logged = delay, 0, False
+        self._due = time.monotonic() + delay if delay else 0.0
+        self._done, self._shown = 0, False
 
     def __enter__(self) -> "Display":
         return self
@@ -94,15 +95,15 @@ class Display:
         if self._first is None or done < self._done:  # A second job starts the count again.
             self._first = done, now
         self._done, advanced, spent = done, done - self._first[0], now - self._first[1]
-        if spent < self._delay:
+        if self._due and not self._shown and (now < self._due or done >= total):
             return
         if sys.stderr.isatty():
             self._draw(done, total, unit, note)
-        elif not self._logged or done >= total or _Log.silence() >= LOG_SECONDS:
-            self._logged = True
+        elif not self._shown or done >= total or _Log.silence() >= LOG_SECONDS:
             left = f"{(total - done) * spent / advanced:.0f} s left" if advanced else ""
             parts = f"{unit} {done}/{total}", note, left if done < total else ""
             _Log.say("  ".join(filter(None, parts)))
+        self._shown = True
 
     def _draw(self, done: int, total: int, unit: str, note: str) -> None:
         if self._bar is None:

@@ -67,7 +67,8 @@ def collapsed_sf(dim: int, problem: Problem | None = None) -> float:
         return problem.scale**problem.power * _collapsed(dim, problem.power, _edge(problem))
     if problem.data.shape[1] != dim:
         raise ValueError(f"dim is {dim}, but the data has {problem.data.shape[1]} columns")
-    offsets = problem.data - problem.data.mean(axis=0, dtype=np.float64)
+    rows = problem.standard.data
+    offsets = rows - rows.mean(axis=0, dtype=np.float64)
     return float(np.mean(np.einsum("ij,ij->i", offsets, offsets) ** (problem.power / 2)))
 
 

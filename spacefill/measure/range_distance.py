@@ -17,7 +17,7 @@ STEPS = 100
 
 
 def range_terms(net: Network, problem: Problem) -> Terms:
-    net = for_scoring(net, problem)
+    net, problem = for_scoring(net, problem)
     law = sampling_law(problem, net.outputs, 1, True)
 
     def draw(seed: int, stream: int, out: np.ndarray, advance: Advance) -> None:

@@ -12,7 +12,7 @@ from spacefill.base.seeds import key
 from spacefill.kernels.sf.sets import nearest_in_sets
 from spacefill.kernels.vector.simd import LANES
 from spacefill.model.network import Network, rows_per_call
-from spacefill.model.whitening import for_kernels
+from spacefill.model.units import standardized
 from spacefill.spec.problem import Problem
 
 from .generators import Function
@@ -20,7 +20,7 @@ from .targets import draw_sets, sampling_law
 
 MOST_TERMS_PER_CALL = MOST_ROWS_PER_SLICE = 2**16
 # A few seconds. A longer kernel call would hold up Ctrl-C and the progress bar.
-MOST_WORK_PER_CALL = 1e11
+MOST_WORK_PER_CALL = 4e11
 Advance = Callable[[float], None]
 
 
@@ -42,25 +42,24 @@ class Terms:
     per_call: int
 
 
-def for_scoring(net: Network, problem: Problem) -> Network:
-    """A network that the kernels can score as it is."""
+def for_scoring(net: Network, problem: Problem) -> tuple[Network, Problem]:
+    """Both as the kernels take them, in the units that the problem measures distance in."""
     if net.kind or net.input_offset is not None:
         raise ValueError("this network takes raw data rows, not N(0, I), so it has no SF")
     checks.finite_array("params", net.params)
-    problem.check_outputs(net.outputs)
-    return for_kernels(net)
+    return standardized(net, problem)
 
 
 def network_terms(
     net: Network, problem: Problem, sizes: np.ndarray, targets: int, fresh: bool
 ) -> Terms:
     """Each term scores `targets` targets against one set, or just one target if `fresh`."""
-    scored, least = for_scoring(net, problem), 2 * LANES if fresh else 4
-    work = set_work(scored, int(sizes[-1]), targets)
+    net, problem = for_scoring(net, problem)
+    work, least = set_work(net, int(sizes[-1]), targets), 2 * LANES if fresh else 4
     if least * work > MOST_WORK_PER_CALL:
         return sliced_terms(net, problem, sizes, targets, fresh)
     law = sampling_law(problem, net.outputs, targets, fresh)
-    common = scored.params, scored.topology, law, sizes, problem.power
+    common = net.params, net.topology, law, sizes, problem.power
 
     def draw(seed: int, stream: int, out: np.ndarray, advance: Advance) -> None:
         if fresh:
@@ -77,6 +76,7 @@ def sliced_terms(
 ) -> Terms:
     """The same terms by calling `net` on a slice of several sets at a time, in bounded memory."""
     problem.check_outputs(net.outputs)
+    outputs_for, problem = standardized(net, problem)
     law, n = sampling_law(problem, net.outputs, targets, fresh), int(sizes[-1])
     rows = min(MOST_ROWS_PER_SLICE, 2**23 // (net.inputs + net.outputs))
     sets = min(max(rows // n, 16), max(rows // targets, 1))
@@ -92,7 +92,7 @@ def sliced_terms(
             if first % span == 0:
                 if first:
                     kernels.fill_normal(key(seed, f"slice {first}"), stream, x.reshape(-1))
-                z = net(x.reshape(-1, net.inputs)).reshape(len(out), span, -1)
+                z = outputs_for(x.reshape(-1, net.inputs)).reshape(len(out), span, -1)
             points = checks.as_float32("the outputs", z[:, first % span :][:, : stop - first])
             np.minimum(least, _nearest(points, y), out=least)
             if stop in sizes:

@@ -1,17 +1,19 @@
 """A network's outputs, over the targets that they should cover."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from spacefill.base import checks
-from spacefill.model.network import Network
+from spacefill.measure.generators import Generator, as_generator
 from spacefill.spec.problem import Problem, as_problem
+from spacefill.spec.units import centre_and_scales, is_wild
 
-from .canvas import BLUE, RED, Axes, axes_or_new, legend
+from .canvas import BLUE, PLAIN, RED, Axes, axes_or_new, legend, shortened
 
-View = str | tuple[int, int]
+View = str | tuple[int | str, int | str]
 SAMPLES, HISTOGRAM_SAMPLES, MOST_DATA_DOTS = 3000, 60_000, 4000
 # A curve is traced over inputs this far out, which leaves out 1 input in 2,000.
 CURVE_INPUTS = np.linspace(-3.5, 3.5, 12_001)
@@ -23,60 +25,78 @@ SHARES = (0.99, 0.95, 0.85, 0.7, 0.5, 0.3, 0.12)
 
 
 def plot_range(
-    net: Network,
+    net: Generator,
     problem: Problem | None = None,
     ax: Axes | None = None,
     *,
     view: View | None = None,
     rng: Any = 0,
+    inputs: int | None = None,
 ) -> Axes:
     """Draw the outputs over the target density: a curve for one input, and else a cloud.
 
     One output gives a histogram. For more than two, `view` picks a plane: "widest" (the default)
-    or "narrowest", by the outputs' principal axes, or a pair of output indices from 0.
+    or "narrowest", or a pair of column names or of output indices from 0. Data is drawn in its own
+    units. With `inputs`, `net` may be a function or a PyTorch module.
     """
-    problem = as_problem(problem)
+    net = as_generator(net, inputs)
+    names = getattr(net, "output_columns", None)
+    problem = as_problem(problem).ordered(names)
+    names = problem.columns or names or [f"output {k + 1}" for k in range(net.outputs)]
     problem.check_outputs(net.outputs)
     drawn = net.sample(HISTOGRAM_SAMPLES if net.outputs == 1 else SAMPLES, rng)
     outputs = checks.finite_array("the network's outputs", drawn, np.float64)
     if net.outputs == 1:
-        return _histogram(axes_or_new(ax), outputs, problem)
-    basis, labels, title = _plane(outputs, view or ((0, 1) if net.outputs == 2 else "widest"))
+        return _histogram(axes_or_new(ax), outputs, problem, names[0])
+    view = view or ((0, 1) if net.outputs == 2 else "widest")
+    basis, labels, title = _plane(outputs, problem, view, names)
     ax, points = axes_or_new(ax), outputs @ basis
     extent = _draw_targets(ax, problem, basis)
-    if np.ptp(points, axis=0).max() < 0.005 * np.ptp(extent, axis=0).max():
+    unit = np.linalg.norm(problem.centre_and_scales()[1] * basis.T, axis=1)
+    if np.ptp(points / unit, axis=0).max() < 0.005 * np.ptp(extent / unit, axis=0).max():
         ax.plot(*points.mean(axis=0), "o", color=RED, label="outputs, all at one point")
-    elif net.inputs == 1 and _is_legible(curve := net(CURVE_INPUTS) @ basis):
-        _draw_curve(ax, curve)
+    elif net.inputs == 1 and _is_legible((curve := net(CURVE_INPUTS) @ basis) / unit):
+        _draw_curve(ax, curve, unit)
     else:
         ax.scatter(*points.T, s=4, color=RED, alpha=0.45, linewidths=0, label="outputs")
     low, high = _limits(extent, points)
     middle, half = (low + high) / 2, (high - low) / 2
     # Equal scales show distances as SF sees them, unless that would flatten a table's column.
-    if problem.data is None or half.max() < 5 * half.min():
-        half[:] = half.max()
+    if problem.data is None or (half / unit).max() < 2 * (half / unit).min():
+        half = (half / unit).max() * unit
     ax.set_xlim(middle[0] - half[0], middle[0] + half[0])
     ax.set_ylim(middle[1] - half[1], middle[1] + half[1])
-    ax.set(xlabel=labels[0], ylabel=labels[1], title=title, box_aspect=1)
+    ax.set_xlabel(shortened(labels[0]), **PLAIN)
+    ax.set_ylabel(shortened(labels[1]), **PLAIN)
+    ax.set(title=title, box_aspect=1)
     ax.locator_params(nbins=6)
     legend(ax, "upper center", columns=2)
     return ax
 
 
-def _plane(outputs: np.ndarray, view: View) -> tuple[np.ndarray, list[str], str]:
+def _plane(
+    outputs: np.ndarray, problem: Problem, view: View, names: Sequence[str]
+) -> tuple[np.ndarray, list[str], str]:
     """Two orthonormal columns, their labels, and a title."""
-    width = outputs.shape[1]
-    if not isinstance(view, str):
-        pair = [checks.whole("each index in view", index, 0, width - 1) for index in view]
+    width, title = outputs.shape[1], "Range"
+    if isinstance(view, str):
+        checks.choice("view", view, ("widest", "narrowest"))
+        title, ends = f"Range, in its {view} plane", slice(2) if view == "widest" else slice(-2, None)
+        if problem.data is None:
+            directions = np.linalg.svd(outputs - outputs.mean(axis=0), full_matrices=False)[2]
+            labels = [f"principal axis {k + 1} of {width}" for k in range(len(directions))]
+            return directions[ends].T, labels[ends], title
+        # A mix of columns would have no units, so take those that spread most, or least.
+        pair = np.argsort(-outputs.std(axis=0) / centre_and_scales(problem.data)[1])[ends].tolist()
+    else:
+        pair = [
+            names.index(checks.choice("each name in view", k, names)) if isinstance(k, str)
+            else checks.whole("each index in view", k, 0, width - 1)
+            for k in view
+        ]  # fmt: skip
         if len(pair) != 2 or pair[0] == pair[1]:
             raise ValueError(f"view must name two different outputs, got {view}")
-        basis = (np.arange(width)[:, None] == pair).astype(np.float64)
-        return basis, [f"output {index + 1}" for index in pair], "Range"
-    checks.choice("view", view, ("widest", "narrowest"))
-    directions = np.linalg.svd(outputs - outputs.mean(axis=0), full_matrices=False)[2]
-    pair = [0, 1] if view == "widest" else [len(directions) - 2, len(directions) - 1]
-    labels = [f"principal axis {index + 1} of {width}" for index in pair]
-    return directions[pair].T, labels, f"Range, in its {view} plane"
+    return (np.arange(width)[:, None] == pair).astype(np.float64), [names[k] for k in pair], title
 
 
 def _target_reach(problem: Problem) -> float:
@@ -98,7 +118,7 @@ def _draw_targets(ax: Axes, problem: Problem, basis: np.ndarray) -> np.ndarray:
     if problem.data is not None or (clipped and not aligned):
         dots = _target_sample(problem, len(basis)) @ basis
         ax.scatter(*dots.T, s=9, color=BLUE, alpha=0.25, linewidths=0, label="targets")
-        return np.quantile(dots, [0.001, 0.999], axis=0)
+        return _extent(dots)
     # Any plane through a Gaussian shows the same discs.
     patches, reach = checks.extra("matplotlib.patches", "plot"), _target_reach(problem)
     box = patches.Rectangle((-reach, -reach), 2 * reach, 2 * reach, transform=ax.transData)
@@ -111,6 +131,11 @@ def _draw_targets(ax: Axes, problem: Problem, basis: np.ndarray) -> np.ndarray:
     if clipped:  # Targets beyond the clip pile up on this edge.
         ax.add_patch(box).set(fill=False, edgecolor=BLUE, linewidth=1.5)
     return np.array([[-reach, -reach], [reach, reach]])
+
+
+def _extent(rows: np.ndarray) -> np.ndarray:
+    """One wild row must not squeeze all the others into a dot."""
+    return np.quantile(rows[~is_wild(rows)], [0.001, 0.999], axis=0)
 
 
 def _target_sample(problem: Problem, width: int) -> np.ndarray:
@@ -129,12 +154,12 @@ def _is_legible(curve: np.ndarray) -> bool:
     return bool(_length(curve) < MOST_CROSSINGS * np.ptp(curve, axis=0).max())
 
 
-def _draw_curve(ax: Axes, curve: np.ndarray) -> None:
+def _draw_curve(ax: Axes, curve: np.ndarray, unit: np.ndarray) -> None:
     """Coloured by input, and thin where outputs are rare, as they count for less at a finite n."""
     step = POINTS_PER_PIECE
     pieces = np.stack([curve[i : i + step + 1] for i in range(0, len(curve) - 1, step)])
     middles = CURVE_INPUTS[step // 2 :: step]
-    chances, lengths = np.exp(-(middles**2) / 2), _length(pieces)
+    chances, lengths = np.exp(-(middles**2) / 2), _length(pieces / unit)
     crowding = chances / np.maximum(lengths, 1e-30) * lengths.sum() / chances.sum()
     lines = checks.extra("matplotlib.collections", "plot").LineCollection(
         pieces, linewidths=np.clip(2.0 * np.sqrt(crowding), 0.5, 3.2), capstyle="round",
@@ -144,9 +169,9 @@ def _draw_curve(ax: Axes, curve: np.ndarray) -> None:
     ax.plot([], [], color=lines.cmap(0.5), linewidth=2, label="outputs, coloured by input")
 
 
-def _histogram(ax: Axes, outputs: np.ndarray, problem: Problem) -> Axes:
+def _histogram(ax: Axes, outputs: np.ndarray, problem: Problem, name: str) -> Axes:
     reach = _target_reach(problem)
-    extent = np.array([[-reach], [reach]]) if problem.data is None else problem.data
+    extent = np.array([[-reach], [reach]]) if problem.data is None else _extent(problem.data)
     low, high = _limits(extent, outputs)
     edges = np.linspace(low[0], high[0], 71)
     if problem.data is None:
@@ -160,6 +185,7 @@ def _histogram(ax: Axes, outputs: np.ndarray, problem: Problem) -> Axes:
     own = np.histogram(outputs, edges)[0] / len(outputs)
     ax.stairs(shares / np.diff(edges), edges, fill=True, color=BLUE, alpha=0.3, label="targets")
     ax.stairs(own / np.diff(edges), edges, color=RED, linewidth=1.6, label="outputs")
-    ax.set(xlabel="output", ylabel="density", title="Range")
+    ax.set_xlabel(shortened(name), **PLAIN)
+    ax.set(ylabel="density", title="Range")
     legend(ax)
     return ax

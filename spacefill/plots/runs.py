@@ -67,7 +67,7 @@ def _names(results: Sequence[Result]) -> list[str]:
 def _bound(result: Result, name: str) -> float:
     if result.problem is None:
         raise ValueError(f"{name} was not trained on SF, so it cannot be compared with other runs")
-    on_data = result.problem.data is not None
+    on_data = result.problem.units is not None
     return 0.0 if on_data else lower_bound(result.network.outputs, result.problem)
 
 

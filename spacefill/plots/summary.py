@@ -117,6 +117,9 @@ def _panels(subject: Subject, kind: str, rng: Any) -> list[Callable[[Axes], Axes
         return panels[kind]
     if result and problem is None:  # A fit to the user's pairs has no targets to cover.
         return panels["training"]
+    if problem and problem.lacks_rows and result:
+        checks.notice("this run's file holds no rows; give `data` to draw its range as well")
+        return panels["training"]
     return [panel for some in panels.values() for panel in some]
 
 
