@@ -54,10 +54,10 @@ def lower_bound(dim: int, problem: Problem | None = None) -> float:
 
 def bound_certificate(dim: int, problem: Problem | None = None) -> Certificate:
     """`lower_bound`, with the parts it is made of and the output law that comes closest."""
-    dim, problem = checks.whole("dim", dim, 1, MAX_DIM), as_problem(problem)
-    if problem.data is not None:
+    dim = checks.whole("dim", dim, 1, MAX_DIM)
+    if getattr(problem, "units", None) is not None:
         raise ValueError("the lower bound is for Gaussian targets, and this problem has data")
-    return _certificate(dim, problem)
+    return _certificate(dim, as_problem(problem))
 
 
 def collapsed_sf(dim: int, problem: Problem | None = None) -> float:

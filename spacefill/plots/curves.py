@@ -20,6 +20,7 @@ MOST_LOSS_POINTS = 300
 SIZES = 10  # Each costs a solve for the bound.
 ENDLESS_N = 10_000  # Where the curve stops for n = infinity.
 BOUND = {"color": GREEN, "linestyle": "--", "label": "lower bound"}
+REAL_ROWS = BOUND | {"label": "n real rows"}
 COLLAPSED = {"color": GREY, "linestyle": ":", "label": "collapsed network"}
 
 
@@ -29,7 +30,7 @@ def plot_training(result: Result, ax: Axes | None = None) -> Axes:
     While descent tries several starts, the loss is each one's own and SF is that of the best yet.
     A run without SF shows its loss alone.
     """
-    ax, problem, outputs = axes_or_new(ax), result.problem, result.network.outputs
+    ax, problem = axes_or_new(ax), result.problem
     steps, losses = _block_means(result.history.get("loss", np.empty(0)))
     objective = result.settings.get("objective", "sf")
     label = "training loss" + ("" if objective == "sf" else f" ({objective})")
@@ -41,9 +42,10 @@ def plot_training(result: Result, ax: Axes | None = None) -> Axes:
         if result.sf is not None and math.isfinite(result.sf.value):
             final = f"final SF {result.sf.value:.4g}"
             ax.plot(result.nit, result.sf.value, "*", color="black", markersize=9, label=final)
-        ax.axhline(collapsed_sf(outputs, problem), **COLLAPSED)
-        if problem.data is None:
-            ax.axhline(lower_bound(outputs, problem), **BOUND)
+        levels = result.collapsed, result.real_rows_sf, result.bound
+        for level, look in zip(levels, (COLLAPSED, REAL_ROWS, BOUND), strict=True):
+            if level is not None:
+                ax.axhline(level, **look)
         legend(ax)
     ax.set_xlabel(METHODS[result.method].unit)
     ax.locator_params(axis="x", integer=True, nbins=5)
@@ -72,6 +74,7 @@ def plot_sf_curve(
 ) -> Axes:
     """Draw SF against n, with the bound at each n. `sizes` defaults to steps up to problem.n."""
     net, problem = as_generator(net, inputs), as_problem(problem)
+    problem = problem.ordered(getattr(net, "output_columns", None))
     if problem.n == math.inf:
         problem = dataclasses.replace(problem, n=ENDLESS_N)
     if sizes is None:
