@@ -160,6 +160,14 @@ class GDSettings(TableSettings, OptimizerSettings, NetworkSettings):
         None, "Sets of n inputs in a step. Threads work on different sets.", 1, needs=ON_SF
     )
     targets: int | None = setting(None, "Targets for each set.", 1, needs=ON_SF)
+    lead_in: float | None = setting(
+        None,
+        "Share of a start's steps that square the distance, so as to reach rare rows.",
+        0,
+        1,
+        needs=ON_SF,
+        format_1=0.0,
+    )
     n_pairs: int = setting(2000, "Pairs in the proxy task.", 1, needs=ON_PAIRS)
     batch: int | None = setting(
         None, "Pairs in a step: all by default, 1 for online.", 1, needs=ON_PAIRS

@@ -6,6 +6,7 @@ import pytest
 import spacefill as sf
 
 ROWS = np.random.default_rng(0).exponential(size=(400, 2)) + [0, 1e9]
+BENT = np.column_stack([ROWS[:, 0], np.sin(3 * ROWS[:, 0]) + ROWS[:, 1] / 9])
 PAIRS = np.random.default_rng(1).uniform(-1, 1, (2, 600, 2))
 GA = {"pop": 20, "generations": 60, "rng": 1}
 GD = {"steps": 60, "rng": 1}
@@ -22,7 +23,11 @@ RUNS = {
     ),
     "gd online": lambda **c: sf.descend((2, 7, 3), preset="original", batch=1, **GD, **c),
     "stretch": lambda **c: sf.descend((2, 7, 3), objective="stretch", preset="original", **GD, **c),
-    "gaussianize": lambda **c: sf.gaussianize(ROWS, **GD, **c),
+    "gaussianize": lambda **c: sf.gaussianize(BENT, (2, 8, 2), **GD, **c),
+    "sliced": lambda **c: sf.gaussianize(ROWS, loss="sliced", **GD, **c),
+    "islands data": lambda **c: sf.evolve(
+        (2, 7, 2), sf.Problem(data=ROWS), islands=2, epoch=15, **GA, **c
+    ),
 }
 every_run = pytest.mark.parametrize("run", RUNS.values(), ids=RUNS)
 

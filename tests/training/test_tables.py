@@ -52,6 +52,12 @@ def test_a_run_is_the_same_in_any_units(train):
     assert ((spread > 0.7) & (spread < 2)).all()
 
 
+def test_a_rare_flag_is_not_flattened(rng):
+    rows = np.column_stack([rng.standard_normal((4000, 5)), rng.random(4000) < 0.015])
+    net = sf.descend((6, 32, 32, 6), sf.Problem(data=rows), steps=1500, rng=0).network
+    assert net.sample(20_000, rng=0)[:, -1].std() > 0.5 * rows[:, -1].std()
+
+
 def test_a_constant_column_comes_out_exactly():
     rows = np.column_stack([NORMAL[:, 0], np.full(2000, 2020.0)])
     assert (

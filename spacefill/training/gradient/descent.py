@@ -40,6 +40,8 @@ STEPS_PER_START, MOST_STARTS = 8000, 8
 # The winning start goes on at this share of the rate, so that it stays in its basin.
 WINNER_RATE = 0.5
 STRETCH_RATE = 0.05
+# At power 1, a small, far group of rows pulls too weakly to draw any output to it.
+LEAD_IN = 0.25
 
 
 def prepare(
@@ -56,6 +58,8 @@ def defaults(job: Job) -> GDSettings:
     s = s.filled(steps=FEWEST_STEPS if _same_draws(s) else affordable)
     starts = min(max(s.steps // STEPS_PER_START, 1), MOST_STARTS)
     s = s.filled(starts=starts if s.objective == "sf" and s.init else 1)
+    tabular = job.from_widths and "y_scales" in job.arrays and job.targets.power == 1
+    s = s.filled(lead_in=LEAD_IN if tabular and s.optimizer != "lipschitz" else 0.0)
     return with_optimizer(s, _usual_rate(job, s), _same_draws(s))
 
 
@@ -97,15 +101,16 @@ class Descent(Trainer):
         super().__init__(job)
         s, self.problem = job.settings, job.targets
         self.settings, self.updates_per_step = s, 2 if s.objective == "stretch" else 1
-        self.stepper = Stepper(
-            job.network, self._batch(), s, self.problem.power, _same_draws(s), _work(job, s)
-        )
+        batch, facts = self._batch(), (_same_draws(s), _work(job, s))
+        self.stepper = Stepper(job.network, batch, s, self.problem.power, *facts)
+        self.squaring = Stepper(job.network, batch, s, 2, *facts) if s.lead_in else None
         self.evaluations_per_step = self.updates_per_step * self.stepper.gradients_per_update
         if s.starts > 1 and not (s.objective == "sf" and s.init and 2 * s.starts <= self.steps):
             raise ValueError("starts needs the sf objective, layer widths, and two steps a start")
         # Between these steps lie a trial for each start, if there are several, and the last stage.
         trial = self.steps // (2 * s.starts)
         self.edges = [trial * i for i in range(s.starts + (s.starts > 1))] + [self.steps]
+        self.lead_in = int((s.lead_in or 0) * self.edges[1])
 
     @functools.cached_property
     def _pairs(self) -> tuple[np.ndarray, np.ndarray]:
@@ -149,15 +154,25 @@ class Descent(Trainer):
         stage, per_step = bisect.bisect(self.edges, step) - 1, self.updates_per_step
         begin, end = self.edges[stage : stage + 2]
         share = WINNER_RATE if begin > 0 and end == self.steps else 1.0
+        stepper = (
+            self.squaring if self.squaring and step < self._lead_in_end(step) else self.stepper
+        )
         scheduled = share * rates(self.settings, step - begin, count, end - begin)
-        return self.stepper.run(state, step * per_step, scheduled.repeat(per_step), per_step)
+        return stepper.run(state, step * per_step, scheduled.repeat(per_step), per_step)
+
+    def _lead_in_end(self, step: int) -> int:
+        """Each start has a lead-in, and the winner of a race needs no second one."""
+        begin = self.edges[bisect.bisect(self.edges, step) - 1]
+        return begin if 0 < begin == self.edges[-2] else begin + self.lead_in
 
     def boundary(self, step: int) -> int:
+        if step < (end := self._lead_in_end(step)):
+            return end
         return self.edges[bisect.bisect(self.edges, step)]
 
     def at_boundary(self, state: Arrays, step: int) -> Arrays:
         """Score the start whose trial has ended, and go on with the next one or the winner."""
-        if step == self.steps:
+        if step == self.steps or step not in self.edges:
             return state
         tried = self.stepper.network(state)
         score = validation_sf(tried, self.problem, self.job.key("validation"), 512)
