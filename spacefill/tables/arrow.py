@@ -8,17 +8,22 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 
-def _bits(buffer: Any, chunk: Any) -> np.ndarray:
-    bits = np.unpackbits(np.frombuffer(buffer, np.uint8), bitorder="little")
-    return bits[chunk.offset : chunk.offset + len(chunk)].view(bool)
+PART_CELLS = 2048
 
 
 def float_parts(column: Any) -> Iterator[np.ndarray]:
-    """A chunked column in pieces of float64, with NaN for null."""
+    """A chunked column in short pieces of float64, with NaN for null."""
     for chunk in filter(len, pc.cast(column, pa.float64(), safe=False).chunks):
-        valid, data = chunk.buffers()
-        part = np.frombuffer(data, np.float64, len(chunk), 8 * chunk.offset)
-        yield np.where(_bits(valid, chunk), part, np.nan) if chunk.null_count else part
+        (bits, data), end = chunk.buffers(), chunk.offset + len(chunk)
+        values = np.frombuffer(data, np.float64, end)
+        valid = _unpacked(bits) if chunk.null_count else None
+        for start in range(chunk.offset, end, PART_CELLS):
+            part = slice(start, min(start + PART_CELLS, end))
+            yield values[part] if valid is None else np.where(valid[part], values[part], np.nan)
+
+
+def _unpacked(bits: Any) -> np.ndarray:
+    return np.unpackbits(np.frombuffer(bits, np.uint8), bitorder="little")
 
 
 def floats(column: Any) -> np.ndarray:

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from .arrow import float_parts, floats, matches, only, sample
+from .arrow import PART_CELLS, float_parts, floats, matches, only, sample
 from .spelling import DOUBTFUL, GAP, GROUP_SPACES, NUMBER, OTHER_MARK, TRUTH, WITH_MARK, shown
 
 _NUMERIC = pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_boolean
@@ -82,7 +82,7 @@ class Cells:
         if self.plain is not None and mark == ".":
             return float_parts(self.plain)
         if isinstance(self.column, np.ndarray):
-            return [self.column]
+            return (self.column[i : i + PART_CELLS] for i in range(0, len(self.column), PART_CELLS))
         if self.text is None:
             return float_parts(self.column)
         text = only(self.text, self.numbers)

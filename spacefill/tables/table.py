@@ -1,7 +1,7 @@
 """The rules that turn any source's columns into rows of numbers."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
 from typing import Any
@@ -15,7 +15,6 @@ from .picking import Columns, distinct_names, find, listed
 from .spelling import is_number, shown
 
 MOST_ROWS = 0.6  # Losing this share of the rows to gaps is an error.
-_BAND_ROWS = 2**14
 _TOTAL = re.compile(r"\W*((grand )?tot(al|aal)\w*|su[m]+[ae]?|somme|gesamt\w*|all)\b", re.I)
 
 
@@ -122,20 +121,13 @@ def _numbers(
         raise ValueError(f"has no column of numbers{first}{hint}")
     mark = decimal_mark(used, source.decimal, source.usual_decimal, source.place)
     rows = np.empty((len(source.columns[0]), len(used)))
-    filling = (_filled(rows[:, i], cells.parts(mark)) for i, cells in enumerate(used.values()))
-    for _ in zip_longest(*filling):  # The columns take turns, so the rows stay in the cache.
-        pass
+    ends = [0] * len(used)
+    # The columns take turns, so that the rows being filled stay in the cache.
+    for band in zip_longest(*(cells.parts(mark) for cells in used.values()), fillvalue=()):
+        for column, part in enumerate(band):
+            rows[ends[column] : ends[column] + len(part), column] = part
+            ends[column] += len(part)
     return rows, {index: np.flatnonzero(cells.words) for index, cells in used.items()}, unused
-
-
-def _filled(column: np.ndarray, parts: Iterable[np.ndarray]) -> Iterator[None]:
-    end = 0
-    for part in parts:
-        for start in range(0, len(part), _BAND_ROWS):
-            band = part[start : start + _BAND_ROWS]
-            column[end : end + len(band)] = band
-            end += len(band)
-            yield
 
 
 def _why_unused(source: Source, index: int, cells: Any, keep_gaps: bool) -> str | None:
