@@ -186,8 +186,8 @@ def test_data_of_any_size_is_covered(train, scale, offset):
     problem = sf.Problem(
         data=offset + 3 * scale * np.column_stack([np.cos(angles), np.sin(angles)])
     )
-    options = {"steps": 1500} if train is sf.descend else {"pop": 60, "generations": 100, "sets": 2}
-    # An untrained start scores about 0.15, and a constant 1.
+    options = {"steps": 1500} if train is sf.descend else {"pop": 60, "generations": 300, "sets": 2}
+    # Untrained starts score 0.14 to 0.33 of a constant.
     assert train((2, 16, 2), problem, rng=0, **options).sf.value < 0.13 * sf.collapsed_sf(
         2, problem
     )
