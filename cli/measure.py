@@ -33,11 +33,14 @@ def sf(
     """Estimate the SF of the network in FILE.
 
     The problem is the one that it was trained on, with any changes given here. With --n inf, the
-    result is an upper estimate of the distance to the network's whole range.
+    result is an upper estimate of the distance to the network's whole range. A run on a table
+    needs --data, whose columns are matched by name and measured in the run's own scales.
     """
     net, trained_on = spacefill.load_with_problem(file)
     problem = shared.read_problem(options, trained_on)
     shared.read_table(None, options)
+    if problem.units is None and net.output_columns and not (net.kind or net.columns):
+        raise ValueError(f"{file} generates rows of a table; give `data` to score it on")
     began = time.perf_counter()
     with Display(delay=1.0) as display:
         options["callback"] = lambda done, total: display.show(done, total, "target")
@@ -50,6 +53,9 @@ def sf(
     facts |= more_facts | {"method": estimate.method, "seed": estimate.seed, "seconds": seconds}
     lines |= more_lines
     lines["estimate"] = f"{estimate.method}, {estimate.n_targets:,} targets, seed {estimate.seed}"
+    if problem.data is not None:
+        facts["rows"] = rows = len(problem.data)
+        lines["error"] = f"counts the random draws alone, and takes these {rows:,} rows as fixed"
     if points:
         columns = {
             "n": points.n.tolist(),

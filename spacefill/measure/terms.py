@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -59,7 +60,7 @@ def network_terms(
     if least * work > MOST_WORK_PER_CALL:
         return sliced_terms(net, problem, sizes, targets, fresh)
     law = sampling_law(problem, net.outputs, targets, fresh)
-    common = net.params, net.topology, law, sizes, problem.power
+    common: tuple[Any, Any, Any, Any, int] = net.params, net.topology, law, sizes, problem.power
 
     def draw(seed: int, stream: int, out: np.ndarray, advance: Advance) -> None:
         if fresh:

@@ -107,6 +107,8 @@ def _panels(subject: Subject, kind: str, rng: Any) -> list[Callable[[Axes], Axes
         raise ValueError(f"{subject.name or 'this'} is a network without a training run")
     if kind in ("range", "sf") and subject.gaussianizes:
         raise ValueError(f"kind {kind} is for Gaussian inputs, and this network takes rows of data")
+    if problem is None and result is None and net.output_columns:
+        raise ValueError("this network generates rows of a table; give `data` to draw it over")
     views = (None,) if net.outputs <= 2 else ("widest", "narrowest")
     panels: dict[str, list[Callable[[Axes], Axes]]] = {
         "range": [functools.partial(plot_range, net, problem, view=v, rng=rng) for v in views],

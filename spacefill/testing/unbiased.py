@@ -63,7 +63,7 @@ class _Sample:
         return bool(abs(self.gaps.mean()) > ROUNDING + self.margin(level))
 
     def is_settled(self) -> bool:
-        """Whether the mean is near enough to normal. Random results all alike may hide rare ones."""
+        """Whether the mean is about normal. Random results all alike may hide rare ones."""
         if np.ptp(self.gaps) == 0:
             return self._rng.bit_generator.state == self._unused
         skew = np.mean(((self.gaps - self.gaps.mean()) / self.gaps.std()) ** 3)

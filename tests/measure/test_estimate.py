@@ -4,6 +4,7 @@ import math
 import tracemalloc
 
 import numpy as np
+import pandas as pd
 import pytest
 import reference
 from numpy.testing import assert_allclose, assert_array_equal
@@ -171,7 +172,8 @@ def test_infinite_n_matches_a_dense_search_along_a_curve(rng):
     net = sf.Network.random((1, 10, 2), bias="random", rng=1)
     targets = 0.3 * rng.standard_normal((1, 2), np.float32)
     curve = reference.forward(net, np.sinh(np.linspace(-8, 8, 100_001))[:, None])
-    estimate = sf.estimate_sf(net, sf.Problem(n="inf", data=targets), n_targets=2, rng=0)
+    problem = sf.Problem(n="inf", data=targets, standardize=False)
+    estimate = sf.estimate_sf(net, problem, n_targets=2, rng=0)
     assert estimate.value == pytest.approx(reference.nearest(curve, targets)[0][0] ** 0.5, rel=1e-4)
 
 
@@ -201,8 +203,24 @@ def test_a_callable_need_not_be_defined_at_zero():
 @both_powers
 def test_data_targets(method, power, rng):
     data = rng.exponential(size=(37, 3))
-    estimate = sf.estimate_sf(sf.Network((1, 3)), sf.Problem(4, power, data=data), method, rng=0)
+    problem = sf.Problem(4, power, data=data, standardize=False)
+    estimate = sf.estimate_sf(sf.Network((1, 3)), problem, method, rng=0)
     assert_near(estimate, np.mean(np.linalg.norm(data, axis=1) ** power))
+
+
+@pytest.mark.parametrize("n", [5, math.inf])
+def test_data_is_scored_in_each_columns_spread_and_by_name(n, rng):
+    centre, spread = np.array([1.7e9, 0.0]), np.array([50, 1e-4])
+    rows = centre + spread * rng.standard_normal((500, 2))
+    problem = sf.Problem(n, 2, data=pd.DataFrame(rows[:, ::-1], columns=["b", "a"]))
+    scales = np.array(problem.units.scales[::-1])
+    constant = sf.Network((1, 2), output_offset=centre + [100, 0], output_columns=["a", "b"])
+    expected = np.mean(np.sum(((rows - centre - [100, 0]) / scales) ** 2, axis=1))
+    assert_near(sf.estimate_sf(constant, problem, rng=0), expected)
+    assert sf.collapsed_sf(2, problem) == pytest.approx((rows.var(axis=0) / scales**2).sum())
+    if n < math.inf:
+        unnamed = sf.estimate_sf(lambda x: constant(x)[:, ::-1], problem, rng=0, inputs=1)
+        assert_near(unnamed, expected)
 
 
 def test_a_problem_keeps_its_own_copy_of_the_data():

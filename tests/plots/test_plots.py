@@ -6,6 +6,7 @@ from pathlib import Path
 
 import matplotlib
 import numpy as np
+import pandas as pd
 import pytest
 from click.testing import CliRunner
 from matplotlib.figure import Figure
@@ -102,6 +103,63 @@ def test_data_targets_are_drawn_and_have_no_bound(rows):
     assert labels == ["SF", "collapsed network"]
 
 
+def test_a_function_is_drawn_as_a_network_is():
+    net = linear([[1.0], [-2.0]])
+    own, wrapped = plots.plot_range(net), plots.plot_range(lambda x: x * [1, -2], inputs=1)
+    np.testing.assert_allclose(*(ax.collections[0].get_segments() for ax in (own, wrapped)), 1e-6)
+    curve = plots.plot_sf_curve(lambda x: 0 * x, sizes=[1, 2], inputs=3)
+    assert labelled(curve, "SF").get_ydata() == pytest.approx(sf.collapsed_sf(3), rel=0.01)
+
+
+def test_a_table_is_drawn_in_its_own_units_by_name_and_without_its_wild_row(rng):
+    centre, spread, names = np.array([1.7e9, 0, 5]), np.array([50, 1e-3, 1]), [*NAMES, "c"]
+    table = pd.DataFrame(centre + spread * rng.standard_normal((300, 3)), columns=names)
+    table.iloc[7, 1] = 9999
+    net = linear(np.diag(spread * [1, 0.5, 0.01]))
+    net.output_offset, net.output_columns = centre, names
+    problem = sf.Problem(data=table[names[::-1]])
+    widest, narrowest = (plots.plot_range(net, problem, view=v) for v in ("widest", "narrowest"))
+    assert [widest.get_xlabel(), widest.get_ylabel(), narrowest.get_ylabel()] == names
+    assert widest.get_xlim() == pytest.approx([1.7e9 - 170, 1.7e9 + 170], abs=100)
+    assert 0.002 < widest.get_ylim()[1] < 0.006
+    assert plots.plot_range(net, problem, view=("c", NAMES[1])).get_xlabel() == "c"
+    plots.save_figure(widest.figure, "a.svg")
+
+
+def test_a_saved_run_on_a_table_needs_its_rows_for_all_but_the_training_curve(rows):
+    table = pd.DataFrame(rows[:300] * [1, 1000], columns=["a", "b"])
+    result = sf.descend((2, 8, 2), sf.Problem(n=10, data=table), steps=50, out="t.npz", rng=0)
+    result.network.save("bare.npz")
+    table[["b", "a"]].to_csv("t.csv", index=False)
+    for line in ("plot t.npz --kind range", "plot bare.npz", "sf t.npz", "sf bare.npz"):
+        assert (shown := run(line)).exit_code == 2 and "--data" in shown.stderr
+    assert (shown := run("plot t.npz")).exit_code == 0 and "--data" in shown.stderr
+    assert run("plot t.npz --data t.csv").exit_code == 0
+    table[["b", "a"]][:20].to_csv("few.csv", index=False)
+    facts = json.loads(run("sf t.npz --data few.csv --seed 0 --json").stdout)
+    gaps = result.network.sample(20_000, 0).reshape(-1, 10, 1, 2) - table[:20].to_numpy()
+    expected = np.linalg.norm(gaps / result.problem.units.scales, axis=-1).min(axis=1).mean()
+    assert facts["rows"] == 20 and facts["sf"] == pytest.approx(expected, rel=0.04)
+
+
+def test_runs_are_overlaid_by_time_and_distance_to_their_own_bounds(trained, gaussianized):
+    other = sf.evolve((1, 4, 3), pop=8, generations=5, out="$b^$.npz", rng=0)
+    ax = plots.plot_runs([trained, "$b^$.npz"])
+    for result, name in ((trained, "gd 1,10,2"), (other, "$b^$.npz")):
+        bound = sf.lower_bound(result.network.outputs, result.problem)
+        expected = result.watch["seconds"], result.watch["sf"] / bound - 1
+        np.testing.assert_allclose(labelled(ax, name).get_data(), expected)
+    trained.save("a.npz")
+    gaussianized.save("g.npz")
+    assert json.loads(run("plot a.npz '$b^$.npz' --json").stdout)["out"] == "runs.png"
+    for more, message in (
+        ("g.npz", "g.npz"),
+        ("a.npz --n 5", "--n"),
+        ("a.npz --kind sf", "one run"),
+    ):
+        assert (shown := run(f"plot a.npz {more}")).exit_code == 2 and message in shown.stderr
+
+
 def test_training_shows_the_run_between_its_yardsticks(trained):
     ax = plots.plot_training(trained)
     np.testing.assert_array_equal(labelled(ax, "SF").get_ydata(), trained.watch["sf"])
@@ -126,11 +184,9 @@ def test_qq_names_the_columns_furthest_from_normal(rng):
     assert len(ax.get_legend().get_texts()) == 7
 
 
-def test_a_gaussianization_keeps_raw_rows_and_draws_names_as_written(gaussianized, rows):
+def test_a_gaussianization_draws_raw_rows_and_names_as_written(gaussianized, rows):
     gaussianized.save("$a^$.npz")
-    kept = sf.load_result("$a^$.npz").held_out
-    assert kept.shape == (2000, 2) and np.isin(kept, rows).all()
-    figure = plots.summary("$a^$.npz")
+    figure = plots.summary(dataclasses.replace(plots.Subject.of("$a^$.npz"), rows=rows[:2000]))
     before, after = (ax.collections[0].get_offsets() for ax in figure.axes[:2])
     np.testing.assert_allclose(after, gaussianized.network(before), atol=1e-5)
     assert [figure.axes[0].get_xlabel(), figure.axes[0].get_ylabel()] == NAMES
@@ -180,7 +236,7 @@ def test_plot_command_takes_data_as_targets_or_as_rows(trained, gaussianized, mo
     Path("t.csv").write_text(f"{NAMES[1]},{NAMES[0]}\n1,2\n3,5\n")
     run("plot a.npz --data t.csv")
     run("plot g.npz --data t.csv")
-    assert drawn[0].problem == sf.Problem(n=10, data=[[1, 2], [3, 5]])
+    assert (drawn[0].problem.n, drawn[0].problem.data.tolist()) == (10, [[1, 2], [3, 5]])
     assert drawn[1].rows.tolist() == [[2, 1], [5, 3]]
 
 
