@@ -70,7 +70,8 @@ def readable_y(ax: Axes, text: Callable[[float], str] = "{:g}".format) -> Axes:
     if ax.get_yscale() == "linear" and 0 < 5 * low < high:
         ax.set_yscale("log")
         if high < 300 * low:  # Too few powers of ten to read values from.
-            ax.yaxis.set_minor_formatter(lambda y, _: text(y) if f"{y:e}"[0] in "25" else "")
+            digits = "2357" if high < 15 * low else "25"
+            ax.yaxis.set_minor_formatter(lambda y, _: text(y) if f"{y:e}"[0] in digits else "")
     ax.yaxis.set_major_formatter(lambda y, _: text(y))
     ax.grid(alpha=0.25)
     return ax

@@ -150,7 +150,7 @@ def test_collapsed_is_the_zero_network(dim, power, clip):
 def test_collapsed_with_data_is_at_the_mean():
     rows = [[4, 5], [-2, -3], [1, 1]]  # 5, 5 and 0 away from their mean
     assert collapsed_sf(2, Problem(data=rows, standardize=False)) == pytest.approx(10 / 3)
-    assert collapsed_sf(2, Problem(data=rows, power=2)) == pytest.approx(50 / 3)
+    assert collapsed_sf(2, Problem(power=2, data=rows, standardize=False)) == pytest.approx(50 / 3)
     with pytest.raises(ValueError, match="2 columns"):
         collapsed_sf(3, Problem(data=rows, standardize=False))
 
