@@ -26,7 +26,7 @@ from .genetic.selection import rank, select
 from .mlp.backprop import backward
 from .mlp.feedforward import forward
 from .mlp.topology import topology
-from .sf.distances import nearest, nearest_other
+from .search.nearest import nearest, nearest_other
 from .sf.estimators import fresh_terms, shared_terms
 from .sf.fitness import pair_losses, sf_losses
 from .sf.sampling import TargetLaw, draw_sets, target_law

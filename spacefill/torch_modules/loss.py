@@ -7,7 +7,7 @@ import torch
 
 from spacefill import kernels
 from spacefill.base import checks
-from spacefill.kernels.sf.sets import nearest_in_sets
+from spacefill.kernels.search.sets import nearest_in_sets
 
 # From here on, threads take whole sets, not shares of one.
 MANY_SETS = 32

@@ -13,7 +13,7 @@ from spacefill.kernels.mlp.feedforward import forward_tile
 from spacefill.kernels.mlp.topology import ends
 from spacefill.kernels.runtime.jit import Bits, Floats, OutDoubles, OutFloats, Rows, Topology
 from spacefill.kernels.runtime.workers import by_type, inline, worker
-from spacefill.kernels.sf.distances import scan
+from spacefill.kernels.search.scan import scan
 from spacefill.kernels.sf.estimators import sum_of_powers
 from spacefill.kernels.sf.sampling import TargetLaw, draw_targets
 from spacefill.kernels.vector.pointers import Ptr, bit_vectors, scalars, vectors

@@ -31,6 +31,7 @@ from spacefill.kernels.vector.team import (
     item_count,
     next_item,
     open_phase,
+    threads_for,
 )  # fmt: skip
 from spacefill.kernels.vector.tiles import copy_vectors, fill, floats_for, workspace
 
@@ -138,16 +139,17 @@ def _serve(
 
 @kernel
 def descend_steps(
-    batch: Any, rule: Any, net: Topology, first: int, rates: Doubles, members: int,
+    batch: Any, rule: Any, net: Topology, first: int, rates: Doubles, work: float,
     blocks: Topology, slots: OutRows, memory: OutDoubles, factors: OutFloats, history: OutRows,
 ) -> int:  # fmt: skip
     """Take a step for each of `rates`, numbered from `first`. Returns how many stayed finite.
 
-    `members` threads share the work, which changes no result.
+    `work` is about the multiply-adds in a step. It sets the threads, which change no result.
     """
     size = BOARD + _MARKS + batch.parts * (slots.shape[1] // LANES + batch.scratch)
     room = np.empty(floats_for(size), np.float32)
     start, items = -batch_stages(batch), min(batch.parts, MOST_ITEMS)
+    members = min(threads_for(work), items)
     form_team(integers(workspace(room)), members, start, items)
     for member in prange(members):
         _serve(

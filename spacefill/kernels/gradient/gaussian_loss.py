@@ -12,7 +12,7 @@ from spacefill.kernels.mlp.feedforward import forward_tile
 from spacefill.kernels.mlp.topology import ends
 from spacefill.kernels.runtime.jit import Floats, Ints, Rows, Topology
 from spacefill.kernels.runtime.workers import worker
-from spacefill.kernels.sf.distances import scan
+from spacefill.kernels.search.scan import scan
 from spacefill.kernels.vector.elementary import log
 from spacefill.kernels.vector.pointers import Ptr, bit_vectors, scalars
 from spacefill.kernels.vector.products import multiply

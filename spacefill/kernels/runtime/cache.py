@@ -111,6 +111,5 @@ class KernelCache(caching.NullCache):
 
 def _reloading(compiled: Any) -> Any:
     """A user's cached function holds a copy of the kernel, and must start the pool as it loads."""
-    if compiled.reload_init:
-        compiled.library._reload_init = {start_pool}
+    compiled.library._reload_init = {start_pool}
     return compiled

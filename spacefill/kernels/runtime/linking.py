@@ -46,9 +46,10 @@ class _Whole(codegen.JITCodeLibrary):
 
     def _optimize_final_module(self) -> None:
         module = self._final_module
-        if any(function.name == "numba_parallel_for" for function in module.functions):
-            module.get_function("numba_parallel_for").name = "spacefill_launch"
-            module.link_in(binding.parse_assembly(LAUNCHER))
+        for function in module.functions:
+            if function.name == "numba_parallel_for":
+                function.name = "spacefill_launch"
+        module.link_in(binding.parse_assembly(LAUNCHER))
         for function in module.functions:
             # Private copies cannot clash with those of another release in a user's own cache.
             if function.linkage == binding.Linkage.linkonce_odr:

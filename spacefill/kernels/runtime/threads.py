@@ -25,17 +25,24 @@ binding.add_symbol("spacefill_pool", _SHARED.ctypes.data)
 
 # Stands between a kernel's `prange` and numba's pool. A loop that gets one thread is a plain call,
 # which is safe after a fork and beside other launches, and needs no second compilation.
+THREADS_NOW = "spacefill_threads"
 LAUNCHER = """
 @spacefill_pool = external global [3 x i64]
 declare void @numba_parallel_for(ptr, ptr, ptr, ptr, ptr, i64, i64, i64)
 declare i64 @llvm.smin.i64(i64, i64)
+declare i64 @get_num_threads()
+define linkonce_odr i64 @spacefill_threads() {
+  %wanted = call i64 @get_num_threads()
+  %most = load volatile i64, ptr @spacefill_pool
+  %threads = call i64 @llvm.smin.i64(i64 %wanted, i64 %most)
+  ret i64 %threads
+}
 define linkonce_odr void @spacefill_launch(
     ptr %body, ptr %args, ptr %sizes, ptr %steps, ptr %data, i64 %axes, i64 %arrays, i64 %wanted
 ) {
   %running = getelementptr i64, ptr @spacefill_pool, i64 2
   %limit = getelementptr i64, ptr @spacefill_pool, i64 1
-  %most = load volatile i64, ptr @spacefill_pool
-  %threads = call i64 @llvm.smin.i64(i64 %wanted, i64 %most)
+  %threads = call i64 @spacefill_threads()
   %several = icmp sgt i64 %threads, 1
   br i1 %several, label %enter, label %alone
 enter:
@@ -138,10 +145,3 @@ def get_threads() -> int:
     """The number of threads that kernels called from this thread use on an idle machine."""
     POOL.start()
     return min(int(numba.get_num_threads()), POOL.limit())
-
-
-def free_threads() -> int:
-    """The number of threads that a kernel called now would get."""
-    if time.monotonic() > POOL.next_look:
-        POOL.look()
-    return min(int(numba.get_num_threads()), int(_SHARED[THREADS]))

@@ -61,5 +61,10 @@ def by_type(default: F) -> tuple[F, Callable[[type], Callable[[Any], Any]]]:
     """A worker that the class of its first argument, a named tuple, may replace, and the decorator
     that registers a replacement. Only the one that a call needs is compiled."""
     replacements: dict[type, Callable[..., Any]] = {}
-    define(default, lambda first, *rest: replacements.get(first.instance_class, default))
+
+    def choose(first: Any, *rest: Any) -> Callable[..., Any]:
+        kinds = (kind for kind in first.instance_class.__mro__ if kind in replacements)
+        return replacements.get(next(kinds, object), default)
+
+    define(default, choose)
     return default, lambda kind: lambda function: replacements.setdefault(kind, function)

@@ -14,6 +14,7 @@ from spacefill.kernels.mlp.feedforward import forward_tile
 from spacefill.kernels.mlp.topology import ends, parameter_count
 from spacefill.kernels.runtime.jit import Floats, Ints, OutDoubleRows, Topology, kernel, signed
 from spacefill.kernels.runtime.workers import worker
+from spacefill.kernels.search.scan import scan_tiles
 from spacefill.kernels.vector.pointers import Ptr, scalars
 from spacefill.kernels.vector.rng import AHEAD, STATE, item_seed, next_inputs, seed_lanes
 from spacefill.kernels.vector.simd import LANES, at_most, splat, total
@@ -28,7 +29,6 @@ from spacefill.kernels.vector.tiles import (
     workspace,
 )
 
-from .distances import scan_tiles
 from .sampling import TargetLaw, fits
 from .weighting import draw_weighted
 

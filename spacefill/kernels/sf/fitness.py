@@ -9,6 +9,7 @@ from spacefill.kernels.mlp.feedforward import forward_tile
 from spacefill.kernels.mlp.topology import ends, parameter_count
 from spacefill.kernels.runtime.jit import OutDoubles, Rows, Sets, Topology, kernel, signed
 from spacefill.kernels.runtime.workers import worker
+from spacefill.kernels.search.scan import scan_tiles
 from spacefill.kernels.vector.pointers import Ptr, scalars, take_number
 from spacefill.kernels.vector.simd import LANES, splat, total
 from spacefill.kernels.vector.tiles import (
@@ -24,7 +25,6 @@ from spacefill.kernels.vector.tiles import (
     workspace,
 )
 
-from .distances import scan_tiles
 from .estimators import sum_of_powers
 
 

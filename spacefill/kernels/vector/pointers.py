@@ -113,6 +113,7 @@ def _store(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     address = _indexed(context, builder, signature, args)
     if isinstance(kind, Vector):
         for index, value in enumerate(cgutils.unpack_tuple(builder, args[2], kind.rows)):
+            value = builder.bitcast(value, row_type(pointer.item))
             builder.store(value, builder.gep(address, [I32(index)]), align=4)
     else:
         builder.store(context.cast(builder, args[2], kind, pointer.item), address, align=4)

@@ -151,6 +151,23 @@ def fma(typing: Any, a: Any, b: Any, c: Any) -> Any:
 
 
 @intrinsic
+def add_pair_products(typing: Any, sums: Any, a: Any, b: Any) -> Any:
+    """With each lane of a and b read as two int16, add their dot product to sums, read as int32."""
+    whole, split = ir.VectorType(I32, LANES), ir.VectorType(ir.IntType(16), 2 * LANES)
+
+    def emit(builder: Any, sums: Any, *factors: Any) -> Any:
+        wide = [
+            builder.sext(builder.bitcast(x, split), ir.VectorType(I32, 2 * LANES)) for x in factors
+        ]
+        products = builder.mul(*wide)
+        halves = [_shuffle(builder, products, products, range(i, 2 * LANES, 2)) for i in (0, 1)]
+        added = builder.add(builder.bitcast(sums, whole), builder.add(*halves))
+        return builder.bitcast(added, sums.type)
+
+    return sums(sums, a, b), _lanewise(emit)
+
+
+@intrinsic
 def where(typing: Any, mask: Any, a: Any, b: Any) -> Any:
     result = _common_type((a, b)) or mask.like(types.float32)
     return result(mask, a, b), _lanewise(lambda builder, *xs: builder.select(*xs))
@@ -204,18 +221,62 @@ def lane_numbers(typing: Any) -> Any:
     return result(), _lanewise(lambda builder: row_type(result)(list(range(LANES))))
 
 
+def _fold_rows(builder: Any, rows: Any, least: Any, first: Any = None, place: Any = None) -> Any:
+    least = builder.extract_value(least, 0)
+    for number, candidate in enumerate(cgutils.unpack_tuple(builder, rows)):
+        lower = builder.fcmp_ordered("<", candidate, least)
+        least = builder.select(lower, candidate, least)
+        if first is not None:
+            own = broadcast(builder, builder.add(builder.trunc(first, I32), I32(number)), LANES)
+            place = builder.select(lower, own, place)
+    return cgutils.pack_array(builder, [least if first is None else place])
+
+
 @intrinsic
-def row(typing: Any, vector: Any, index: Any) -> Any:
-    """One row of a stacked vector. The index should be known once loops are unrolled."""
+def lowest(typing: Any, rows: Any, least: Any) -> Any:
+    """Lane by lane, the least of `least` and all rows. NaN in the rows is ignored."""
+    return least(rows, least), lambda context, builder, signature, args: _fold_rows(builder, *args)
+
+
+@intrinsic
+def lowest_at(typing: Any, rows: Any, least: Any, first: Any, place: Any) -> Any:
+    """`first` plus the earliest row that holds `lowest`, or `place` if none is under `least`."""
 
     def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        picked = builder.extract_value(args[0], 0)
-        for other in range(1, vector.rows):
-            wanted = builder.icmp_signed("==", args[1], args[1].type(other))
-            picked = builder.select(wanted, builder.extract_value(args[0], other), picked)
-        return cgutils.pack_array(builder, [picked])
+        return _fold_rows(builder, *args[:3], builder.extract_value(args[3], 0))
 
-    return Vector(vector.dtype, vector.lanes)(vector, types.intp), codegen
+    return place(rows, least, types.int64, place), codegen
+
+
+def _across_lanes(name: str) -> Any:
+    def typer(typing: Any, vector: Any) -> Any:
+        bits = vector.dtype == types.uint32
+
+        def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            lanes = builder.extract_value(args[0], 0)
+            full_name = f"llvm.vector.reduce.{name}.v{LANES}{'i' if bits else 'f'}32"
+            declared = ir.FunctionType(lanes.type.element, [lanes.type])
+            function = cgutils.get_or_insert_function(builder.module, declared, full_name)
+            result = builder.call(function, [lanes])
+            return builder.zext(result, ir.IntType(64)) if bits else result
+
+        return (types.int64 if bits else types.float32)(vector), codegen
+
+    return intrinsic(typer)
+
+
+# The first two ignore NaN.
+least, greatest, least_bits = map(_across_lanes, ("fmin", "fmax", "umin"))
+
+
+@intrinsic
+def lanes_set(typing: Any, mask: Any) -> Any:
+    """A comparison's lanes as the bits of an integer."""
+
+    def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.zext(builder.bitcast(builder.extract_value(args[0], 0), I32), ir.IntType(64))
+
+    return types.int64(mask), codegen
 
 
 @intrinsic(prefer_literal=True)

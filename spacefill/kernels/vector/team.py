@@ -15,11 +15,13 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from spacefill.kernels.runtime.threads import THREADS_NOW
 from spacefill.kernels.runtime.workers import inline, worker
 
 from .pointers import Ptr
 
 MOST_ITEMS = MOST_MEMBERS = 256
+WORK_PER_MEMBER = 5e4  # Less would not pay for its meetings.
 CLOSE, DISBANDED = -1, -2
 # The board is int64 in cache lines: one of news, one that counts ended items, one for each member,
 # and one for each item. A ticket is a phase's number times 2^32, plus its count of items.
@@ -55,6 +57,23 @@ _raise_to = _atomic(lambda builder, at, value: builder.atomic_rmw("max", at, val
 _post = _atomic(
     lambda builder, at, value: (builder.store_atomic(value, at, "release", 8), value)[1]
 )
+
+
+@intrinsic
+def _pool_threads(typing: Any) -> Any:
+    def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        declared = ir.FunctionType(_I64, [])
+        return builder.call(
+            cgutils.get_or_insert_function(builder.module, declared, THREADS_NOW), []
+        )
+
+    return types.int64(), codegen
+
+
+@worker
+def threads_for(work: float) -> int:
+    """How many members to form a team of, for about `work` multiply-adds between meetings."""
+    return max(int(min(work / WORK_PER_MEMBER, min(_pool_threads(), MOST_MEMBERS))), 1)
 
 
 @worker

@@ -9,16 +9,11 @@ from spacefill.base import checks
 from spacefill.kernels.gradient import soap, updates
 from spacefill.kernels.gradient.descent import descend_steps
 from spacefill.kernels.runtime.ahead import compile_ahead
-from spacefill.kernels.runtime.threads import free_threads
 from spacefill.kernels.vector.simd import LANES
-from spacefill.kernels.vector.team import MOST_MEMBERS
 from spacefill.model.network import Network
 from spacefill.training.trainer import Advance, Arrays
 
 from .optimizers import rule_for
-
-# A thread's meetings in a step cost about as much as this many multiply-adds.
-WORK_PER_THREAD = 5e4
 
 
 class Stepper:
@@ -50,10 +45,9 @@ class Stepper:
         """One update for each rate. History has a row for the first of each `per_step`."""
         own = {name: state[name].copy() for name in ("slots", "memory", "factors") if name in state}
         rows = np.empty((len(rates), len(updates.HISTORY)), np.float32)
-        useful = min(self.batch.parts, int(self.work / WORK_PER_THREAD), MOST_MEMBERS)
         done = descend_steps(
             self.batch, self.rule, self.shape.topology, first, rates,
-            max(min(free_threads(), useful), 1), self.blocks,
+            float(self.work), self.blocks,
             own["slots"], own["memory"], own.get("factors", np.empty(0, np.float32)), rows,
         )  # fmt: skip
         history = dict(zip(updates.HISTORY, rows[:done:per_step].T, strict=True))

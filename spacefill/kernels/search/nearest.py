@@ -1,0 +1,122 @@
+"""The search as kernels on rows."""
+
+import math
+
+import numpy as np
+from numba import prange
+
+from spacefill.kernels.runtime.jit import OutFloats, OutInts, Rows, kernel, signed
+from spacefill.kernels.runtime.workers import worker
+from spacefill.kernels.vector.pointers import Ptr, bit_vectors, integers, scalars
+from spacefill.kernels.vector.simd import LANES
+from spacefill.kernels.vector.team import (
+    BOARD,
+    CLOSE,
+    DISBANDED,
+    KIND,
+    MOST_ITEMS,
+    disband,
+    form_team,
+    item_count,
+    next_item,
+    open_phase,
+    threads_for,
+)  # fmt: skip
+from spacefill.kernels.vector.tiles import floats_for, rows_to_tiles, tiles_for, workspace
+
+from .finder import BRANCHES, STAGES, AnySize, find, index_size, index_stage, plan, spare_size
+from .leaves import Points
+
+
+@worker
+def _team_and_room(points: Rows, m: int) -> tuple[int, int]:
+    n, width = points.shape
+    members = threads_for(float(n) * (m + LANES) * (width + 1))
+    return members, floats_for(BOARD + index_size(n, m, width) + members * _own_size(width))
+
+
+@worker
+def _own_size(width: int) -> int:
+    return 2 + width + spare_size(width)
+
+
+@worker
+def _begin(points: Rows, m: int, members: int, room: np.ndarray) -> None:
+    indexed = plan(len(points), m, points.shape[1]) > 0
+    items = 1 if indexed else min(tiles_for(m), 8 * members, MOST_ITEMS)
+    form_team(integers(workspace(room)), members, 0 if indexed else STAGES, items)
+
+
+@worker
+def _serve(
+    rows: Rows, targets: Rows, others: bool, squared: OutFloats, index: OutInts,
+    room: np.ndarray, member: int,
+) -> None:  # fmt: skip
+    (n, width), m, board = rows.shape, len(targets), integers(workspace(room))
+    points = Points(scalars(rows), width, 1, n, width, m, workspace(room) + BOARD)
+    best = points.room + (index_size(n, m, width) + member * _own_size(width))
+    winners, tile, spare = bit_vectors(best + 1), best + 2, best + (2 + width)
+    while True:
+        item = next_item(board, member)
+        if item == DISBANDED:
+            return
+        stage, items = board[KIND], item_count(board)
+        if item == CLOSE and stage == STAGES:
+            disband(board)
+        elif item == CLOSE:
+            shares = min(tiles_for(m), MOST_ITEMS) if stage + 1 == STAGES else BRANCHES
+            open_phase(board, stage + 1, shares)
+        elif stage < STAGES:
+            index_stage(AnySize(0), points, stage, item, items, spare)
+        else:
+            for t in range(item * tiles_for(m) // items, (item + 1) * tiles_for(m) // items):
+                start, count = t * LANES, min(m - t * LANES, LANES)
+                rows_to_tiles(scalars(targets) + start * width, count, width, tile)
+                find(AnySize(0), points, tile, start if others else -1, best, winners, spare)
+                for lane in range(count):
+                    squared[start + lane] = scalars(best)[lane]
+                    index[start + lane] = scalars(winners)[lane]
+
+
+@worker
+def _any_not_finite(values: Ptr, count: int) -> bool:
+    found = False
+    for i in range(count):
+        found |= not abs(values[i]) < math.inf
+    return found
+
+
+@kernel
+def nearest(points: Rows, targets: Rows, squared: OutFloats, index: OutInts) -> None:
+    """For each row of `targets`, the nearest row of `points` and the squared distance to it.
+
+    Ties go to the lower index. A target that is not finite gets NaN, as do all if a point is not.
+    """
+    if not 0 < len(points) < 2**32 or points.shape[1] != targets.shape[1] or points.size == 0:
+        raise ValueError("nearest: points must be non-empty and as wide as targets")
+    if len(squared) != len(targets) or len(index) != len(targets):
+        raise ValueError("nearest: squared and index must have an entry for each target")
+    if len(targets) == 0:
+        return
+    members, size = _team_and_room(points, len(targets))
+    room = np.empty(size, np.float32)
+    _begin(points, len(targets), members, room)
+    for member in prange(members):
+        _serve(points, targets, False, squared, index, room, signed(member))
+    if _any_not_finite(scalars(points), points.size):
+        for i in range(len(squared)):
+            squared[i] = math.nan
+
+
+@kernel
+def nearest_other(rows: Rows, squared: OutFloats, index: OutInts) -> None:
+    """For each of the finite `rows`, the nearest other row and the squared distance to it."""
+    if rows.shape[1] == 0 or len(squared) != len(rows) or len(index) != len(rows):
+        raise ValueError("nearest_other: squared and index must have an entry for each row")
+    if len(rows) == 0:
+        return
+    members, size = _team_and_room(rows, len(rows))
+    room = np.empty(size, np.float32)
+    _begin(rows, len(rows), members, room)
+    for member in prange(members):
+        _serve(rows, rows, True, squared, index, room, signed(member))

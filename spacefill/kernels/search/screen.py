@@ -1,0 +1,144 @@
+"""Screening: rough distances from 16-bit dot products, at half a multiply-add a coordinate.
+
+Points and targets are centred, scaled and rounded. That moves a distance by at most the root of the
+width, so only leaves that come within twice that of the nearest need an exact look.
+"""
+
+import math
+
+from numba.cpython.unsafe.numbers import trailing_zeros
+
+from spacefill.kernels.runtime.workers import inline, worker
+from spacefill.kernels.vector.elementary import ROUNDER
+from spacefill.kernels.vector.pointers import Ptr, integers, scalars, stack
+from spacefill.kernels.vector.simd import (
+    BLOCK,
+    LANES,
+    Vec,
+    add_pair_products,
+    as_bits,
+    as_floats,
+    at_least,
+    at_most,
+    fma,
+    greatest,
+    lanes_set,
+    lowest,
+    signed_to_floats,
+    splat,
+    sqrt,
+)  # fmt: skip
+from spacefill.kernels.vector.tiles import tiles_for
+
+from .leaves import LAST, SCREEN, Points, best_match, leaf_of
+
+# The longest that a rounded point and a rounded target may be. Their sums then stay positive
+# beside BIAS and clear of NaN's bits, so that they can be compared as floats.
+POINT_REACH, TARGET_REACH, BIAS = 16_000, 30_000, 2**30
+CHUNK = 64  # Leaves that are screened before any is looked at.
+SAMPLE = 64
+_STACKED = 2 * BLOCK if BLOCK == 4 else BLOCK
+
+
+@inline
+def screen_size(n: int, width: int) -> int:
+    """The squared reach of each branch, the centre, and the rounded leaves."""
+    return 1 + tiles_for(width) + tiles_for(n) * ((width + 1) // 2 + 1)
+
+
+@inline
+def _part(points: Points) -> Ptr:
+    return points.room + integers(points.room)[SCREEN]
+
+
+@worker
+def find_centre(points: Points) -> None:
+    _part(points)[0] = splat(0.0, 1)
+    for k in range(points.width):
+        summed = 0.0
+        for i in range(SAMPLE):
+            summed += points.at[i * points.n // SAMPLE * points.point_step + k * points.step]
+        scalars(_part(points) + 1)[k] = summed / SAMPLE
+
+
+@worker
+def _squared_reach(tile: Ptr, width: int, centre: Ptr) -> Vec:
+    squared = splat(0.0, 1)
+    for k in range(width):
+        squared = fma(tile[k] - centre[k], tile[k] - centre[k], squared)
+    return squared
+
+
+@worker
+def measure_reach(points: Points, branch: int, first: int, stop: int) -> None:
+    part, most = _part(points), splat(0.0, 1)
+    for leaf in range(first, stop):
+        most = at_least(
+            most, _squared_reach(leaf_of(points, leaf), points.width, scalars(part + 1))
+        )
+    scalars(part)[branch] = greatest(most)
+
+
+@worker
+def _round(tile: Ptr, width: int, centre: Ptr, scale: float, out: Ptr) -> Vec:
+    """Two coordinates to a lane. Returns the squared lengths, as bits."""
+    lengths = splat(0.0, 1)
+    for k in range(0, width, 2):
+        packed = as_bits(fma(tile[k] - centre[k], scale, ROUNDER)) & 0xFFFF
+        if k + 1 < width:
+            packed = packed | as_bits(fma(tile[k + 1] - centre[k + 1], scale, ROUNDER)) << 16
+        pair = out[k // 2] = as_floats(packed)
+        lengths = add_pair_products(lengths, pair, pair)
+    return as_bits(lengths)
+
+
+@worker
+def round_leaves(points: Points, first: int, stop: int) -> None:
+    part, pairs = _part(points), (points.width + 1) // 2
+    scale = POINT_REACH / math.sqrt(greatest(part[0]))
+    for leaf in range(first, stop):
+        out = part + (1 + tiles_for(points.width) + leaf * (pairs + 1))
+        lengths = _round(leaf_of(points, leaf), points.width, scalars(part + 1), scale, out)
+        out[pairs] = as_floats((lengths >> 1) + BIAS)
+
+
+@worker
+def screen(points: Points, tile: Ptr, own: int, matches: Ptr, spare: Ptr) -> bool:
+    """Lower the matches of a tile of targets. Gives up where rounding would hide too much."""
+    part, width, count = _part(points), points.width, tiles_for(points.n)
+    pairs, reach, centre = (width + 1) // 2, math.sqrt(greatest(part[0])), scalars(part + 1)
+    furthest = math.sqrt(greatest(_squared_reach(tile, width, centre)))
+    # At extreme sizes, exact distances underflow or overflow into ties.
+    if not (1e-11 < reach < 1e15 and furthest * POINT_REACH < reach * TARGET_REACH):
+        return False
+    rough, negated, rounded = spare, spare + CHUNK, part + (1 + tiles_for(width))
+    lengths = signed_to_floats(_round(tile, width, centre, -POINT_REACH / reach, negated))
+    nearest, looks, others = splat(math.inf, 1), 0, splat(math.inf, 1)
+    for first in range(0, count, CHUNK):
+        held = min(CHUNK, count - first)
+        for leaf in range(held):
+            heads, least = scalars(rounded + (first + leaf) * (pairs + 1)), splat(math.inf, 1)
+            for lane in range(0, LANES, _STACKED):
+                block = stack(heads + (pairs * LANES + lane), 1, _STACKED)
+                for k in range(pairs):
+                    pair = stack(heads + (k * LANES + lane), 1, _STACKED)
+                    block = add_pair_products(block, pair, negated[k])
+                least = lowest(block, least)
+            squared = rough[leaf] = fma(signed_to_floats(as_bits(least) - BIAS), 2.0, lengths)
+            # A row is its own nearest, so among rows the second nearest leaf sets the limit.
+            others = at_most(others, at_least(squared, nearest))
+            nearest = at_most(nearest, squared)
+        limit = sqrt((nearest if own < 0 else others) + 1024.0) + 2.1 * math.sqrt(width)
+        limit = fma(limit * limit, 1.00001 + width * 3e-7, 1024.0)
+        for leaf in range(held):
+            close = lanes_set(rough[leaf] < limit)
+            while close:
+                lane, close, looks = trailing_zeros(close), close & close - 1, looks + 1
+                skipped = own + lane if own >= 0 else LAST
+                match = best_match(
+                    leaf_of(points, first + leaf), width, scalars(tile) + lane, skipped
+                )
+                matches[lane] = min(matches[lane], match)
+        if looks > 4 * LANES + 8 * (first + held):
+            return False
+    return True
