@@ -10,7 +10,9 @@ import numpy as np
 from spacefill import kernels
 from spacefill.base import checks
 from spacefill.base.seeds import key
-from spacefill.kernels.sf.sets import nearest_in_sets
+from spacefill.kernels.search.finder import plan, search_work
+from spacefill.kernels.search.sets import nearest_in_sets
+from spacefill.kernels.sf.estimators import small_shared_terms
 from spacefill.kernels.vector.simd import LANES
 from spacefill.model.network import Network, rows_per_call
 from spacefill.model.units import standardized
@@ -28,7 +30,7 @@ Advance = Callable[[float], None]
 def set_work(net: Network, n: int, targets: int) -> float:
     """About how many multiply-adds it takes to score `targets` against one set of n outputs."""
     forward = len(net.params) + 20 * sum(net.layers)
-    return n * (forward + targets * (net.outputs + 1.0))
+    return n * forward + search_work(n, targets, net.outputs)
 
 
 @dataclass(frozen=True)
@@ -62,11 +64,14 @@ def network_terms(
     law = sampling_law(problem, net.outputs, targets, fresh)
     common: tuple[Any, Any, Any, Any, int] = net.params, net.topology, law, sizes, problem.power
 
+    indexed = plan(int(sizes[-1]), targets, net.outputs)
+    shared = kernels.shared_terms if indexed else small_shared_terms
+
     def draw(seed: int, stream: int, out: np.ndarray, advance: Advance) -> None:
         if fresh:
             kernels.fresh_terms(*common, seed, stream, out)
         else:
-            kernels.shared_terms(*common, targets, seed, stream, out)
+            shared(*common, targets, seed, stream, out)
         advance(len(out))
 
     return Terms(draw, len(sizes), min(rows_per_call(work, least), MOST_TERMS_PER_CALL))

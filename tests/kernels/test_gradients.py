@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import reference
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.spatial import cKDTree
 
 import spacefill as sf
 from spacefill import kernels
@@ -14,8 +15,8 @@ from spacefill.kernels.gradient.gaussian_loss import SOFTENING, GaussianBatch, g
 from spacefill.kernels.runtime.jit import read_only
 from spacefill.measure.normality import normal_quantiles
 from spacefill.training.gradient.batches import pair_batch, sf_batch, stretch_batch
-from spacefill.training.gradient.sliced import sorting_network
 from spacefill.training.gradient.optimizers import fresh_state
+from spacefill.training.gradient.sliced import sorting_network
 from spacefill.training.gradient.stepper import Stepper
 
 PLAIN = {"optimizer": "sgd", "momentum": 0.0, "schedule": "constant", "layer_rates": "equal"}
@@ -132,13 +133,33 @@ def test_nan_reaches_the_loss_and_the_gradient(activation, power, rng):
 @pytest.mark.parametrize(
     ("n", "targets"),
     [(1, 1), (20, 64), (66, 33), (170, 90), (67, 33), (100, 1), (300, 130)],
-)  # The last three have n > 2 * targets, where the winners are run again.
+)
 def test_sf_batch(n, targets, activation, power):
     net, problem = network((2, 3, 3), activation), sf.Problem(n=n, power=power)
     x, y = np.empty((2, n, 2), np.float32), np.empty((2, targets, 3), np.float32)
     kernels.draw_sets(kernels.target_law(problem, 3, targets), SEED, 5, x, y)
     batch = sf_batch(net, problem, 2, targets, SEED)
     assert_descends(net, batch, power, 5, lambda p: reference.sf_losses(net, x, y, power, p).mean())
+
+
+@pytest.mark.parametrize(("n", "targets", "slices"), [(330, 170, 3), (2500, 2048, 8)])
+def test_a_set_in_slices(n, targets, slices, monkeypatch):
+    monkeypatch.setattr("spacefill.training.gradient.batches.WORK_PER_SLICE", 1)
+    net, problem = network((2, 3, 2)), sf.Problem(n=n, power=2)
+    batch = sf_batch(net, problem, 1, targets, SEED, parts=8)
+    assert batch.parts == slices
+
+    def drawn(part):
+        """A slice draws its whole tiles as set number `part` would."""
+        sizes = [np.diff(np.arange(slices + 1) * -(-c // 32) // slices)[part] for c in (n, targets)]
+        x, y = (np.empty((part + 1, 32 * size, 2), np.float32) for size in sizes)
+        kernels.draw_sets(kernels.TargetLaw(*batch[-4:]), SEED, 5, x, y)
+        return x[part], y[part]
+
+    x, y = (np.concatenate(each)[None] for each in zip(*map(drawn, range(slices)), strict=True))
+    x, y = x[:, :n], y[0, :targets]
+    winners = x[0, cKDTree(net(x[0])).query(y)[1]]
+    assert_descends(net, batch, 2, 5, lambda p: reference.pair_losses(net, winners, y, 2, p).mean())
 
 
 @both_powers

@@ -28,9 +28,9 @@ from spacefill.kernels.vector.simd import (
     sqrt,
     total,
 )
-from spacefill.kernels.vector.tiles import copy_vectors, fill, poison
+from spacefill.kernels.vector.tiles import copy_vectors, fill, lane_of, poison
 
-from .batches import gradient_of, lane_of
+from .batches import gradient_of
 
 # Added to squared distances, so that repeated rows do not pull infinitely hard.
 SOFTENING = 1e-4

@@ -9,6 +9,7 @@ from spacefill.kernels.vector.pointers import Ptr, scalars, vectors
 from spacefill.kernels.vector.products import Affine, transform
 from spacefill.kernels.vector.simd import LANES, fma, splat, total
 from spacefill.kernels.vector.tiles import (
+    copy_vectors,
     fill,
     first_lanes,
     floats_for,
@@ -38,6 +39,21 @@ def forward_tile(params: Ptr, net: Topology, sums: Ptr, values: Ptr) -> None:
         x = values + (units - fan_in)
         transform(matrix, x, sums + units)
         activate(net[layer, ACTIVATION], sums + units, values + units, fan_out)
+
+
+@worker
+def forward_to_columns(
+    params: Ptr, net: Topology, x: Ptr, tiles: int, trace: Ptr, out: Ptr, stride: int
+) -> float:
+    """Output k of tile t goes to out[k * stride + t]. Returns 0, or NaN if any is not finite."""
+    inputs, outputs, units = ends(net)
+    last, faults = trace + (units - outputs), splat(0.0, 1)
+    for t in range(tiles):
+        copy_vectors(x + t * inputs, inputs, trace)
+        forward_tile(params, net, trace, trace)
+        for k in range(outputs):
+            out[k * stride + t], faults = last[k], fma(last[k], 0.0, faults)
+    return total(faults)
 
 
 @worker

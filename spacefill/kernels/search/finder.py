@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from spacefill.kernels.runtime.workers import by_type, inline, worker
 from spacefill.kernels.vector.pointers import Ptr, bit_vectors, integers, scalars
-from spacefill.kernels.vector.simd import LANES, splat, total
+from spacefill.kernels.vector.simd import LANES, at_most, splat, total
 from spacefill.kernels.vector.tiles import poison, tiles_for
 
 from .leaves import FAULTY, LAST, LEVELS, NO_MATCH, SCREEN, Points, fill_leaf, leaves_size
@@ -53,14 +53,23 @@ def plan(n: int, m: int, width: int) -> int:
     # In many dimensions pruning only pays on a curve or a sheet, so it must cost little to try.
     walk = _visit_cost(width) * min(3 + width * width / 2, 40)
     saving = m * ((rough if screens else plain) - walk)
-    return PRUNED * (saving > n * (10.0 + 3 * width) * (1 + width / 8)) + SCREENED * screens
+    if saving > n * (10.0 + 3 * width) * (1 + width / 8):
+        return PRUNED + SCREENED * (screens and width > 6)
+    return SCREENED * screens
+
+
+def search_work(n: int, m: int, width: int) -> float:
+    """About the multiply-adds that a search takes as long as."""
+    scanning = n * m * (width + 1.0)
+    if not plan(n, m, width) & PRUNED:
+        return scanning
+    return min(scanning, 1500.0 * n + 40 * m * _visit_cost(width) * (3 + width**2))
 
 
 @worker
-def index_size(n: int, m: int, width: int) -> int:
-    """The vectors that `Points.room` needs."""
-    whole = leaves_size(n, width) + tree_size(n, width) + screen_size(n, width)
-    return whole if plan(n, m, width) else 0
+def index_size(n: int, width: int) -> int:
+    """The vectors that `Points.room` needs for up to n points. A scan leaves them untouched."""
+    return leaves_size(n, width) + tree_size(n, width) + screen_size(n, width)
 
 
 @inline
@@ -174,7 +183,12 @@ def _no_index(job: Any, points: Points, stage: int, item: int, items: int, spare
     pass
 
 
-@inline
-def make_index(job: Any, points: Points, spare: Ptr) -> None:
+@worker
+def lower(job: Any, points: Points, targets: Ptr, best: Ptr, spare: Ptr) -> None:
+    """Index the points, and lower `best` to each of their `m` targets' least squared distance."""
     for stage in range(STAGES):
         index_stage(job, points, stage, 0, 1, spare)
+    for t in range(tiles_for(points.m)):
+        before = best[t]
+        find(job, points, targets + t * points.width, -1, best + t, None, spare)
+        best[t] = at_most(best[t], before)

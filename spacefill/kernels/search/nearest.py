@@ -14,6 +14,7 @@ from spacefill.kernels.vector.team import (
     CLOSE,
     DISBANDED,
     KIND,
+    MEMBERS,
     MOST_ITEMS,
     disband,
     form_team,
@@ -32,7 +33,8 @@ from .leaves import Points
 def _team_and_room(points: Rows, m: int) -> tuple[int, int]:
     n, width = points.shape
     members = threads_for(float(n) * (m + LANES) * (width + 1))
-    return members, floats_for(BOARD + index_size(n, m, width) + members * _own_size(width))
+    index = index_size(n, width) if plan(n, m, width) else 0
+    return members, floats_for(BOARD + members * _own_size(width) + index)
 
 
 @worker
@@ -53,8 +55,9 @@ def _serve(
     room: np.ndarray, member: int,
 ) -> None:  # fmt: skip
     (n, width), m, board = rows.shape, len(targets), integers(workspace(room))
-    points = Points(scalars(rows), width, 1, n, width, m, workspace(room) + BOARD)
-    best = points.room + (index_size(n, m, width) + member * _own_size(width))
+    own, size = workspace(room) + BOARD, _own_size(width)
+    best = own + member * size
+    points = Points(scalars(rows), width, 1, n, width, m, own + board[MEMBERS] * size)
     winners, tile, spare = bit_vectors(best + 1), best + 2, best + (2 + width)
     while True:
         item = next_item(board, member)

@@ -42,9 +42,3 @@ def scan(
     best[0] = least
     if winners is not None:
         winners[0] = winner
-
-
-@worker
-def scan_tiles(points, count, targets, tiles, width, best):
-    for t in range(tiles):
-        scan(points, 1, 32, count, targets + t * width, width, best + t, None, 0)

@@ -6,23 +6,31 @@ Drawing, the forward pass and the running minimum are fused, so memory does not 
 """
 
 import math
+from typing import Any
 
 import numpy as np
 from numba import prange
 
-from spacefill.kernels.mlp.feedforward import forward_tile
+from spacefill.kernels.mlp.feedforward import forward_tile, forward_to_columns
 from spacefill.kernels.mlp.topology import ends, parameter_count
 from spacefill.kernels.runtime.jit import Floats, Ints, OutDoubleRows, Topology, kernel, signed
 from spacefill.kernels.runtime.workers import worker
-from spacefill.kernels.search.scan import scan_tiles
+from spacefill.kernels.search.finder import AnySize, SmallSize, index_size, lower, plan, spare_size
+from spacefill.kernels.search.leaves import Points
 from spacefill.kernels.vector.pointers import Ptr, scalars
-from spacefill.kernels.vector.rng import AHEAD, STATE, item_seed, next_inputs, seed_lanes
+from spacefill.kernels.vector.rng import (
+    AHEAD,
+    STATE,
+    draw_normals,
+    item_seed,
+    next_inputs,
+    seed_lanes,
+)
 from spacefill.kernels.vector.simd import LANES, at_most, splat, total
 from spacefill.kernels.vector.tiles import (
     fill,
     first_lanes,
     floats_for,
-    poison,
     squared_distance,
     tiles_for,
     to_power,
@@ -32,14 +40,7 @@ from spacefill.kernels.vector.tiles import (
 from .sampling import TargetLaw, fits
 from .weighting import draw_weighted
 
-
-@worker
-def sum_of_powers(squared: Ptr, count: int, power: int) -> float:
-    """The sum of distance^power over the first `count` lanes of consecutive vectors."""
-    result = 0.0
-    for t in range(tiles_for(count)):
-        result += total(first_lanes(to_power(squared[t], power), count - t * LANES))
-    return result
+INDEXED_TILES = 4096
 
 
 @worker
@@ -77,36 +78,46 @@ def _fresh_tile(
 
 
 @worker
+def _shared_sizes(net: Topology, n: int, count: int) -> tuple[int, int]:
+    """The tiles of outputs that are searched at a time, and the floats of scratch."""
+    inputs, outputs, units = ends(net)
+    most = INDEXED_TILES if plan(min(n, INDEXED_TILES * LANES), count, outputs) else AHEAD
+    held = min(tiles_for(n), most)
+    size = STATE + units + (held | 1) * (inputs + outputs) + tiles_for(count) * (outputs + 2)
+    return held, floats_for(size + spare_size(outputs) + index_size(held * LANES, outputs))
+
+
+@worker
 def _shared_replicate(
-    params: Floats, net: Topology, law: TargetLaw, sizes: Ints, power: int, seed: int,
+    job: Any, params: Floats, net: Topology, law: TargetLaw, sizes: Ints, power: int, seed: int,
     terms: Ptr, count: int, scratch: np.ndarray,
 ) -> None:  # fmt: skip
-    """One set of outputs, made a tile at a time and scanned by all `count` targets."""
-    inputs, outputs, units = ends(net)
-    tiles = tiles_for(count)
-    state = workspace(scratch)
-    best, weights = state + STATE, state + (STATE + tiles)
-    trace = weights + tiles
-    points, targets = trace + (units - outputs), trace + units
+    """One set of outputs, made a block at a time and searched by all `count` targets."""
+    (inputs, outputs, units), tiles, n = ends(net), tiles_for(count), sizes[len(sizes) - 1]
+    state, held = workspace(scratch), _shared_sizes(net, n, count)[0]
+    best, weights, targets = state + STATE, state + (STATE + tiles), state + (STATE + 2 * tiles)
+    trace, block, stride = targets + tiles * outputs, held * LANES, held | 1
+    x, z = trace + units, trace + (units + stride * inputs)
+    spare = z + stride * outputs
     seed_lanes(state, seed)
     draw_weighted(law, state, tiles, outputs, targets, weights)
-    supply, input_tiles = targets + tiles * outputs, tiles_for(sizes[len(sizes) - 1])
     fill(best, tiles, math.inf)
-    faults, done = splat(0.0, 1), 0
+    faults, done = 0.0, 0
     for column in range(len(sizes)):
         while done < sizes[column]:
-            lane = done % LANES
-            if lane == 0:
-                next_inputs(state, done // LANES, input_tiles, inputs, supply, trace)
-                forward_tile(scalars(params), net, trace, trace)
-                faults += poison(points, outputs)
-            taken = min(LANES - lane, sizes[column] - done)
-            scan_tiles(scalars(points) + lane, taken, targets, tiles, outputs, best)
+            first = done % block
+            if first == 0:
+                made = min(held, tiles_for(n - done))
+                draw_normals(state, made * inputs, x)
+                faults += forward_to_columns(scalars(params), net, x, made, trace, z, stride)
+            taken, room = min(block - first, sizes[column] - done), spare + spare_size(outputs)
+            points = Points(scalars(z) + first, 1, stride * LANES, taken, outputs, count, room)
+            lower(job, points, targets, best, spare)
             done += taken
         score = 0.0
         for t in range(tiles):
             score += total(first_lanes(weights[t] * to_power(best[t], power), count - t * LANES))
-        terms[column] = score / count + total(faults)
+        terms[column] = score / count + faults
 
 
 @kernel
@@ -136,17 +147,27 @@ def shared_terms(
     seed: int, stream: int, terms: OutDoubleRows,
 ) -> None:  # fmt: skip
     """Each row of `terms` is the mean score of `targets` targets against one set of inputs."""
-    inputs, outputs, units = ends(net)
-    if len(params) != parameter_count(net) or not fits(law, outputs):
+    if len(params) != parameter_count(net) or not fits(law, ends(net)[1]):
         raise ValueError("shared_terms: params and law must match the topology")
     if not _rising(sizes):
         raise ValueError("shared_terms: sizes must be positive and in rising order")
     if terms.shape[1] != len(sizes) or targets < 1:
         raise ValueError("shared_terms: needs a column of terms for each size, and a target")
-    size = STATE + units + AHEAD * inputs + tiles_for(targets) * (outputs + 2)
-    room = floats_for(size)
+    room = _shared_sizes(net, sizes[len(sizes) - 1], targets)[1]
     for replicate in prange(len(terms)):
-        scratch = np.empty(room, np.float32)
-        key = item_seed(seed, stream, signed(replicate))
+        scratch, key = np.empty(room, np.float32), item_seed(seed, stream, signed(replicate))
         row = scalars(terms) + signed(replicate) * len(sizes)
-        _shared_replicate(params, net, law, sizes, power, key, row, targets, scratch)
+        _shared_replicate(AnySize(0), params, net, law, sizes, power, key, row, targets, scratch)
+
+
+@kernel
+def small_shared_terms(
+    params: Floats, net: Topology, law: TargetLaw, sizes: Ints, power: int, targets: int,
+    seed: int, stream: int, terms: OutDoubleRows,
+) -> None:  # fmt: skip
+    """`shared_terms` with no checks and no index, which compiles in half the time."""
+    room = _shared_sizes(net, sizes[len(sizes) - 1], targets)[1]
+    for replicate in prange(len(terms)):
+        scratch, key = np.empty(room, np.float32), item_seed(seed, stream, signed(replicate))
+        row = scalars(terms) + signed(replicate) * len(sizes)
+        _shared_replicate(SmallSize(0), params, net, law, sizes, power, key, row, targets, scratch)

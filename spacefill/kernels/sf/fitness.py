@@ -1,23 +1,25 @@
 """The loss of every specimen in a population, all on the same draws."""
 
 import math
+from typing import Any
 
 import numpy as np
 from numba import prange
 
-from spacefill.kernels.mlp.feedforward import forward_tile
+from spacefill.kernels.mlp.feedforward import forward_tile, forward_to_columns
 from spacefill.kernels.mlp.topology import ends, parameter_count
 from spacefill.kernels.runtime.jit import OutDoubles, Rows, Sets, Topology, kernel, signed
-from spacefill.kernels.runtime.workers import worker
-from spacefill.kernels.search.scan import scan_tiles
-from spacefill.kernels.vector.pointers import Ptr, scalars, take_number
-from spacefill.kernels.vector.simd import LANES, splat, total
+from spacefill.kernels.runtime.workers import inline, worker
+from spacefill.kernels.search.finder import AnySize, index_size, lower, plan, spare_size
+from spacefill.kernels.search.leaves import Points
+from spacefill.kernels.vector.pointers import Ptr, integers, scalars, take_number
+from spacefill.kernels.vector.simd import LANES, total
+from spacefill.kernels.vector.team import MOST_MEMBERS
 from spacefill.kernels.vector.tiles import (
     copy_vectors,
     fill,
     first_lanes,
     floats_for,
-    poison,
     rows_to_tiles,
     squared_distance,
     tiles_for,
@@ -25,17 +27,24 @@ from spacefill.kernels.vector.tiles import (
     workspace,
 )
 
-from .estimators import sum_of_powers
+
+@inline
+def pairs_size(net: Topology, count: int) -> int:
+    return tiles_for(count) * (ends(net)[0] + ends(net)[1])
 
 
 @worker
-def _pair_loss(
-    params: Ptr, net: Topology, tiled: np.ndarray, count: int, power: int, scratch: np.ndarray
-) -> float:
+def tile_pairs(net: Topology, x: Rows, y: Rows, tiled: Ptr) -> None:
+    inputs, outputs, _ = ends(net)
+    rows_to_tiles(scalars(x), len(x), inputs, tiled)
+    rows_to_tiles(scalars(y), len(y), outputs, tiled + tiles_for(len(x)) * inputs)
+
+
+@worker
+def pair_loss(params: Ptr, net: Topology, x: Ptr, count: int, power: int, trace: Ptr) -> float:
+    """The mean loss on tiles of `count` inputs, which those of their targets follow."""
     inputs, outputs, units = ends(net)
-    x, trace = workspace(tiled), workspace(scratch)
-    y = x + tiles_for(count) * inputs
-    loss = 0.0
+    y, loss = x + tiles_for(count) * inputs, 0.0
     for t in range(tiles_for(count)):
         copy_vectors(x + t * inputs, inputs, trace)
         forward_tile(params, net, trace, trace)
@@ -54,55 +63,71 @@ def pair_losses(
         raise ValueError("pair_losses: population must have shape (len(losses), parameters)")
     if len(x) != len(y) or x.shape[1] != inputs or y.shape[1] != outputs:
         raise ValueError("pair_losses: x and y must be paired rows that match the topology")
-    tiles = tiles_for(len(x))
-    tiled = np.empty(floats_for(tiles * (inputs + outputs)), np.float32)
-    rows_to_tiles(scalars(x), len(x), inputs, workspace(tiled))
-    rows_to_tiles(scalars(y), len(y), outputs, workspace(tiled) + tiles * inputs)
-    room = floats_for(units)
+    tiled, room = np.empty(floats_for(pairs_size(net, len(x))), np.float32), floats_for(units)
+    tile_pairs(net, x, y, workspace(tiled))
     for s in prange(len(population)):
         scratch = np.empty(room, np.float32)
         params = scalars(population) + signed(s) * population.shape[1]
-        losses[s] = _pair_loss(params, net, tiled, len(x), power, scratch)
+        losses[s] = _on_pairs(params, net, tiled, len(x), power, scratch)
 
 
 @worker
-def _sf_loss(
-    params: Ptr, net: Topology, tiled: np.ndarray, sets: int, n: int, m: int, power: int,
-    scratch: np.ndarray,
+def _on_pairs(
+    params: Ptr, net: Topology, tiled: np.ndarray, count: int, power: int, scratch: np.ndarray
+) -> float:
+    return pair_loss(params, net, workspace(tiled), count, power, workspace(scratch))
+
+
+@inline
+def sets_size(net: Topology, sets: int, n: int, m: int) -> int:
+    """The inputs of all sets end to end, so that one tile has spare lanes, then the targets."""
+    return tiles_for(sets * n) * ends(net)[0] + sets * tiles_for(m) * ends(net)[1]
+
+
+@worker
+def sf_loss_size(net: Topology, n: int, m: int) -> int:
+    _, outputs, units = ends(net)
+    index = spare_size(outputs) + index_size(n, outputs) if plan(n, m, outputs) else 2
+    return units + tiles_for(m) + (tiles_for(n) + 1 | 1) * outputs + index
+
+
+@worker
+def sf_loss(
+    job: Any, params: Ptr, net: Topology, x: Ptr, sets: int, n: int, m: int, power: int,
+    first_set: int, stop_set: int, trace: Ptr,
 ) -> float:  # fmt: skip
-    """The inputs of all sets lie end to end, so that only the last tile has spare lanes."""
-    inputs, outputs, units = ends(net)
-    tiles = tiles_for(m)
-    x, trace = workspace(tiled), workspace(scratch)
-    y, points, best = x + tiles_for(sets * n) * inputs, trace + (units - outputs), trace + units
-    loss, faults, done = 0.0, splat(0.0, 1), 0
-    for s in range(sets):
+    """The mean loss on some of the sets at `x`. `trace` starts `sf_loss_size` spare vectors."""
+    (inputs, outputs, units), tiles, stride = ends(net), tiles_for(m), tiles_for(n) + 1 | 1
+    y, best, z = x + tiles_for(sets * n) * inputs, trace + units, trace + (units + tiles)
+    spare, loss, made = z + stride * outputs, 0.0, first_set * n // LANES
+    for s in range(first_set, stop_set):
+        first, stop = s * n // LANES, tiles_for((s + 1) * n)
+        for k in range(outputs if made > first else 0):  # The trace holds the tile that sets share.
+            z[k * stride] = trace[units - outputs + k]
+        columns, fresh = z + (made - first), x + made * inputs
+        loss += forward_to_columns(params, net, fresh, stop - made, trace, columns, stride)
+        at, made = scalars(z) + s * n % LANES, stop
+        points = Points(at, 1, stride * LANES, n, outputs, m, spare + spare_size(outputs))
         fill(best, tiles, math.inf)
-        faults += poison(y + s * tiles * outputs, tiles * outputs)
-        while done < (s + 1) * n:
-            lane = done % LANES
-            if lane == 0:
-                copy_vectors(x + done // LANES * inputs, inputs, trace)
-                forward_tile(params, net, trace, trace)
-                faults += poison(points, outputs)
-            taken = min(LANES - lane, (s + 1) * n - done)
-            scan_tiles(scalars(points) + lane, taken, y + s * tiles * outputs, tiles, outputs, best)
-            done += taken
-        loss += sum_of_powers(best, m, power)
-    return loss / (sets * m) + total(faults)
+        lower(job, points, y + s * tiles * outputs, best, spare)
+        for t in range(tiles):
+            loss += total(first_lanes(to_power(best[t], power), m - t * LANES))
+    return loss / ((stop_set - first_set) * m)
 
 
 @worker
 def _take_specimens(
     population: Rows, net: Topology, tiled: np.ndarray, sets: int, n: int, m: int, power: int,
-    losses: OutDoubles, queue: np.ndarray, scratch: np.ndarray,
+    losses: OutDoubles, scratch: np.ndarray,
 ) -> None:  # fmt: skip
     """prange deals equal shares, so one slow core would hold up the rest. A queue does not."""
-    s = take_number(scalars(queue))
-    while s < len(population):
+    queue, x, trace = integers(workspace(tiled)), workspace(tiled) + 1, workspace(scratch)
+    while True:
+        s = take_number(queue)
+        if s >= len(population):
+            return
         params = scalars(population) + s * population.shape[1]
-        losses[s] = _sf_loss(params, net, tiled, sets, n, m, power, scratch)
-        s = take_number(scalars(queue))
+        losses[s] = sf_loss(AnySize(0), params, net, x, sets, n, m, power, 0, sets, trace)
 
 
 @kernel
@@ -110,21 +135,19 @@ def sf_losses(
     population: Rows, net: Topology, x: Sets, y: Sets, power: int, losses: OutDoubles
 ) -> None:
     """losses[s] = mean over k and j of min over i of |network_s(x[k, i]) - y[k, j]|^power."""
-    inputs, outputs, units = ends(net)
+    inputs, outputs, _ = ends(net)
     if population.shape[1] != parameter_count(net) or len(losses) != len(population):
         raise ValueError("sf_losses: population must have shape (len(losses), parameters)")
     if len(x) != len(y) or x.shape[2] != inputs or y.shape[2] != outputs:
         raise ValueError("sf_losses: x and y must be paired sets that match the topology")
     sets, n, m = len(x), x.shape[1], y.shape[1]
-    x_size, y_size = tiles_for(sets * n) * inputs, tiles_for(m) * outputs
-    tiled = np.empty(floats_for(x_size + sets * y_size), np.float32)
-    rows_to_tiles(scalars(x), sets * n, inputs, workspace(tiled))
+    tiled = np.empty(floats_for(1 + sets_size(net, sets, n, m)), np.float32)
+    fill(workspace(tiled), 1, 0.0)
+    rows_to_tiles(scalars(x), sets * n, inputs, workspace(tiled) + 1)
     for k in range(sets):
-        tile = workspace(tiled) + (x_size + k * y_size)
-        rows_to_tiles(scalars(y) + k * m * outputs, m, outputs, tile)
-    room = floats_for(units + tiles_for(m))
-    queue = np.empty(1, np.int64)
-    queue[0] = 0
-    for _ in prange(len(population)):
+        start = 1 + tiles_for(sets * n) * inputs + k * tiles_for(m) * outputs
+        rows_to_tiles(scalars(y) + k * m * outputs, m, outputs, workspace(tiled) + start)
+    room = floats_for(sf_loss_size(net, n, m))
+    for _member in prange(min(len(population), MOST_MEMBERS)):
         scratch = np.empty(room, np.float32)
-        _take_specimens(population, net, tiled, sets, n, m, power, losses, queue, scratch)
+        _take_specimens(population, net, tiled, sets, n, m, power, losses, scratch)

@@ -26,7 +26,7 @@ CLOSE, DISBANDED = -1, -2
 # The board is int64 in cache lines: one of news, one that counts ended items, one for each member,
 # and one for each item. A ticket is a phase's number times 2^32, plus its count of items.
 _LINE = 8
-_TICKET, _MEMBERS, KIND, STEP = range(4)
+_TICKET, MEMBERS, KIND, STEP = range(4)
 _ENDED, _OWN, _CLAIMS = _LINE, 2 * _LINE, (2 + MOST_MEMBERS) * _LINE
 _SEEN, _CURSOR, _LIMIT, _HELD = range(4)
 BOARD = (_CLAIMS + MOST_ITEMS * _LINE) // 16  # In vectors.
@@ -80,7 +80,7 @@ def threads_for(work: float) -> int:
 def form_team(board: Ptr, members: int, kind: int, items: int) -> None:
     for i in range(BOARD * 16):
         board[i] = 0
-    board[_MEMBERS], board[KIND], board[_TICKET] = members, kind, 2**32 + items
+    board[MEMBERS], board[KIND], board[_TICKET] = members, kind, 2**32 + items
 
 
 @inline
@@ -102,7 +102,7 @@ def item_count(board: Ptr) -> int:
 @worker
 def next_item(board: Ptr, member: int) -> int:
     """End this member's last item, and wait for another, for CLOSE or for DISBANDED."""
-    own, members = board + (_OWN + member * _LINE), board[_MEMBERS]
+    own, members = board + (_OWN + member * _LINE), board[MEMBERS]
     while own[_SEEN] >= 0:
         ticket, items = own[_SEEN], own[_SEEN] & 2**32 - 1
         start = (member * items + members - 1) // members

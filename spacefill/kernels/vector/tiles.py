@@ -98,3 +98,9 @@ def poison(tile: Ptr, width: int) -> Vec:
     for k in range(width):
         result = fma(tile[k], 0.0, result)
     return result
+
+
+@inline
+def lane_of(tiles: Ptr, width: int, sample: int) -> Ptr:
+    """A sample's first coordinate among consecutive tiles. The rest follow LANES apart."""
+    return scalars(tiles + (sample >> 5) * width) + (sample & LANES - 1)

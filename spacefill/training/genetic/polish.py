@@ -23,7 +23,7 @@ class Polisher:
         self._topology, self._steps = start.topology, s.polish
         if s.objective == "sf":
             self._batch: tuple[object, ...] = sf_batch(
-                start, problem, 1, s.targets, job.key("polish")
+                start, problem, 1, s.targets, job.key("polish"), parts=1
             )
             work = set_work(start, problem.n, s.targets)
         else:

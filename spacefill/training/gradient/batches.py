@@ -5,25 +5,39 @@ import numpy as np
 from spacefill import kernels
 from spacefill.kernels.gradient.batches import (
     PairBatch,
-    SFBatch,
     StretchBatch,
     pair_scratch,
-    sf_scratch,
 )
+from spacefill.kernels.gradient.sf_batch import SFBatch, SmallSFBatch, sf_scratch
 from spacefill.kernels.runtime.jit import read_only
+from spacefill.kernels.search.finder import plan
 from spacefill.kernels.vector.rng import STATE
 from spacefill.kernels.vector.simd import LANES
+from spacefill.measure.terms import set_work
 from spacefill.model.network import Network
 from spacefill.spec.problem import Problem
 from spacefill.spec.settings import GDSettings
 
 PAIRS_PER_PART, MOST_PARTS = 256, 32
+# Each slice has a gradient of its own to clear and to add, which these amounts make up for.
+WORK_PER_SLICE, LEAST_SLICE = 4e6, 48
 
 
-def sf_batch(net: Network, problem: Problem, sets: int, targets: int, seed: int) -> SFBatch:
-    scratch = sf_scratch(problem.n, targets, net.inputs, net.outputs, sum(net.layers))
-    law = kernels.target_law(problem, net.outputs, targets)
-    return SFBatch(sets, scratch, seed, problem.n, targets, *law)
+def sf_work(net: Network, n: int, targets: int) -> float:
+    """About the multiply-adds in the gradient of one set."""
+    return set_work(net, n, targets) + 1.5 * set_work(net, min(n, targets), 0)
+
+
+def sf_batch(
+    net: Network, problem: Problem, sets: int, targets: int, seed: int, parts: int = MOST_PARTS
+) -> SFBatch:
+    """Sets are cut into slices, up to `parts` in all, where each would still have enough to do."""
+    n, worth = problem.n, sf_work(net, problem.n, targets) // WORK_PER_SLICE
+    slices = int(max(min(-(-parts // sets), worth, min(n, targets) // LEAST_SLICE), 1))
+    law = kernels.target_law(problem, net.outputs, -(-targets // slices))
+    kind = SFBatch if plan(n, targets, net.outputs) else SmallSFBatch
+    scratch = sf_scratch(n, targets, slices, net.layers)
+    return kind(sets * slices, *scratch, slices, seed, n, targets, *law)
 
 
 def _tiles(rows: np.ndarray) -> np.ndarray:
