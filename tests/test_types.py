@@ -15,11 +15,13 @@ result = sf.descend((1, 4, 2), problem, steps=3, rng=0, out="run.npz")
 sf.evolve(layers=result.network, pop=10, callback=lambda progress: progress.step > 3)
 sf.gaussianize([[1.0]], steps=3).network.save("map.npz")
 sf.resume("run.npz", overwrite=True).success
+sf.GeneticAlgorithm((1, 4, 2), problem, pop=10).ask()
 """
 FAULTS = [
     "sf.desend((1, 4, 2))",
     "sf.evolve((1, 4, 2), pop='many')",
     "sf.descend((1, 4, 2), stepz=3)",
+    "sf.GeneticAlgorithm((1, 4, 2), popsize=3)",
     "result.netwrok",
     "sf.Problem(n='ten')",
 ]

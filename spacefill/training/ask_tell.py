@@ -27,7 +27,19 @@ class _Arguments(GASettings, OnSF):
     pass
 
 
-def _job(layers: Start, problem: Any, preset: str | None, rng: Any, given: dict[str, Any]) -> Job:
+@dataclass(frozen=True)
+class _Self:
+    self: Any
+
+
+@dataclass(frozen=True)
+class _MethodArguments(_Arguments, _Self):
+    pass
+
+
+def _job(
+    layers: Start, problem: Any, preset: str | None = None, rng: Any = None, **given: Any
+) -> Job:
     """The caller decides when to stop and how to score, so every row is a target."""
     refuse_given(
         GASettings.resolve(None, given), "evolve", "seconds", "skips", "holdout", "validation"
@@ -37,14 +49,12 @@ def _job(layers: Start, problem: Any, preset: str | None, rng: Any, given: dict[
 
 
 @arguments_of(_Arguments)
-def batch_objective(
-    layers: Start, problem: Problem | None = None, *, rng: Any = None, **settings: Any
-) -> Objective:
+def batch_objective(layers: Start, problem: Problem | None = None, **settings: Any) -> Objective:
     """The function that `evolve` minimises, for another optimiser to drive.
 
     It maps (specimens, parameters) to losses. Its `network.with_params(vector)` makes a network.
     """
-    return Objective(_job(layers, problem, settings.pop("preset", None), rng, settings))
+    return Objective(_job(layers, problem, **settings))
 
 
 class GeneticAlgorithm:
@@ -53,11 +63,9 @@ class GeneticAlgorithm:
     It takes the settings of `evolve`. `generations` sets the pace at which mutations shrink.
     """
 
-    def __init__(
-        self, layers: Start, problem: Problem | None = None, *,
-        preset: str | None = None, rng: Any = None, **settings: Any,
-    ) -> None:  # fmt: skip
-        job = _job(layers, problem, preset, rng, settings)
+    @arguments_of(_MethodArguments)
+    def __init__(self, layers: Start, problem: Problem | None = None, **settings: Any) -> None:
+        job = _job(layers, problem, **settings)
         if job.settings.islands > 1 or job.settings.polish:
             raise ValueError("islands and polish need evolve, which owns the objective")
         self._evolution = Evolution(job)

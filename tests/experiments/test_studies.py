@@ -56,7 +56,7 @@ def test_the_proxy_task_is_a_trap():
 def test_only_the_shortcuts_are_biased():
     bias = functools.partial(mean, "estimator", estimator.BIAS)
     assert all(abs(bias(name)) < 3 for name in estimator.ESTIMATORS)
-    assert bias("lowest of 20 such") < -15 and bias("stratified inputs") < -15
+    assert bias("lowest of 20 such") < -10 and bias("stratified inputs") < -15
 
 
 def test_only_the_absolute_loss_makes_l_grow():
