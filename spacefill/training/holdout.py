@@ -186,22 +186,22 @@ class Validated(Trainer):
             "seen": np.array(math.inf),
             "stale": np.array(0),
         }
-        return state | grouped("checked", own)
+        return {**state, **grouped("checked", own)}
 
     def run(self, state: Arrays, step: int, count: int) -> Advance:
         done = self.inner.run(state, step, count)
-        return dataclasses.replace(done, state=state | done.state)
+        return dataclasses.replace(done, state={**state, **done.state})
 
     def boundary(self, step: int) -> int:
         return min(self.inner.boundary(step), next_multiple(step, self.interval))
 
     def at_boundary(self, state: Arrays, step: int) -> Arrays:
         if step == min(self.inner.boundary(step - 1), self.steps):
-            state = state | self.inner.at_boundary(state, step)
+            state = {**state, **self.inner.at_boundary(state, step)}
         if step % self.interval or step == self.steps:
             return state
         own = self._checked(group("checked", state), self.inner.current(state))
-        return state | grouped("checked", own)
+        return {**state, **grouped("checked", own)}
 
     def is_done(self, state: Arrays) -> bool:
         return bool(state["checked/stale"] >= PATIENCE) or self.inner.is_done(state)
@@ -215,6 +215,9 @@ class Validated(Trainer):
 
     def check(self, state: Arrays) -> None:
         self.inner.check(state)
+
+    def close(self) -> None:
+        self.inner.close()
 
     def review(self, state: Arrays) -> Verdict:
         return self.inner.review(state)

@@ -1,5 +1,6 @@
 """The one training loop: chunks of steps, progress, checkpoints and the final estimate."""
 
+import contextlib
 import dataclasses
 import functools
 import math
@@ -68,13 +69,14 @@ class Run:
 
     def go(self, position: Position | None = None) -> Result:
         """Run to the end, from the start or from a checkpoint's position."""
-        self.position = position or self._watched(Position(self.trainer.start()))
-        try:
-            return self._finish(self._train())
-        except KeyboardInterrupt:
-            if self.path is None or not self._checkpoint():
-                raise
-            raise Interrupted(self.path) from None
+        with contextlib.closing(self.trainer):
+            self.position = position or self._watched(Position(self.trainer.start()))
+            try:
+                return self._finish(self._train())
+            except KeyboardInterrupt:
+                if self.path is None or not self._checkpoint():
+                    raise
+                raise Interrupted(self.path) from None
 
     def _train(self) -> Verdict | None:
         """Returns why the run ended early, if it failed or the callback asked."""
@@ -89,7 +91,9 @@ class Run:
             step, taken = self.position.step, self.position.taken
             marks = [next_multiple(step, gap) for gap in (self._watch_interval, every) if gap]
             marks += [first for first, _ in self._skips if first > step]
-            count = min(step + chunk, trainer.steps, *marks) - step
+            count = (
+                min(_rounded_up(step + chunk, trainer.least_chunk), trainer.steps, *marks) - step
+            )
             began = time.perf_counter()
             done = trainer.advance(self.position.state, step, count)
             pace = count / (time.perf_counter() - began + 1e-9)

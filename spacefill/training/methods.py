@@ -4,6 +4,7 @@ import dataclasses
 import inspect
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
+from contextlib import closing
 from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
@@ -75,7 +76,8 @@ def train(name: str, /, **options: Any) -> Result:
         job, budget = prepared(name, options), None
         if job.settings.seconds:
             budget = Budget(job.settings.seconds, clock)
-            length = budget.length(_trainer(name, settled(name, job, options), executor), WATCHES)
+            with closing(_trainer(name, settled(name, job, options), executor)) as trial:
+                length = budget.length(trial, WATCHES)
             fewest = 2 * (getattr(job.settings, "starts", None) or 0)
             job = _changed(job, **{job.settings.LENGTH: max(length, fewest)})
         job = _changed(settled(name, job, options), seconds=None)

@@ -134,6 +134,9 @@ class Trainer(ABC):
     def check(self, state: Arrays) -> None:  # noqa: B027
         """Raise ValueError if a loaded state holds indices that kernels must not follow."""
 
+    def close(self) -> None:  # noqa: B027
+        """Let go of what workers hold for this run."""
+
     def review(self, state: Arrays) -> Verdict:
         """Judge the network that `best` returns."""
         return Verdict()
