@@ -33,7 +33,7 @@ SIZES = [
     (2500, 2, PRUNED),
     (33_001, 3, PRUNED),
     (1001, 25, SCREENED),
-    (15_000, 8, PRUNED + SCREENED),
+    (25_000, 8, PRUNED + SCREENED),
 ]
 TARGETS = 3000
 every_case = pytest.mark.parametrize(("n", "width", "methods"), SIZES)

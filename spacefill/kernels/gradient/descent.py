@@ -31,6 +31,7 @@ from spacefill.kernels.vector.team import (
     item_count,
     next_item,
     open_phase,
+    steps_done,
     threads_for,
 )  # fmt: skip
 from spacefill.kernels.vector.tiles import copy_vectors, fill, floats_for, workspace
@@ -156,7 +157,7 @@ def descend_steps(
             batch, rule, net, first, rates, blocks, slots, memory, factors, history,
             room, signed(member),
         )  # fmt: skip
-    return integers(workspace(room))[STEP]
+    return steps_done(room)
 
 
 @worker

@@ -16,6 +16,7 @@ from typing import Annotated, Any, TypeVar, cast, get_type_hints
 
 import numpy as np
 from numba import config, types
+from numba.core.compiler_lock import global_compiler_lock
 from numba.core.cpu_options import ParallelOptions
 from numba.core.registry import CPUDispatcher
 
@@ -122,7 +123,8 @@ class Kernel(CPUDispatcher):
         return super().get_call_template(self._declared_signature(args), {})
 
     def compile(self, signature: Any) -> Any:
-        wait_for(self, signature)
+        with global_compiler_lock:  # So that the wait counts as compiling.
+            wait_for(self, signature)
         POOL.look()
         collecting = gc.isenabled()
         gc.disable()  # The compiler makes many objects, and frees few.

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numba import prange
 
+from spacefill.base import checks
 from spacefill.kernels.runtime.jit import Bits, OutSets, Rows, kernel, read_only, signed
 from spacefill.kernels.runtime.workers import inline, worker
 from spacefill.kernels.vector.elementary import clamp
@@ -59,7 +60,9 @@ def target_law(problem: Problem, width: int, even: int = 0) -> TargetLaw:
     """A problem's targets, with the first `even` of each set (1,024 at most) spread evenly."""
     data = np.empty((0, width), np.float32) if problem.data is None else problem.data
     sobol = _sobol_tiles(-(-even // LANES), width)
-    return TargetLaw(problem.scale, problem.clip or math.inf, read_only(data), sobol)
+    return TargetLaw(
+        problem.scale, problem.clip or math.inf, read_only(checks.as_float32("data", data)), sobol
+    )
 
 
 @inline

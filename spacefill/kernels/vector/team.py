@@ -10,6 +10,7 @@ import platform
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
@@ -18,7 +19,8 @@ from numba.extending import intrinsic
 from spacefill.kernels.runtime.threads import THREADS_NOW
 from spacefill.kernels.runtime.workers import inline, worker
 
-from .pointers import Ptr
+from .pointers import Ptr, integers
+from .tiles import workspace
 
 MOST_ITEMS = MOST_MEMBERS = 256
 WORK_PER_MEMBER = 5e4  # Less would not pay for its meetings.
@@ -92,6 +94,12 @@ def open_phase(board: Ptr, kind: int, items: int) -> None:
 @inline
 def disband(board: Ptr) -> None:
     _post(board + _TICKET, -1)
+
+
+@worker
+def steps_done(room: np.ndarray) -> int:
+    """It takes the array that starts with the board, which a pointer would not keep alive."""
+    return integers(workspace(room))[STEP]
 
 
 @inline
