@@ -5,7 +5,6 @@ its schedule. Both are saved as settings, so the run can be repeated and resumed
 """
 
 import re
-import statistics
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -39,7 +38,10 @@ class Budget:
     reviewed: tuple[int, float] | None = None
 
     def length(self, trainer: Trainer, watches: int) -> int:
-        """How many steps fit, by a trial of the job at any length."""
+        """How many steps fit, by a trial of the job at any length.
+
+        The best pace counts, because a run can skip steps but cannot add any.
+        """
         job, began = trainer.job, self.clock()
         first = state = trainer.start()
         starting, step, count = self.clock() - began, 0, trainer.least_chunk
@@ -66,7 +68,7 @@ class Budget:
         if job.problem:
             rough_sf(job, job.raw(trainer.current(state)))
         left = AIM * self.seconds - self.clock() - watches * (self.clock() - began)
-        return max(int((left - starting - self.ending) / statistics.median(costs)), 1)
+        return max(int((left - starting - self.ending) / min(costs)), 1)
 
     def surplus(self, step: int, steps: int) -> int:
         """How many steps to skip now, so as to end in time at the latest pace."""

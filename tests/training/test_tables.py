@@ -14,6 +14,7 @@ from spacefill_cli.main import commands
 
 import spacefill as sf
 from spacefill.spec.units import centre_and_scales, is_wild
+from spacefill.training.methods import prepared
 
 NORMAL, UNSEEN = np.random.default_rng(0).standard_normal((2, 2000, 2))
 FRAME = pd.DataFrame({"a": 1e4 * NORMAL[:, 0], "note": "x", "b": 7 + 0.01 * NORMAL[:, 1]})
@@ -63,6 +64,15 @@ def test_a_constant_column_comes_out_exactly():
     assert (
         sf.descend(LAYERS, sf.Problem(data=rows), **QUICK).network.sample(9)[:, 1] == 2020
     ).all()
+
+
+def test_rows_set_aside_are_not_trained_on():
+    arrays = prepared(
+        "gd", {"layers": (1, 4, 1), "problem": sf.Problem(data=T, standardize=False)}
+    ).arrays
+    parts = [arrays[name][:, 0] for name in ("y", "validation", "held_out")]
+    assert [len(part) for part in parts] == [140, 30, 30]
+    np.testing.assert_allclose(np.sort(np.concatenate(parts)), T, rtol=1e-6)
 
 
 def test_the_score_is_that_of_unseen_rows_and_memorising_is_stopped(rng):
