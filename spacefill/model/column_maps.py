@@ -118,11 +118,6 @@ class ColumnMaps:
         log_size[atoms] = np.log((ndtr(high[atoms]) - ndtr(u[atoms])) * units)
         return Places(u, high, atoms, log_size)
 
-    def spread(self, columns: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """Map raw columns, with each tied value at a random place in its interval."""
-        shares = rng.random(columns.shape)
-        return self.places(columns, shares).at(shares)
-
     def values(self, u: np.ndarray, *, typical: bool = False) -> np.ndarray:
         """Undo `places`. With `typical`, keep to the bounds, grids and atoms of the table."""
         k, part, beyond = self._locate(self.u, u)

@@ -60,7 +60,7 @@ class Flow(Network):
         given = rows_by_name("x", x, self.inputs, self.columns)
 
         def task(rows: np.ndarray, shares: Any) -> np.ndarray:
-            return self._forward(self.maps.places(rows.T, shares).at(shares))[0]
+            return self.from_normal(self.maps.places(rows.T, shares).at(shares))[0]
 
         return self._in_tasks(task, given, np.empty(given.shape, np.float32), rng)
 
@@ -99,7 +99,7 @@ class Flow(Network):
         z = np.random.default_rng(seed).standard_normal((count, self.inputs), np.float32)
         return self._in_tasks(lambda part, _: self._inverse(part, True), z, np.empty(z.shape))
 
-    def _forward(self, u: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def from_normal(self, u: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The outputs for mapped columns, and the logs of the determinants."""
         x = np.ascontiguousarray(u.T, np.float32)
         z, logs = np.empty_like(x), np.empty(len(x), np.float32)
@@ -114,7 +114,7 @@ class Flow(Network):
 
     def normal_density(self, u: np.ndarray) -> np.ndarray:
         """The log-density of columns that `maps` has already mapped."""
-        z, logs = self._forward(u)
+        z, logs = self.from_normal(u)
         return logs - np.square(z, dtype=np.float64).sum(axis=1) / 2 - self.inputs * LOG_ROOT_TAU
 
     def _density(self, rows: np.ndarray, shares: Any) -> np.ndarray:

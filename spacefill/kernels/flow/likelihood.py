@@ -61,7 +61,8 @@ class LikelihoodBatch(NamedTuple):
     """Each part takes `tiles` tiles of rows, draws a place in each tie, and whitens them.
 
     `ties[row, column]` is the start and the length of an interval of probability, in units of
-    2^-32. `factors` and `positive` are as long as the parameters, padded to whole vectors.
+    2^-32. The last three arrays are as long as the parameters, padded to whole vectors. The loss
+    also holds penalties * v^2 / 2.
     """
 
     parts: int
@@ -74,6 +75,7 @@ class LikelihoodBatch(NamedTuple):
     blocks: Topology
     factors: Floats
     positive: Floats
+    penalties: Floats
 
 
 def likelihood_scratch(units: int, padded_parameters: int) -> int:
@@ -187,8 +189,11 @@ def _likelihood_gradient(
                 scalars(weights), scalars(batch.blocks) + b * FIELDS, width, units, records, held,
                 scalars(of_weights), zero, spare,
             )  # fmt: skip
+    loss = loss * share
     for i in range(size):
+        pull = vectors(batch.penalties)[i] * free[i] * (1 / batch.parts)
+        loss = fma(pull, free[i] * 0.5, loss)
         growth = weights[i] / sqrt(fma(free[i], free[i] * 0.0625, 1.0))
-        chain = where(positive[i] > 0.0, growth, factors[i]) * (weight * share)
-        vectors(gradient)[i] = fma(of_weights[i], chain, vectors(gradient)[i])
-    return total(loss) * share
+        chain = where(positive[i] > 0.0, growth, factors[i]) * share
+        vectors(gradient)[i] = fma(fma(of_weights[i], chain, pull), weight, vectors(gradient)[i])
+    return total(loss)

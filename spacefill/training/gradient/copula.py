@@ -1,4 +1,4 @@
-"""The Gaussian copula that likelihood training starts from, and the rows that it trains on."""
+"""The rows that likelihood training draws from, and the whitening that starts and ends it."""
 
 import numpy as np
 
@@ -22,20 +22,27 @@ def tie_intervals(maps: ColumnMaps, rows: np.ndarray) -> np.ndarray:
     return ties
 
 
-def copula_whitening(maps: ColumnMaps, rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """The lower triangular matrix that whitens the maps' outputs, for rows in a random order.
+def spread_ties(ties: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """(columns, rows) on the normal scale, from the first MOST_ROWS of `tie_intervals`."""
+    from scipy.special import ndtri
+
+    low, length = ties[:MOST_ROWS].T
+    return ndtri((low + 0.5 + length * rng.random(low.shape)) / 2**32)
+
+
+def whitening(columns: np.ndarray, fixed: np.ndarray) -> np.ndarray:
+    """The lower triangular matrix that whitens the centred `columns` that are not `fixed`.
 
     Their covariance is shrunk toward I by the amount that cross-validation likes best.
     """
-    free = ~maps.fixed
-    u = maps.spread(rows[:MOST_ROWS].T, rng)[free]
+    u, matrix = columns[~fixed], np.eye(len(fixed))
     products, losses = u @ u.T, np.zeros(len(SHRINKAGES))
     for fold in np.array_split(u, FOLDS, axis=1):
         variances, axes = np.linalg.eigh((products - fold @ fold.T) / (u.shape[1] - fold.shape[1]))
         shrunk = np.outer(1 - SHRINKAGES, variances) + SHRINKAGES[:, None]
         squares = np.square(axes.T @ fold).sum(axis=1)
         losses += (squares / shrunk + fold.shape[1] * np.log(shrunk)).sum(axis=1)
-    shrinkage, matrix = SHRINKAGES[losses.argmin()], np.eye(len(free))
+    shrinkage = SHRINKAGES[losses.argmin()]
     covariance = (1 - shrinkage) * products / u.shape[1] + shrinkage * np.eye(len(u))
-    matrix[np.ix_(free, free)] = np.tril(np.linalg.inv(np.linalg.cholesky(covariance)))
+    matrix[np.ix_(~fixed, ~fixed)] = np.tril(np.linalg.inv(np.linalg.cholesky(covariance)))
     return matrix

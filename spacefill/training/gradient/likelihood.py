@@ -14,35 +14,26 @@ from spacefill.model.flow import Flow
 from spacefill.model.knots import fit_column_maps
 from spacefill.model.whitening import column_label
 from spacefill.spec.gaussianize_settings import GaussianizeSettings
+from spacefill.spec.optimizers import OPTIMIZERS
 from spacefill.training.trainer import Arrays, Job
 
-from .copula import copula_whitening, tie_intervals
+from .copula import spread_ties, tie_intervals, whitening
 from .normalizer import Normalizer
 from .optimizers import fresh_state, layer_scales
 from .schedule import with_optimizer
 from .stepper import Stepper
-from .triangular import copula, masks_for, starting_free, with_free
+from .triangular import copula, masks_for, starting_free, with_free, with_white_outputs
 
-K = dict(
-    depth=4,
-    width=80,
-    kmax=16,
-    kmin=4,
-    epochs=100,
-    fewest=1000,
-    work=6e10,
-    rate=0.015,
-    patience=8,
-    sure=2.0,
-    avg=0.5,
-)
-BATCH, PARTS = 128, 2
-
-
-def default_layers(width: int) -> tuple[int, ...]:
-    units = min(max(K["width"] // width // 4 * 4, 8 if width <= 16 else K["kmin"]), K["kmax"])
-    depth = K["depth"] if width <= 32 else 2 if width <= 128 else 1
-    return (width, *[units * width] * depth, width)
+# For tables up to so many columns: the units in a group, and the hidden layers.
+SHAPES = {4: (16, 4), 12: (12, 4), 24: (8, 3), 100: (4, 2), math.inf: (4, 1)}
+BATCH, PARTS, CLIP = 64, 4, 10.0
+# The default length, unless that would take more than WORK multiply-adds.
+EPOCHS, FEWEST_STEPS, WORK, FEWEST_WIDE_STEPS = 125, 1000, 1.5e11, 200
+# Adam's rate grows with the rows, since long steps on few of them only fit their noise.
+RATE_PER_ROW, LEAST_RATE, MOST_RATE = 1.8e-6, 0.005, 0.025
+# In standard errors on the validation rows: a network is kept if it is SURE better than the copula,
+# and not TOLERANCE worse than the best so far. A run ends after PATIENCE checks that are worse.
+SURE, TOLERANCE, PATIENCE = 2.0, 1.0, 6
 
 
 def arrange(
@@ -54,120 +45,139 @@ def arrange(
     The copula sees the validation rows too. It is the better for them, and the harder to beat.
     """
     both = np.vstack([validation, training])
-    maps = fit_column_maps(both)
-    return Flow(maps, widths or default_layers(both.shape[1]), None, names), {
-        "ties": tie_intervals(maps, training),
-        "validation": maps.spread(validation.T, rng).astype(np.float32),
-        "matrix": copula_whitening(maps, both, rng),
+    maps, width = fit_column_maps(both), both.shape[1]
+    units, depth = next(shape for most, shape in SHAPES.items() if width <= most)
+    ties = tie_intervals(maps, both)
+    u = spread_ties(ties, rng)
+    return Flow(maps, widths or (width, *[units * width] * depth, width), None, names), {
+        "ties": ties[len(validation) :],
+        "validation": u[:, : len(validation)].astype(np.float32),
+        "matrix": whitening(u, maps.fixed),
     }
 
 
 def _work(net: Flow, rows: int) -> float:
-    """About the multiply-adds in a gradient, with each tanh counted as twenty."""
+    """About the multiply-adds in a gradient, with each tanh counted as fifty."""
     return rows * (1.5 * len(net.params) + 50 * sum(net.layers))
 
 
 def defaults(job: Job) -> GaussianizeSettings:
-    s = job.settings.filled(batch=BATCH, parts=PARTS)
-    drawn = s.batch * s.parts
-    wanted = max(K["epochs"] * len(job.arrays["ties"]) / drawn, K["fewest"])
-    s = s.filled(steps=math.ceil(max(min(wanted, K["work"] / _work(job.network, drawn)), 200)))
-    return with_optimizer(s, K["rate"])
+    s, rows = job.settings.filled(batch=BATCH, parts=PARTS), len(job.arrays["ties"])
+    wanted = max(EPOCHS * rows / (s.batch * s.parts), FEWEST_STEPS)
+    affordable = max(WORK / _work(job.network, s.batch * s.parts), FEWEST_WIDE_STEPS)
+    rate = min(max(RATE_PER_ROW * rows, LEAST_RATE), MOST_RATE)
+    s = s.filled(steps=math.ceil(min(wanted, affordable)))
+    usual = min(OPTIMIZERS[s.optimizer].rate, 0.02) if s.optimizer == "sgd" else None
+    return with_optimizer(s, rate if s.optimizer in ("adam", "soap") else usual or 1.0)
 
 
 class Gaussianizer(Normalizer):
     checks = 40
 
     def __init__(self, job: Job) -> None:
-        s, arrays, shape = job.settings, job.arrays, job.network
-        ties, matrix = arrays["ties"], arrays["matrix"]
-        if not isinstance(shape, Flow) or not len(ties) or (
-            (ties.shape[1:], matrix.shape) != ((shape.inputs, 2), (shape.inputs, shape.inputs))
-        ):  # fmt: skip
+        s, shape, ties, matrix = job.settings, job.network, job.arrays["ties"], job.arrays["matrix"]
+        width, units = shape.inputs, sum(shape.layers)
+        found = ties.shape[1:], matrix.shape, len(job.arrays["validation"]), len(ties) > 0
+        if not isinstance(shape, Flow) or found != ((width, 2), (width, width), width, True):
             raise ValueError("its rows do not match its network")
         self.shape, self.masks = shape, masks_for(shape)
-        self.copula = copula(shape, self.masks, matrix)
-        self._copula_scores = self.copula.normal_density(arrays["validation"])
-        factors, own = (
+        factors, own, penalties = (
             read_only(np.pad(mask, (0, -len(mask) % LANES)))
-            for mask in (self.masks.factors, self.masks.own)
+            for mask in (self.masks.factors, self.masks.own, self.masks.precisions / len(ties))
         )
-        units, tiles = sum(shape.layers), s.batch // LANES
         batch = LikelihoodBatch(
-            s.parts, likelihood_scratch(units, len(own)), job.key("draws"), tiles, units,
-            read_only(ties), read_only(matrix.astype(np.float32)), shape.blocks, factors, own,
+            s.parts, likelihood_scratch(units, len(own)), job.key("draws"), s.batch // LANES, units,
+            read_only(ties), read_only(matrix.astype(np.float32)), shape.blocks,
+            factors, own, penalties,
         )  # fmt: skip
-        super().__init__(job, Stepper(shape, batch, s, 2, False, _work(shape, s.parts * s.batch)))
+        work = _work(shape, s.parts * s.batch)
+        super().__init__(job, Stepper(shape, batch, s, 2, False, work, CLIP))
+        self.copula = copula(shape, self.masks, matrix)
+        self._copula_scores = self.copula.normal_density(job.arrays["validation"])
+        self.copula.inverse(np.zeros(width))  # On a first run, compiles beside the descent kernel.
 
     def start(self) -> Arrays:
         s, rng = self.job.settings, np.random.default_rng(self.job.key("start"))
         free = self.shape.with_params(starting_free(self.shape, self.masks, rng))
-        scales = layer_scales(free, "equal" if s.layer_rates == "auto" else s.layer_rates)
-        return fresh_state(free, scales * self.masks.trained, s) | {
+        scales = self.masks.rates
+        if s.layer_rates != "auto":
+            scales = layer_scales(free, s.layer_rates) * (scales > 0)
+        return fresh_state(free, scales, s) | {
             "kept": self.copula.params,
-            "kept_gain": np.array(0.0),
             "average": free.params,
-            "best_gain": np.array(-math.inf),
+            "best_gains": np.full(len(self._copula_scores), -1e9),
             "waited": np.array(0),
         }
 
     def at_boundary(self, state: Arrays, step: int) -> Arrays:
+        """Judge the parameters, and a running mean of them, which has less of the steps' noise."""
         free = self.stepper.network(state).params
-        average = K["avg"] * state["average"] + (1 - K["avg"]) * free
-        state = {**state, "average": average, "waited": state["waited"] + 1}
-        log = []
-        for candidate in (free, average):
+        state = state | {"average": (state["average"] + free) / 2, "waited": state["waited"] + 1}
+        for candidate in (free, state["average"]):
             net = with_free(self.shape, self.masks, candidate, self.job.arrays["matrix"])
-            gain, error = _mean(
-                net.normal_density(self.job.arrays["validation"]) - self._copula_scores
-            )
-            log.append(round(gain, 3))
-            if gain > state["best_gain"]:
-                state |= {"best_gain": np.array(gain), "waited": np.array(0)}
-            if gain > max(state["kept_gain"], K["sure"] * error):
-                state |= {"kept": net.params, "kept_gain": np.array(gain)}
-        if K.get("log"):
-            print(step, log, end="; ")
+            gains = self._gains(net)
+            if _exceeds(gains - state["best_gains"], -TOLERANCE):
+                state["waited"] = np.array(0)
+                state["kept"] = net.params if _exceeds(gains, SURE) else state["kept"]
+            if gains.mean() > state["best_gains"].mean():
+                state["best_gains"] = gains
         return state
 
     def is_done(self, state: Arrays) -> bool:
-        return bool(state["waited"] >= K["patience"])
+        return bool(state["waited"] >= PATIENCE)
 
     def current(self, state: Arrays) -> Flow:
         return self.shape.with_params(state["kept"])
 
+    def best(self, state: Arrays) -> Flow:
+        """A network from before the rate fell is a little off centre, which whitening mends."""
+        net = self.current(state)
+        if self._is_copula(state):
+            return net
+        u = spread_ties(self.job.arrays["ties"], np.random.default_rng(self.job.key("whitening")))
+        white = with_white_outputs(net, u)
+        return white if _exceeds(self._gains(white) - self._gains(net), -SURE) else net
+
     def report(self, state: Arrays) -> Report | None:
-        net, held, rng = self.current(state), self.job.arrays["held_out"], self.job.key("report")
-        outputs = net(held, rng)
+        net, held, seed = self.best(state), self.job.arrays["held_out"], self.job.key("report")
+        outputs = net(held, seed)
         if not np.isfinite(outputs).all():
             return None
-        gain, error = _mean(net.log_density(held, rng) - self.copula.log_density(held, rng))
-        spreads = np.where(net.maps.fixed, np.inf, held.std(axis=0))
-        misses = (np.abs(net.inverse(outputs) - held) / np.where(spreads > 0, spreads, 1)).max(
-            axis=1
-        )
+        gain, error = _mean(net.log_density(held, seed) - self.copula.log_density(held, seed))
+        spreads = held.std(axis=0) * ~net.maps.fixed
+        misses = np.abs(net.inverse(outputs) - held) / np.where(spreads > 0, spreads, 1)
         return dataclasses.replace(
             normality_report(outputs, tuple(self._notes(state))),
             gain=gain, gain_error=error, round_trip=float(misses.max()),
-            returned=float(np.mean(misses <= ROUND_TRIP)),
+            returned=float(np.mean(misses.max(axis=1) <= ROUND_TRIP)),
         )  # fmt: skip
+
+    def _gains(self, net: Flow) -> np.ndarray:
+        return net.normal_density(self.job.arrays["validation"]) - self._copula_scores
+
+    def _is_copula(self, state: Arrays) -> bool:
+        return np.array_equal(state["kept"], self.copula.params)
 
     def _notes(self, state: Arrays) -> Iterator[str]:
         maps, names = self.shape.maps, self.shape.columns
-        sources = dict(zip(maps.derived.tolist(), maps.relations, strict=True))
+        relations = dict(zip(maps.derived.tolist(), maps.relations, strict=True))
         for j in np.flatnonzero(maps.fixed).tolist():
             fact = "is constant"
-            if j in sources:
-                others = ", ".join(column_label(names, i) for i in np.flatnonzero(sources[j]))
-                copied = (
-                    sources[j][sources[j] != 0].tolist() == [1] and not maps.value[maps.starts[j]]
-                )
-                fact = f"{'duplicates' if copied else 'is derived from'} {others}"
-            yield f"Note: {column_label(names, j)} {fact}, so its output is 0 unless ties are spread."
-        if state["kept_gain"] == 0:
-            yield "No step surely beat the copula, so the map is the column maps and whitening alone."
+            if j in relations:
+                sources = np.flatnonzero(relations[j])
+                same = relations[j][sources].tolist() == [1] and maps.value[maps.starts[j]] == 0
+                others = ", ".join(column_label(names, i) for i in sources)
+                fact = f"duplicates {others}" if same else f"is derived from {others}"
+            yield f"The {column_label(names, j)} {fact}, so its output is 0 unless ties are spread."
+        if self._is_copula(state):
+            yield "No step clearly beat the copula, so the map is the column maps and whitening."
 
 
 def _mean(values: np.ndarray) -> tuple[float, float]:
     """The mean and its standard error."""
     return float(values.mean()), float(values.std(ddof=1) / math.sqrt(len(values)))
+
+
+def _exceeds(values: np.ndarray, errors: float) -> bool:
+    mean, error = _mean(values)
+    return mean > errors * error
