@@ -142,7 +142,6 @@ def _command(name: str, method: Method) -> click.Command:
 
 
 COMMANDS = [_command(name, method) for name, method in METHODS.items()]
-ga, gd, gaussianize = COMMANDS
 
 
 @click.command()

@@ -14,8 +14,9 @@ from .trainer import Trainer
 Skips = tuple[tuple[int, int], ...]
 # Shares of the budget: for each of the trial's chunks, the planned end, and the latest end.
 CHUNKS, CHUNK, AIM, LIMIT = 5, 0.008, 0.98, 1.05
-# The pace is reviewed at these shares. Earlier, a passing hitch would weigh too much.
-REVIEWS = (0.3, 0.5, 0.65, 0.8, 0.9, 0.97, 1.03)
+# The pace is reviewed at these shares. A slowdown may pass, so until HOPEFUL only the time that is
+# already lost is made up for.
+REVIEWS, HOPEFUL = (0.3, 0.45, 0.6, 0.7, 0.8, 0.9, 0.97, 1.03), 0.75
 
 
 def parse_skips(text: str | None) -> Skips:
@@ -35,6 +36,7 @@ class Budget:
     seconds: float
     clock: Callable[[], float]
     ending: float = 0.0  # What choosing and scoring the result takes.
+    pace: float = 0.0  # Steps a second in the trial.
     reviewed: tuple[int, float] | None = None
 
     def length(self, trainer: Trainer, watches: int) -> int:
@@ -51,10 +53,11 @@ class Budget:
             done = trainer.advance(state, step, min(count, trainer.steps - step))
             took, taken = self.clock() - began, max(len(done.history["loss"]), 1)
             state, step = done.state, step + taken
-            if done.failure or step >= trainer.steps or trainer.is_done(state):
-                state, step = first, 0
-            if took > CHUNK * self.seconds / 2 or count >= trainer.steps:
+            over = done.failure or step >= trainer.steps or trainer.is_done(state)
+            if over or took > CHUNK * self.seconds / 2:
                 costs.append(took / taken)
+            if over:
+                state, step = first, 0
             count = max(
                 trainer.least_chunk,
                 int(min(CHUNK * self.seconds * taken / (took + 1e-9), 16 * count)),
@@ -68,20 +71,19 @@ class Budget:
         if job.problem:
             rough_sf(job, job.raw(trainer.current(state)))
         left = AIM * self.seconds - self.clock() - watches * (self.clock() - began)
-        return max(int((left - starting - self.ending) / min(costs)), 1)
+        self.pace = 1 / (min(costs) + 1e-12)
+        return max(int((left - starting - self.ending) * self.pace), 1)
 
     def surplus(self, step: int, steps: int) -> int:
-        """How many steps to skip now, so as to end in time at the latest pace."""
-        now = self.clock()
+        """How many steps to skip now, so as to end in time."""
+        now, training = self.clock(), self.seconds - self.ending
         last, then = self.reviewed = self.reviewed or (step, now)
-        if step == last or not any(
-            then < share * (self.seconds - self.ending) <= now for share in REVIEWS
-        ):
+        if step == last or not any(then < share * training <= now for share in REVIEWS):
             return 0
-        pace, left = (step - last) / (now - then), steps - step
-        late = left > pace * (LIMIT * self.seconds - self.ending - now)
-        skipped = (
-            min(int(left - pace * (self.seconds - self.ending - now)), left - 1) if late else 0
-        )
-        self.reviewed = step + max(skipped, 0), now
-        return max(skipped, 0)
+        pace, left, surplus = (step - last) / (now - then), steps - step, 0
+        if now < HOPEFUL * training:
+            pace = max(pace, self.pace)
+        if now + left / pace + self.ending > LIMIT * self.seconds:
+            surplus = min(int(left - pace * (training - now)), left - 1)
+        self.reviewed = step + surplus, now
+        return surplus

@@ -61,6 +61,11 @@ def test_a_checkpoint_resumes_a_timed_run(clock, tmp_path):
     assert np.array_equal(sf.resume(path).network.params, whole.network.params)
 
 
+def test_a_timed_run_that_diverges_at_once_ends():
+    options = {"activation": "identity", "optimizer": "sgd", "rate": 1e30, "starts": 1}
+    assert RUNS["gd"](seconds=5, **options).status == "diverged"
+
+
 def test_a_budget_too_short_for_a_step_still_gives_a_result():
     assert RUNS["ga"](seconds=0.001).nit >= 1
 
