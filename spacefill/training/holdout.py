@@ -216,6 +216,9 @@ class Validated(Trainer):
     def check(self, state: Arrays) -> None:
         self.inner.check(state)
 
+    def saved(self, state: Arrays) -> Arrays:
+        return self.inner.saved(state)
+
     def close(self) -> None:
         self.inner.close()
 

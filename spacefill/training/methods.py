@@ -206,7 +206,7 @@ def _position(
     trainer: Trainer, result: Result, state: dict[str, np.ndarray], step: int
 ) -> Position:
     """Kernels trust the state, so it must be laid out exactly like a new run's."""
-    for name, model in trainer.start().items():
+    for name, model in trainer.saved(trainer.start()).items():
         if (state[name].shape, state[name].dtype) != (model.shape, model.dtype):
             raise ValueError(f"its {name} does not match its settings")
         state[name] = np.asarray(state[name], order="C")

@@ -104,7 +104,7 @@ def test_on_fixed_pairs_the_best_specimen_seen_is_returned(islands):
 @pytest.mark.parametrize("winner", range(3))
 def test_islands_return_their_best_winner(winner):
     islands = Archipelago(ga_job((1, 4, 2), None, None, 0, {"islands": 3, **SMALL}))
-    state = islands.start()
+    state = islands.saved(islands.start())
     for name in state:
         if name.endswith(("population", "elite", "champion")) and int(name[0]) != winner:
             state[name] = 0 * state[name]
