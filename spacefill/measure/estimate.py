@@ -135,14 +135,17 @@ def _plan(
     """The source of terms, the targets in each term, and the number of terms."""
     fresh, endless = checks.choice("method", method, METHODS) == "fresh", problem.n == math.inf
     per_term = 1 if fresh or endless else MOST_TARGETS_PER_SET
-    if n_targets is None:
-        work = set_work(net, int(sizes[-1]), per_term) if isinstance(net, Network) else 1e8
+    wanted = WANTED_TERMS * (4 if net.outputs == 1 else 1)  # Gaps on a line are the most skewed.
+    if n_targets is not None:
+        n_targets = checks.whole("n_targets", n_targets, 2, MOST_TARGETS)
+        if not open_ended:
+            per_term = min(per_term, 1 << max(n_targets // wanted, 1).bit_length() - 1)
+    elif isinstance(net, Network):
+        work = set_work(net, int(sizes[-1]), per_term)
         fewest, plenty = (4096, 65_536) if fresh else (64, 4096)
         n_targets = 4096 if endless else per_term * int(min(max(2e10 / work, fewest), plenty))
     else:
-        n_targets = checks.whole("n_targets", n_targets, 2, MOST_TARGETS)
-        if not open_ended:
-            per_term = min(per_term, 1 << max(n_targets // WANTED_TERMS, 1).bit_length() - 1)
+        n_targets = 4096 if fresh else wanted * per_term
     if isinstance(net, Network) and endless:
         terms = range_terms(net, problem)
     elif isinstance(net, Network):

@@ -34,7 +34,7 @@ def sampling_law(problem: Problem, outputs: int, per_set: int, fresh: bool) -> L
 
 
 def _slots(data: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Row numbers from the farthest to the most central, far ones repeated, and their weights.
+    """Row numbers, with the far ones repeated, and their weights.
 
     Repeats fall as 1 / rank, which gives the farthest row, the next ten and the next hundred like
     shares, and a row that holds much of the variance gets more. Only rows well beyond the median
@@ -48,7 +48,10 @@ def _slots(data: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     farness = (squared / squared[len(data) // 2]) ** 2
     repeats = np.clip(farness, 1, 1 + share * len(data)).astype(int)
     weights = (repeats.mean() / repeats).astype(np.float32)
-    return read_only(np.repeat(order, repeats)), read_only(np.repeat(weights, repeats))
+    # Evenly spread targets would hit a solid run of repeats equally often in all but a rare set,
+    # and a sample without that set would understate the error.
+    slots = np.random.default_rng(0).permutation(np.repeat(np.arange(len(data)), repeats))
+    return read_only(order[slots]), read_only(weights[slots])
 
 
 def draw_sets(

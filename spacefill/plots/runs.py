@@ -52,12 +52,8 @@ def plot_runs(
 
 
 def _names(results: Sequence[Result]) -> list[str]:
-    names = [
-        Path(run.path).name
-        if run.path
-        else f"{run.method} {','.join(map(str, run.network.layers))}"
-        for run in results
-    ]
+    shapes = [f"{run.method} {','.join(map(str, run.network.layers))}" for run in results]
+    names = [Path(run.path or shape).name for run, shape in zip(results, shapes, strict=True)]
     return [
         name if names.count(name) == 1 else str(run.path or f"{name}, seed {run.seed}")
         for name, run in zip(names, results, strict=True)
