@@ -90,6 +90,9 @@ class GASettings(TableSettings, NetworkSettings):
     crossover_reach: float = setting(
         0.4, "The larger of its positive and negative weight sums.", needs=DENSE_CROSSOVER
     )
+    difference: float = setting(
+        0.0, "A child also gains this share of the difference of two mates.", 0, 1, format_1=0.0
+    )
     polish: int = setting(0, "Gradient steps on each specimen in each generation.")
     polish_rate: float | None = setting(None, "Adam's starting rate for those steps.", needs=POLISH)
     islands: int = setting(1, "Separate populations, joined in a ring.", 1, 10**4)
@@ -103,7 +106,7 @@ class GASettings(TableSettings, NetworkSettings):
             "pop": 512, "generations": 200, "objective": "proxy", "init": "original",
             "mutation": "sparse", "mutation_shrink": 0.9, "mutation_jitter": 0.1,
             "mutation_noise": 0.3, "adapt": False, "survival_pressure": -3.0,
-            "consanguinity": 2, "clone_generations": 7,
+            "consanguinity": 2, "clone_generations": 7, "difference": 0.0,
         }
     }  # fmt: skip
 

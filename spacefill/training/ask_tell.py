@@ -8,11 +8,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from spacefill.base import checks
+from spacefill.kernels.genetic.tasks import ToldTask
+from spacefill.kernels.runtime.jit import read_only
 from spacefill.model.network import Network
 from spacefill.spec.problem import Problem
 from spacefill.spec.settings import GASettings
 
-from .genetic.evolution import Evolution, crowned
+from .genetic.evolution import Evolution
 from .genetic.objective import Objective
 from .holdout import refuse_given
 from .methods import OnSF, arguments_of, ga_job
@@ -85,17 +87,17 @@ class GeneticAlgorithm:
         scores, pop = checks.real_array("losses", losses), self._evolution.settings.pop
         if scores.shape != (pop,):
             raise ValueError(f"losses must have shape ({pop},), got {scores.shape}")
+        plan, state = self._evolution.plan._replace(exact=True), self._state
         if pressures is not None:
             survival, roulette = (checks.real("each pressure", value) for value in pressures)
-            pressures = survival, roulette
-        scores = scores.astype(np.float64)
+            plan = plan._replace(survival=survival, roulette=roulette)
+        scores = read_only(np.array(scores, np.float64))
         # The GA's own objective has a true zero to steer by. Of other losses, only order counts.
-        own = np.array_equal(scores, self.objective.latest)
-        size = None if own or not self._evolution.settings.adapt else self._size_by_success(scores)
-        state, (least, self._median, _) = self._evolution.next_generation(
-            self._state, scores, self.generation, pressures, size
-        )
-        self._state = crowned(state, least)
+        if self._evolution.settings.adapt and not np.array_equal(scores, self.objective.latest):
+            plan = plan._replace(loss_gap=-1.0)
+            state = state | {"size": np.array(self._size_by_success(scores))}
+        done = self._evolution.breed(state, self.generation, 1, ToldTask(0, 0, 0, scores), plan)
+        self._state, self._median = done.state, done.history["median_loss"][0]
         self.generation += 1
 
     def _size_by_success(self, scores: np.ndarray) -> float:

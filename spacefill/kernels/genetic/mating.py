@@ -22,8 +22,8 @@ from spacefill.kernels.runtime.jit import (
     serial_kernel,
     signed,
 )
-from spacefill.kernels.runtime.workers import worker
-from spacefill.kernels.vector.pointers import Ptr, bit_vectors, scalars, vectors
+from spacefill.kernels.runtime.workers import inline, worker
+from spacefill.kernels.vector.pointers import Ptr, bit_vectors, integers, scalars, vectors
 from spacefill.kernels.vector.rng import (
     STATE,
     below,
@@ -34,7 +34,7 @@ from spacefill.kernels.vector.rng import (
     unit_interval,
 )
 from spacefill.kernels.vector.simd import LANES, fma
-from spacefill.kernels.vector.tiles import floats_for, workspace
+from spacefill.kernels.vector.tiles import floats_for, tiles_for, workspace
 
 
 class Mating(NamedTuple):
@@ -42,7 +42,8 @@ class Mating(NamedTuple):
 
     Sparse crossover takes each gene from the primary or a fitter mate. Dense crossover weighs a
     mate by (1 + depth)^-depth_decay * (its fitness - the primary's), and scales the weights so
-    that the larger of their positive and negative sums is `reach`.
+    that the larger of their positive and negative sums is `reach`. After either, the child gains
+    `difference` times the difference of two mates, which follows the shape of the population.
     """
 
     nearest: int
@@ -50,6 +51,19 @@ class Mating(NamedTuple):
     dense: bool
     depth_decay: float
     reach: float
+    difference: float = 0.0
+
+
+class Family(NamedTuple):
+    """The parents' generation: pointers to its arrays, and their sizes."""
+
+    population: Ptr
+    size: int
+    genes: int
+    fitness: Ptr
+    lineage: Ptr
+    depths: int
+    first_child: Ptr
 
 
 def new_lineage(size: int, farthest: int) -> np.ndarray:
@@ -59,12 +73,21 @@ def new_lineage(size: int, farthest: int) -> np.ndarray:
 
 
 @worker
-def _search(lineage: Lineage, primary: int, nearest: int, seed: int, mates: Ptr, most: int) -> int:
+def _search(
+    lineage: Ptr,
+    size: int,
+    depths: int,
+    primary: int,
+    nearest: int,
+    seed: int,
+    mates: Ptr,
+    most: int,
+) -> int:
     """Write (specimen, depth) pairs, closest relatives first. Returns their number."""
     found = 0
-    for depth in range(max(nearest, 1), lineage.shape[1]):
-        first, stop = lineage[primary, depth, 0], lineage[primary, depth, 1]
-        own_first, own_stop = lineage[primary, depth - 1, 0], lineage[primary, depth - 1, 1]
+    for depth in range(max(nearest, 1), depths):
+        ranges = lineage + (primary * depths + depth - 1) * 2
+        own_first, own_stop, first, stop = ranges[0], ranges[1], ranges[2], ranges[3]
         wanted = min(most - found, (stop - first) - (own_stop - own_first))
         if wanted <= 0:
             continue
@@ -73,9 +96,9 @@ def _search(lineage: Lineage, primary: int, nearest: int, seed: int, mates: Ptr,
         while head < stop:
             if head != own_first:
                 branches += 1
-                if unit_interval(seed, depth * len(lineage) + head) * branches < 1:
+                if unit_interval(seed, depth * size + head) * branches < 1:
                     mate = head
-            head = max(lineage[head, depth - 1, 1], head + 1)
+            head = max(lineage[(head * depths + depth) * 2 - 1], head + 1)
         for _ in range(wanted):
             mates[2 * found], mates[2 * found + 1] = mate, depth
             found += 1
@@ -93,7 +116,10 @@ def find_mates(lineage: Lineage, primary: int, nearest: int, seed: int, mates: O
     if not 0 <= primary < len(lineage) or lineage.shape[2] != 2:
         raise ValueError("find_mates: primary must be a specimen of the lineage")
     pairs = np.empty(2 * len(mates), np.int64)
-    found = _search(lineage, primary, nearest, seed, scalars(pairs), len(mates))
+    size, depths, _ = lineage.shape
+    found = _search(
+        scalars(lineage), size, depths, primary, nearest, seed, scalars(pairs), len(mates)
+    )
     for j in range(len(mates)):
         mates[j] = pairs[2 * j] if j < found else -1
     return found
@@ -101,64 +127,100 @@ def find_mates(lineage: Lineage, primary: int, nearest: int, seed: int, mates: O
 
 @worker
 def _cross_sparse(
-    population: Rows, fitness: Doubles, primary: int, mates: Ptr, count: int, seed: int,
-    child: Ptr, state: Ptr,
-) -> None:  # fmt: skip
-    genes, parents = population.shape[1], 0
+    family: Family, primary: int, mates: Ptr, count: int, seed: int, child: Ptr, state: Ptr
+) -> None:
+    genes, parents, own = family.genes, 0, family.fitness[primary]
     for j in range(count):
-        if fitness[mates[2 * j]] > fitness[primary]:
-            mates[parents] = mates[2 * j] * genes
-            parents += 1
+        mate = mates[2 * j]
+        mates[parents] = mate * genes
+        parents += family.fitness[mate] > own
     if parents == 0:
         return
     mates[parents] = primary * genes
     seed_lanes(state, seed)
-    bits, pool = bit_vectors(state + STATE), scalars(population)
+    bits = bit_vectors(state + STATE)
     for start in range(0, genes, LANES):
-        bits[0] = next_bits(state)
+        bits[0], pool = next_bits(state), family.population + start
         for lane in range(min(genes - start, LANES)):
-            gene = start + lane
-            child[gene] = pool[mates[below(scalars(bits)[lane], parents + 1)] + gene]
+            child[start + lane] = pool[mates[below(scalars(bits)[lane], parents + 1)] + lane]
+
+
+@worker
+def _add_difference(family: Family, plus: int, minus: int, weight: float, child: Ptr) -> None:
+    genes, whole = family.genes, family.genes // LANES
+    a, b = family.population + plus * genes, family.population + minus * genes
+    for i in range(whole):
+        vectors(child)[i] = fma(vectors(a)[i] - vectors(b)[i], weight, vectors(child)[i])
+    for i in range(whole * LANES, genes):
+        child[i] += (a[i] - b[i]) * np.float32(weight)
 
 
 @worker
 def _cross_dense(
-    population: Rows, fitness: Doubles, primary: int, mates: Ptr, count: int, mating: Mating,
-    child: Ptr, weights: Ptr,
-) -> None:  # fmt: skip
+    family: Family, primary: int, mates: Ptr, count: int, mating: Mating, child: Ptr, weights: Ptr
+) -> None:
     gained, lost, depth, closeness = 0.0, 0.0, 0, 1.0
     for j in range(count):
         if mates[2 * j + 1] != depth:
             depth = mates[2 * j + 1]
             closeness = (1.0 + depth) ** -mating.depth_decay
-        weights[j] = closeness * (fitness[mates[2 * j]] - fitness[primary])
+        weights[j] = closeness * (family.fitness[mates[2 * j]] - family.fitness[primary])
         gained, lost = gained + max(weights[j], 0.0), lost - min(weights[j], 0.0)
-    if gained + lost == 0:
-        return
-    genes, scale = population.shape[1], mating.reach / max(gained, lost)
-    own, whole = scalars(population) + primary * genes, genes // LANES
-    for j in range(count):
-        mate, weight = scalars(population) + mates[2 * j] * genes, np.float32(weights[j] * scale)
-        for i in range(whole):
-            vectors(child)[i] = fma(vectors(mate)[i] - vectors(own)[i], weight, vectors(child)[i])
-        for i in range(whole * LANES, genes):
-            child[i] += (mate[i] - own[i]) * weight
+    for j in range(count if gained + lost > 0 else 0):
+        weight = weights[j] * (mating.reach / max(gained, lost))
+        _add_difference(family, mates[2 * j], primary, weight, child)
+
+
+@inline
+def child_size(mating: Mating, size: int) -> int:
+    """The vectors of scratch for making and mutating a child."""
+    return STATE + 4 + 5 * tiles_for(max(min(mating.most_mates, size), 0) + 1)
 
 
 @worker
-def _make_child(
-    population: Rows, fitness: Doubles, lineage: Lineage, primary: int, mating: Mating, seed: int,
-    child: Ptr, mates: np.ndarray, scratch: np.ndarray,
+def make_child(
+    family: Family, mating: Mating, most: int, index: int, primary: int, seed: int,
+    child: Ptr, kin: Ptr, spare: Ptr,
 ) -> None:  # fmt: skip
-    own = scalars(population) + primary * population.shape[1]
-    pairs, spare = scalars(mates), workspace(scratch)
-    for gene in range(population.shape[1]):
+    """Child number `index`, from `most` mates at most. Its row of the lineage goes to `kin`."""
+    most, own = max(min(most, family.size), 0), family.population + primary * family.genes
+    mates = integers(spare + (STATE + 1 + tiles_for(most + 1)))
+    for gene in range(family.genes):
         child[gene] = own[gene]
-    count = _search(lineage, primary, mating.nearest, splitmix(seed, 0), pairs, len(mates) // 2)
+    tree, size, depths = family.lineage, family.size, family.depths
+    count = _search(tree, size, depths, primary, mating.nearest, splitmix(seed, 0), mates, most)
+    plus = mates[2 * int(unit_interval(seed, 2) * count)]
+    minus = mates[2 * int(unit_interval(seed, 3) * count)]
     if mating.dense:
-        _cross_dense(population, fitness, primary, pairs, count, mating, child, scalars(spare))
+        _cross_dense(family, primary, mates, count, mating, child, scalars(spare))
     else:
-        _cross_sparse(population, fitness, primary, pairs, count, splitmix(seed, 1), child, spare)
+        _cross_sparse(family, primary, mates, count, splitmix(seed, 1), child, spare)
+    if count > 0 and mating.difference != 0:
+        _add_difference(family, plus, minus, mating.difference, child)
+    kin[0], kin[1] = index, index + 1
+    for i in range(2 * depths - 2):
+        kin[i + 2] = family.first_child[tree[primary * depths * 2 + i]]
+
+
+@worker
+def list_primaries(first_child: Ptr, size: int, primaries: Ptr) -> None:
+    for s in range(size):
+        for child in range(first_child[s], first_child[s + 1]):
+            primaries[child] = s
+
+
+@worker
+def _breed_one(
+    population: Rows, fitness: Doubles, lineage: Lineage, first_child: Ints, mating: Mating,
+    index: int, primary: int, seed: int, child: Ptr, kin: Ptr, scratch: np.ndarray,
+) -> None:  # fmt: skip
+    (size, genes), depths = population.shape, lineage.shape[1]
+    family = Family(
+        scalars(population), size, genes, scalars(fitness), scalars(lineage), depths,
+        scalars(first_child),
+    )  # fmt: skip
+    spare = workspace(scratch)
+    make_child(family, mating, mating.most_mates, index, primary, seed, child, kin, spare)
 
 
 @worker
@@ -185,20 +247,15 @@ def breed(
         raise ValueError("breed: fitness, lineage and primaries must have an entry per specimen")
     if lineage.shape[2] != 2 or not _check_family(first_child, size):
         raise ValueError("breed: lineage must come from new_lineage, and first_child from select")
-    most = max(min(mating.most_mates, size), 0)
-    for s in range(size):
-        for c in range(first_child[s], first_child[s + 1]):
-            primaries[c] = s
-    pair_room = 2 * most + 1
-    room = floats_for(STATE + 1) + most
+    list_primaries(scalars(first_child), size, scalars(primaries))
+    room = floats_for(child_size(mating, size))
     for child in prange(size):
-        mates = np.empty(pair_room, np.int64)
-        scratch = np.empty(room, np.float32)
-        c, primary = signed(child), primaries[child]
-        genes = scalars(children) + c * children.shape[1]
-        key = item_seed(seed, stream, c)
-        _make_child(population, fitness, lineage, primary, mating, key, genes, mates, scratch)
-        child_lineage[c, 0, 0], child_lineage[c, 0, 1] = c, c + 1
-        for depth in range(1, depths):
-            child_lineage[c, depth, 0] = first_child[lineage[primary, depth - 1, 0]]
-            child_lineage[c, depth, 1] = first_child[lineage[primary, depth - 1, 1]]
+        scratch, c = np.empty(room, np.float32), signed(child)
+        genes, kin = (
+            scalars(children) + c * children.shape[1],
+            scalars(child_lineage) + c * depths * 2,
+        )
+        _breed_one(
+            population, fitness, lineage, first_child, mating,
+            c, primaries[child], item_seed(seed, stream, c), genes, kin, scratch,
+        )  # fmt: skip

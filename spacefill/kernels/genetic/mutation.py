@@ -79,11 +79,10 @@ def _mutate_sparse(
 
 
 @worker
-def _mutate_one(
+def mutate_one(
     genes: Ptr, net: Topology, scales: Ptr, mutation: Mutation, size: float, seed: int,
-    scratch: np.ndarray,
+    state: Ptr,
 ) -> None:  # fmt: skip
-    state = workspace(scratch)
     seed_lanes(state, seed)
     if mutation.dense:
         _mutate_dense(genes, scales, parameter_count(net), mutation, size, state)
@@ -93,6 +92,14 @@ def _mutate_one(
         for count in (net[layer, FAN_IN] * net[layer, FAN_OUT], net[layer, FAN_OUT]):
             _mutate_sparse(genes + start, scales + start, count, mutation, size, state)
             start += count
+
+
+@worker
+def _mutate_row(
+    genes: Ptr, net: Topology, scales: Floats, mutation: Mutation, size: float, seed: int,
+    scratch: np.ndarray,
+) -> None:  # fmt: skip
+    mutate_one(genes, net, scalars(scales), mutation, size, seed, workspace(scratch))
 
 
 @kernel
@@ -108,4 +115,4 @@ def mutate(
     for s in prange(len(population)):
         scratch = np.empty(room, np.float32)
         genes, key = scalars(population) + signed(s) * count, item_seed(seed, stream, signed(s))
-        _mutate_one(genes, net, scalars(scales), mutation, size, key, scratch)
+        _mutate_row(genes, net, scales, mutation, size, key, scratch)

@@ -4,7 +4,42 @@ import numpy as np
 
 from spacefill.kernels.runtime.jit import Doubles, Ints, OutDoubles, OutInts, serial_kernel
 from spacefill.kernels.runtime.workers import worker
+from spacefill.kernels.vector.pointers import Ptr, doubles, scalars
 from spacefill.kernels.vector.rng import item_seed, unit_interval
+
+_LARGEST = 2**63 - 1
+
+
+@worker
+def sort_losses(losses: Ptr, size: int, order: Ptr, keys: Ptr, spare: Ptr) -> None:
+    """What a stable `np.argsort` gives, by merging. Each of the last three holds `size` int64."""
+    for s in range(size):
+        doubles(keys)[s], order[s] = losses[s] + 0.0, s
+        # As integers in this form, floats keep their order, and NaN comes last.
+        keys[s] = keys[s] ^ (keys[s] >> 63 & _LARGEST) if losses[s] == losses[s] else _LARGEST
+    span = 1
+    while span < size:
+        for s in range(size):
+            spare[s] = order[s]
+        for start in range(0, size - span, 2 * span):
+            left, right, middle = start, start + span, start + span
+            stop = min(middle + span, size)
+            while left < middle:
+                a, b = spare[left], spare[min(right, stop - 1)]
+                later = (right < stop) & (keys[b] < keys[a])
+                order[left + right - middle] = b if later else a
+                left, right = left + 1 - later, right + later
+        span *= 2
+
+
+@worker
+def fitness_by_rank(
+    order: Ptr, size: int, height: float, stretch: float, exponent: float, fitness: Ptr
+) -> None:
+    for place in range(size):
+        x = stretch * (2 * place - size) / size
+        bend = x * x if exponent == 3 else abs(x) ** (exponent - 1) if x != 0 else 0.0
+        fitness[order[size - 1 - place]] = height * x * bend
 
 
 @serial_kernel
@@ -14,26 +49,53 @@ def rank(order: Ints, height: float, stretch: float, exponent: float, fitness: O
     Place i of N, worst first, gets height * x^exponent, with x = stretch * (2i - N) / N and the
     sign of x kept.
     """
-    size = len(order)
-    if len(fitness) != size:
+    if len(fitness) != len(order):
         raise ValueError("rank: order and fitness must be equally long")
-    for place in range(size):
-        specimen = order[size - 1 - place]
-        if not 0 <= specimen < size:
+    for specimen in order:
+        if not 0 <= specimen < len(order):
             raise ValueError("rank: order must hold indices of specimens")
-        x = stretch * (2 * place - size) / size
-        bend = x * x if exponent == 3 else abs(x) ** (exponent - 1) if x != 0 else 0.0
-        fitness[specimen] = height * x * bend
+    fitness_by_rank(scalars(order), len(order), height, stretch, exponent, scalars(fitness))
 
 
 @worker
-def _first_above(rising: np.ndarray, value: float) -> int:
-    low, span = 0, len(rising)
-    while span > 1:
-        half = span // 2
-        low += half * (rising[low + half - 1] <= value)
-        span -= half
-    return low
+def allot_children(
+    fitness: Ptr,
+    size: int,
+    survival: float,
+    roulette: float,
+    key: int,
+    first_child: Ptr,
+    wheel: Ptr,
+) -> None:
+    fittest, turned = 0, 0.0
+    for s in range(size):
+        turned += max(fitness[s] - roulette, 0.0)
+        wheel[s] = turned
+        if fitness[s] > fitness[fittest]:
+            fittest = s
+    free, reach = size, max(fitness[fittest] - survival, 0.0)
+    for s in range(size):
+        first_child[s + 1] = unit_interval(key, s) * reach < fitness[s] - survival
+        free -= first_child[s + 1]
+    for place in range(free):
+        spin, low, span = unit_interval(key, size + place) * turned, 0, size
+        while span > 1:
+            half = span >> 1
+            low += half * (wheel[low + half - 1] <= spin)
+            span -= half
+        first_child[1 + (low if turned > 0 else fittest)] += 1
+    first_child[0] = 0
+    for s in range(size):
+        first_child[s + 1] += first_child[s]
+
+
+@worker
+def _select(
+    fitness: Doubles, survival: float, roulette: float, key: int, first_child: OutInts,
+    wheel: np.ndarray,
+) -> None:  # fmt: skip
+    size, out = len(fitness), scalars(first_child)
+    allot_children(scalars(fitness), size, survival, roulette, key, out, scalars(wheel))
 
 
 @serial_kernel
@@ -48,20 +110,4 @@ def select(
     size = len(fitness)
     if size == 0 or len(first_child) != size + 1:
         raise ValueError("select: first_child must have one entry more than fitness")
-    key, fittest = item_seed(seed, stream, 0), 0
-    wheel, turned = np.empty(size), 0.0
-    for s in range(size):
-        turned += max(fitness[s] - roulette, 0.0)
-        wheel[s] = turned
-        if fitness[s] > fitness[fittest]:
-            fittest = s
-    free, span = size, max(fitness[fittest] - survival, 0.0)
-    for s in range(size):
-        first_child[s + 1] = unit_interval(key, s) * span < fitness[s] - survival
-        free -= first_child[s + 1]
-    for place in range(free):
-        spin = unit_interval(key, size + place) * turned
-        first_child[1 + (_first_above(wheel, spin) if turned > 0 else fittest)] += 1
-    first_child[0] = 0
-    for s in range(size):
-        first_child[s + 1] += first_child[s]
+    _select(fitness, survival, roulette, item_seed(seed, stream, 0), first_child, np.empty(size))

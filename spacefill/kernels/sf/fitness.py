@@ -94,13 +94,13 @@ def sf_loss_size(net: Topology, n: int, m: int) -> int:
 @worker
 def sf_loss(
     job: Any, params: Ptr, net: Topology, x: Ptr, sets: int, n: int, m: int, power: int,
-    first_set: int, stop_set: int, trace: Ptr,
+    trace: Ptr,
 ) -> float:  # fmt: skip
-    """The mean loss on some of the sets at `x`. `trace` starts `sf_loss_size` spare vectors."""
+    """The mean loss on the sets at `x`. `trace` starts `sf_loss_size` spare vectors."""
     (inputs, outputs, units), tiles, stride = ends(net), tiles_for(m), tiles_for(n) + 1 | 1
     y, best, z = x + tiles_for(sets * n) * inputs, trace + units, trace + (units + tiles)
-    spare, loss, made = z + stride * outputs, 0.0, first_set * n // LANES
-    for s in range(first_set, stop_set):
+    spare, loss, made = z + stride * outputs, 0.0, 0
+    for s in range(sets):
         first, stop = s * n // LANES, tiles_for((s + 1) * n)
         for k in range(outputs if made > first else 0):  # The trace holds the tile that sets share.
             z[k * stride] = trace[units - outputs + k]
@@ -112,7 +112,7 @@ def sf_loss(
         lower(job, points, y + s * tiles * outputs, best, spare)
         for t in range(tiles):
             loss += total(first_lanes(to_power(best[t], power), m - t * LANES))
-    return loss / ((stop_set - first_set) * m)
+    return loss / (sets * m)
 
 
 @worker
@@ -127,7 +127,7 @@ def _take_specimens(
         if s >= len(population):
             return
         params = scalars(population) + s * population.shape[1]
-        losses[s] = sf_loss(AnySize(0), params, net, x, sets, n, m, power, 0, sets, trace)
+        losses[s] = sf_loss(AnySize(0), params, net, x, sets, n, m, power, trace)
 
 
 @kernel

@@ -1,16 +1,19 @@
 """The genetic algorithm, as a trainer."""
 
 import math
+from typing import Any
 
 import numpy as np
 
 from spacefill import kernels
 from spacefill.base import checks
+from spacefill.kernels.genetic.generations import HISTORY, LEAST, SIZE, Breeding, run_generations
+from spacefill.kernels.runtime.ahead import compile_ahead
 from spacefill.model.network import Network
 from spacefill.spec.initializers import PILOTED
 from spacefill.spec.problem import Problem
 from spacefill.training.setup import by_layer, starting_networks, steepness, validation_sf
-from spacefill.training.trainer import Advance, Arrays, Job, Trainer
+from spacefill.training.trainer import Advance, Arrays, Job, Trainer, next_multiple
 
 from .objective import Objective
 from .polish import Polisher
@@ -19,9 +22,7 @@ from .polish import Polisher
 FOUNDERS = 32
 # Generations between checks of the leader on the validation draws.
 CHAMPION_INTERVAL = 50
-# The share of the error in the loss gap, on a log scale, that a generation corrects.
-STEERING = 0.1
-HISTORY = ("loss", "median_loss", "mutation_size")
+OVERFLOWED = "every specimen overflowed; lower mutation_noise, or use a bounded activation"
 
 
 def _gene_scales(start: Network, problem: Problem) -> np.ndarray:
@@ -33,13 +34,6 @@ def _gene_scales(start: Network, problem: Problem) -> np.ndarray:
     if len(sizes) > 1:
         sizes[0] = 0.7 * max(steepness(start), 1.0)
     return by_layer(start, sizes, sizes if start.bias else [0.0] * len(sizes))
-
-
-def crowned(state: Arrays, score: float) -> Arrays:
-    """The state with its leader as champion, if the leader's score is the best so far."""
-    if score < state["champion_sf"]:
-        return {**state, "champion": state["elite"][0], "champion_sf": np.array(float(score))}
-    return state
 
 
 class Evolution(Trainer):
@@ -55,27 +49,27 @@ class Evolution(Trainer):
             f"a population of {s.islands * s.pop:,}", s.islands * s.pop * per_specimen
         )
         self.objective = Objective(job)
+        compile_ahead(run_generations, types=[type(self.objective.task)])
         self.first = next(starting_networks(job))
         ones = [1.0] * (len(net.layers) - 1)
         self.scales = by_layer(net, ones, ones if net.bias else [0.0] * len(ones))
         if s.adapt:
             self.scales = _gene_scales(self.first, self.problem)
         self.mutation = kernels.Mutation(
-            s.mutation == "dense",
-            s.mutation_rate,
-            s.mutation_shrink,
-            s.mutation_jitter,
+            s.mutation == "dense", s.mutation_rate, s.mutation_shrink, s.mutation_jitter,
             s.mutation_noise,
-        )
+        )  # fmt: skip
         self.mating = kernels.Mating(
-            s.consanguinity + 1,
-            s.parents - 1,
-            s.crossover == "dense",
-            s.crossover_decay,
-            s.crossover_reach,
-        )
+            s.consanguinity + 1, s.parents - 1, s.crossover == "dense", s.crossover_decay,
+            s.crossover_reach, s.difference,
+        )  # fmt: skip
+        self.plan = Breeding(
+            s.rank_height, s.rank_stretch, s.rank_exponent, s.survival_pressure,
+            s.roulette_pressure,
+            s.loss_gap if s.adapt else -1.0, s.clone_generations, s.objective == "proxy",
+            *map(job.key, ("select", "breed", "mutate")),
+        )  # fmt: skip
         self.polisher = Polisher(job, self.first) if s.polish else None
-        self.keys = {name: job.key(name) for name in ("select", "breed", "mutate", "validation")}
         self.elite_size = min(s.pop, max(s.migrants, 8))
 
     def start(self) -> Arrays:
@@ -84,7 +78,8 @@ class Evolution(Trainer):
         starts = starting_networks(self.job)
         founders = np.array([next(starts).params for _ in range(distinct)])
         population = founders[np.arange(s.pop) % distinct]
-        self._mutate(population, 1.0, 0)
+        net, seed = self.job.network.topology, self.plan.mutate_seed
+        kernels.mutate(population, net, self.mutation, 1.0, self.scales, seed, 0)
         return {
             "population": population,
             "lineage": kernels.new_lineage(s.pop, s.tree_depth - 1),
@@ -95,86 +90,53 @@ class Evolution(Trainer):
         }
 
     def run(self, state: Arrays, step: int, count: int) -> Advance:
-        rows, failure = [], None
-        for generation in range(step, step + count):
-            if self.polisher:
-                polished = self.polisher(state["population"], generation, self.cooling(generation))
-                state = {**state, "population": polished}
-            losses = self.objective.losses(state["population"], generation)
-            following, row = self.next_generation(state, losses, generation)
-            if not math.isfinite(row[0]):
-                failure = (
-                    "every specimen overflowed; lower mutation_noise, or use a bounded activation"
-                )
-                break
-            state = following
-            if self.settings.objective == "proxy":  # On fixed pairs, a loss is exact.
-                state = crowned(state, row[0])
-            elif generation % CHAMPION_INTERVAL == 0:
-                state = crowned(state, self._validate(state["elite"][0], 64))
-            rows.append(row)
-        columns = np.array(rows).reshape(-1, len(HISTORY)).T
-        return Advance(state, dict(zip(HISTORY, columns, strict=True)), failure)
+        if self.polisher:
+            polished = self.polisher(state["population"], step, self.cooling(step))
+            state = {**state, "population": polished}
+        return self.breed(state, step, count, self.objective.task, self.plan)
 
-    def next_generation(
-        self, state: Arrays, losses: np.ndarray, generation: int,
-        pressures: tuple[float, float] | None = None, size: float | None = None,
-    ) -> tuple[Arrays, tuple[float, ...]]:  # fmt: skip
-        """The state after these losses, and the row of history. NaN ranks last.
+    def boundary(self, step: int) -> int:
+        if self.polisher:
+            return step + 1
+        return self.steps if self.plan.exact else next_multiple(step - 1, CHAMPION_INTERVAL) + 1
 
-        `size` is that of the mutations. By default it is steered, which needs losses from 0 up.
-        """
-        s, population, lineage = self.settings, state["population"], state["lineage"]
-        order = losses.argsort(kind="stable")
-        fitness, first_child = np.empty(s.pop), np.empty(s.pop + 1, np.int64)
-        kernels.rank(order, s.rank_height, s.rank_stretch, s.rank_exponent, fitness)
-        survival, roulette = pressures or (s.survival_pressure, s.roulette_pressure)
-        kernels.select(fitness, survival, roulette, self.keys["select"], generation, first_child)
-        mating = (
-            self.mating if generation >= s.clone_generations else self.mating._replace(most_mates=0)
-        )
-        children, child_lineage = np.empty_like(population), np.empty_like(lineage)
-        kernels.breed(
-            population, fitness, lineage, first_child, mating, self.keys["breed"], generation,
-            children, child_lineage, np.empty(s.pop, np.int64),
+    def at_boundary(self, state: Arrays, step: int) -> Arrays:
+        """The leader becomes champion if it is the best so far on the validation draws."""
+        if self.plan.exact or step % CHAMPION_INTERVAL != 1:
+            return state
+        if (score := self._validate(state["elite"][0], 64)) < state["champion_sf"]:
+            return {**state, "champion": state["elite"][0], "champion_sf": np.array(score)}
+        return state
+
+    def breed(self, state: Arrays, step: int, count: int, task: Any, plan: Breeding) -> Advance:
+        """`count` generations, each scored on `task`."""
+        pop, rows = self.settings.pop, np.empty((count, len(HISTORY)))
+        populations, lineages = (np.concatenate([state[n]] * 2) for n in ("population", "lineage"))
+        elite = np.vstack([state["elite"], state["champion"]])
+        notes = np.array([state["size"], state["champion_sf"]])
+        done = run_generations(
+            task, plan, self.mating, self.mutation, self.job.network.topology, self.scales, step,
+            self.cooling(np.arange(step, step + count)), float(pop * self.objective.work),
+            populations, lineages, elite, notes, rows,
         )  # fmt: skip
-        good, median = float(losses[order[s.pop // 10]]), float(losses[order[s.pop // 2]])
-        if size is None:
-            size = self._steered(float(state["size"]), good, median, generation) if s.adapt else 1.0
-        self._mutate(children, size, generation + 1)
+        half = slice(done % 2 * pop, (done % 2 + 1) * pop)
         following = {
-            **state,
-            "population": children,
-            "lineage": child_lineage,
-            "size": np.array(size),
-            "elite": population.take(order[: self.elite_size], axis=0),
-        }
-        return following, (losses[order[0]], median, size)
+            **state, "population": populations[half], "lineage": lineages[half],
+            "elite": elite[:-1], "champion": elite[-1],
+            "size": np.array(notes[SIZE]), "champion_sf": np.array(notes[LEAST]),
+        }  # fmt: skip
+        history = dict(zip(HISTORY, rows[:done].T, strict=True))
+        return Advance(following, history, OVERFLOWED if done < count else None)
 
-    def _mutate(self, population: np.ndarray, size: float, generation: int) -> None:
-        topology, seed = self.job.network.topology, self.keys["mutate"]
-        kernels.mutate(population, topology, self.mutation, size, self.scales, seed, generation)
-
-    def cooling(self, generation: int) -> float:
-        left = (1 + math.cos(math.pi * min(generation / self.steps, 1))) / 2
+    def cooling(self, generation: Any) -> Any:
+        left = (1 + np.cos(np.pi * np.minimum(generation / self.steps, 1))) / 2
         return self.settings.final_gap + (1 - self.settings.final_gap) * left
-
-    def _steered(self, size: float, good: float, median: float, generation: int) -> float:
-        """Larger mutations spread the losses out, so steer their size to hold a shrinking gap.
-
-        Letting each specimen inherit its own size works worse: small sizes win at once, and the
-        search stalls.
-        """
-        cooling = self.cooling(generation)
-        wanted, gap = self.settings.loss_gap * cooling * abs(good), median - good
-        error = -1.0 if not gap < math.e * wanted else math.log(wanted / max(gap, wanted / math.e))
-        return min(max(size * math.exp(STEERING * error), 0.01 * cooling), 10.0)
 
     def _validate(self, params: np.ndarray, sets: int) -> float:
         if self.settings.objective != "sf" or not np.isfinite(params).all():
             return math.inf
         network = self.job.network.with_params(params)
-        return validation_sf(network, self.problem, self.keys["validation"], sets)
+        return validation_sf(network, self.problem, self.job.key("validation"), sets)
 
     def check(self, state: Arrays) -> None:
         first, stop = state["lineage"].T

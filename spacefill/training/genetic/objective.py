@@ -1,13 +1,20 @@
 """The GA's objective by itself, for any optimiser that scores a batch of parameter vectors."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 from spacefill import kernels
 from spacefill.base import checks
+from spacefill.kernels.genetic.tasks import PairTask, SFTask, SmallSFTask
 from spacefill.kernels.runtime.threads import get_threads
+from spacefill.kernels.search.finder import plan
+from spacefill.kernels.sf.fitness import sets_size, sf_loss_size
+from spacefill.kernels.vector.rng import STATE
 from spacefill.measure.terms import set_work
 from spacefill.model.network import rows_per_call
+from spacefill.training.gradient.batches import pair_tiles
 from spacefill.training.setup import proxy_pairs
 from spacefill.training.trainer import Job
 
@@ -22,17 +29,24 @@ class Objective:
             self.network.output_offset = job.arrays["y_centre"]
         self._seed, self._calls = job.key("draws"), 0
         self.latest = np.empty(0)
-        net, n, settings = self.network, self.problem.n, job.settings
+        net, n, power, settings = self.network, self.problem.n, self.problem.power, job.settings
         self._pairs = proxy_pairs(job) if settings.objective == "proxy" else None
         self.sets, self.targets = settings.sets, settings.targets
         if self._pairs:
-            work = set_work(net, settings.n_pairs, 1)
+            self.work = set_work(net, settings.n_pairs, 1)
+            tiles = pair_tiles(*self._pairs)
+            self.task: Any = PairTask(0, 0, sum(net.layers), settings.n_pairs, power, tiles)
         else:
             draws = self.sets * (n * net.inputs + self.targets * net.outputs)
             checks.fits_in_memory("a generation's draws", 12 * draws)
             self._law = kernels.target_law(self.problem, net.outputs, self.targets)
-            work = self.sets * set_work(net, n, self.targets)
-        self._per_call = rows_per_call(work, 1)
+            self.work = self.sets * set_work(net, n, self.targets)
+            kind = SFTask if plan(n, self.targets, net.outputs) else SmallSFTask
+            shared = sets_size(net.topology, self.sets, n, self.targets)
+            private = STATE + sf_loss_size(net.topology, n, self.targets)
+            sizes = self.sets, int(shared), int(private)
+            self.task = kind(*sizes, self._seed, n, self.targets, power, *self._law)
+        self._per_call = rows_per_call(self.work, 1)
 
     def __call__(self, population: ArrayLike) -> np.ndarray:
         """A loss for each row, or one loss for one vector. NaN parameters score NaN."""

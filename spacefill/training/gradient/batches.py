@@ -45,10 +45,13 @@ def _tiles(rows: np.ndarray) -> np.ndarray:
     return padded.reshape(-1, LANES, rows.shape[1]).transpose(0, 2, 1).ravel()
 
 
+def pair_tiles(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    return read_only(np.concatenate([_tiles(x), _tiles(y)]))
+
+
 def pair_batch(net: Network, x: np.ndarray, y: np.ndarray, size: int) -> PairBatch:
     parts = min(-(-size // PAIRS_PER_PART), MOST_PARTS)
-    tiles = read_only(np.concatenate([_tiles(x), _tiles(y)]))
-    return PairBatch(parts, pair_scratch(sum(net.layers)), len(x), size, tiles)
+    return PairBatch(parts, pair_scratch(sum(net.layers)), len(x), size, pair_tiles(x, y))
 
 
 def stretch_batch(net: Network, problem: Problem, settings: GDSettings, seed: int) -> StretchBatch:
