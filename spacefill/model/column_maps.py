@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 # The tails are nearly straight for this many deviations, and logarithmic after that.
-TAIL = 2.0
+TAIL = 3.0
 # Spread values keep off the ends of their interval, so that float32 brings them back inside it.
 ATOM_MARGIN, GRID_REACH = 2e-4, 0.96
 # Beyond the knots, the inverse rounds to the grid only what is this near it, for its distance.
@@ -96,8 +96,8 @@ class ColumnMaps:
 
         x = self._with_relations(columns, -1)
         first, last = self._ends()
-        steps = np.divide(1, self.grid, out=np.zeros(len(x)), where=self.grid > 0)[:, None]
         if np.any(shares != 0.5):
+            steps = ((self.grid > 0) & ~self.discrete)[:, None] / np.maximum(self.grid, 1)[:, None]
             inside = (x > self.x[first]) & (x < self.x[last])
             cell = np.rint(x * inside * self.grid[:, None]) + (shares - 0.5) * GRID_REACH
             x = np.where(inside & (steps > 0), cell * steps, x)

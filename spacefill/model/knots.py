@@ -12,16 +12,16 @@ import numpy as np
 from .column_maps import ColumnMaps
 from .relations import find_relations, is_constant, robust_spread
 
-# An atom is a value that this many rows share. On a grid, where ties come by chance, it also
-# needs this share of the rows.
-FEWEST_TIES, GRID_ATOM_SHARE, MOST_ATOMS = 5, 1 / 400, 1000
+# An atom is a value that this many rows share, and unless it is an extreme, this share of them.
+# In a column of few values and no grid, every tie is one.
+FEWEST_TIES, ATOM_SHARE, MOST_ATOMS = 5, 1 / 400, 1000
 # How near a value must be to count as an atom, or as a constant: for the column's spread or size.
 ATOM_WIDTH, CONSTANT_WIDTH = 1e-6, 1e-5
 # A grid of decimals finer than this, for the spread, is beyond float32 outputs.
 FINEST_GRID, MOST_DECIMALS = 1e-4, 9
 # The part of a row that each value hands to the gaps beside it, where unseen values will fall.
 GIVEN_BY_ATOM, GIVEN_BY_OTHERS = 0.2, 0.8
-LEAST_TAIL = 1e-9
+LEAST_TAIL, STEEPEST_WALL = 1e-9, 1000
 # A piece is split where its rows stray from it by this many times the root of their number.
 MOST_STRAY, SPLITS = 1.2, 12
 
@@ -97,22 +97,24 @@ def _fit_column(column: np.ndarray) -> _Column:
     values = ordered[firsts + counts // 2]
     grid = _grid(values, spread)
     atoms = _atoms(counts, grid)
-    edges = _cell_edges(values, atoms, grid, spread)
+    edges = _cell_edges(values, atoms, 0.0 if atoms.all() else grid, spread)
     shares = _shares_below(edges, counts, atoms)
     u = ndtri(shares)
     keep = _knots(edges, shares, u, np.repeat(atoms, 2), count)
     is_atom = np.column_stack([atoms, np.zeros_like(atoms)]).ravel()[keep]
-    slope = _slopes(edges[keep], u[keep], is_atom, 1 / spread)
-    # A pile of rows at either end is a floor or a cap.
+    slope = _slopes(edges[keep], u[keep], is_atom, spread)
+    # A pile of rows at either end is a floor or a cap, and the firmer the more rows it has.
+    slope[[0, -1]] *= np.where(atoms, np.minimum(counts, STEEPEST_WALL), 1)[[0, -1]]
     bounds = np.where(atoms[[0, -1]], values[[0, -1]], _sign_bounds(values[0], values[-1], grid))
     value = np.repeat(values, 2)[keep] * is_atom
     return _Column(edges[keep], u[keep], slope, is_atom, value, grid, atoms.all(), tuple(bounds))
 
 
 def _atoms(counts: np.ndarray, grid: float) -> np.ndarray:
-    fewest = 2 if len(counts) * FEWEST_TIES <= counts.sum() else FEWEST_TIES
-    if grid:
-        fewest = max(FEWEST_TIES, GRID_ATOM_SHARE * counts.sum())
+    fewest = np.full(len(counts), max(FEWEST_TIES, ATOM_SHARE * counts.sum()))
+    fewest[[0, -1]] = FEWEST_TIES
+    if not grid and len(counts) * FEWEST_TIES <= counts.sum():
+        fewest[:] = 2
     crowded_out = np.sort(counts)[-MOST_ATOMS] if len(counts) > MOST_ATOMS else 0
     return (counts >= fewest) & (counts > crowded_out)
 
@@ -159,8 +161,8 @@ def _knots(
     return kept[np.diff(edges[kept], append=np.inf) > 0]
 
 
-def _slopes(x: np.ndarray, u: np.ndarray, is_atom: np.ndarray, usual: float) -> np.ndarray:
+def _slopes(x: np.ndarray, u: np.ndarray, is_atom: np.ndarray, spread: float) -> np.ndarray:
     """The harmonic mean of the secants on either side of each knot, leaving out atoms."""
     runs = np.r_[0, np.diff(x) / np.diff(u) * ~is_atom[:-1], 0]
     sides = (runs[:-1] > 0).astype(float) + (runs[1:] > 0)
-    return np.divide(sides, runs[:-1] + runs[1:], out=np.full(len(x), usual), where=sides > 0)
+    return np.divide(sides, runs[:-1] + runs[1:], out=np.full(len(x), 1 / spread), where=sides > 0)

@@ -14,7 +14,6 @@ from spacefill.model.flow import Flow
 from spacefill.model.knots import fit_column_maps
 from spacefill.model.whitening import column_label
 from spacefill.spec.gaussianize_settings import GaussianizeSettings
-from spacefill.spec.optimizers import OPTIMIZERS
 from spacefill.training.trainer import Arrays, Job
 
 from .copula import spread_ties, tie_intervals, whitening
@@ -29,11 +28,13 @@ SHAPES = {4: (16, 4), 12: (12, 4), 24: (8, 3), 100: (4, 2), math.inf: (4, 1)}
 BATCH, PARTS, CLIP = 64, 4, 10.0
 # The default length, unless that would take more than WORK multiply-adds.
 EPOCHS, FEWEST_STEPS, WORK, FEWEST_WIDE_STEPS = 125, 1000, 1.5e11, 200
-# Adam's rate grows with the rows, since long steps on few of them only fit their noise.
+# The rate grows with the rows, since long steps on few of them only fit their noise.
 RATE_PER_ROW, LEAST_RATE, MOST_RATE = 1.8e-6, 0.005, 0.025
 # In standard errors on the validation rows: a network is kept if it is SURE better than the copula,
 # and not TOLERANCE worse than the best so far. A run ends after PATIENCE checks that are worse.
-SURE, TOLERANCE, PATIENCE = 2.0, 1.0, 6
+SURE, TOLERANCE, PATIENCE = 1.0, 1.0, 6
+# A table's rare outliers should map far out, so they do not count against the map.
+WILD, WILD_SHARE = 8, 0.002
 
 
 def arrange(
@@ -56,6 +57,13 @@ def arrange(
     }
 
 
+def fit_copula(rows: np.ndarray, names: Sequence[str] | None, rng: np.random.Generator) -> Flow:
+    """The column maps and whitening alone, for rows too few to train and validate on."""
+    shape = Flow(fit_column_maps(rows), (rows.shape[1],) * 2, None, names)
+    u = spread_ties(tie_intervals(shape.maps, rng.permutation(rows)), rng)
+    return copula(shape, masks_for(shape), whitening(u, shape.maps.fixed))
+
+
 def _work(net: Flow, rows: int) -> float:
     """About the multiply-adds in a gradient, with each tanh counted as fifty."""
     return rows * (1.5 * len(net.params) + 50 * sum(net.layers))
@@ -67,8 +75,7 @@ def defaults(job: Job) -> GaussianizeSettings:
     affordable = max(WORK / _work(job.network, s.batch * s.parts), FEWEST_WIDE_STEPS)
     rate = min(max(RATE_PER_ROW * rows, LEAST_RATE), MOST_RATE)
     s = s.filled(steps=math.ceil(min(wanted, affordable)))
-    usual = min(OPTIMIZERS[s.optimizer].rate, 0.02) if s.optimizer == "sgd" else None
-    return with_optimizer(s, rate if s.optimizer in ("adam", "soap") else usual or 1.0)
+    return with_optimizer(s, 1.0 if s.optimizer == "adadelta" else rate)
 
 
 class Gaussianizer(Normalizer):
@@ -135,7 +142,7 @@ class Gaussianizer(Normalizer):
         if self._is_copula(state):
             return net
         u = spread_ties(self.job.arrays["ties"], np.random.default_rng(self.job.key("whitening")))
-        white = with_white_outputs(net, u)
+        white = with_white_outputs(net, u, self.job.arrays["validation"])
         return white if _exceeds(self._gains(white) - self._gains(net), -SURE) else net
 
     def report(self, state: Arrays) -> Report | None:
@@ -146,8 +153,12 @@ class Gaussianizer(Normalizer):
         gain, error = _mean(net.log_density(held, seed) - self.copula.log_density(held, seed))
         spreads = held.std(axis=0) * ~net.maps.fixed
         misses = np.abs(net.inverse(outputs) - held) / np.where(spreads > 0, spreads, 1)
+        notes, wild = list(self._notes(state)), np.abs(outputs).max(axis=1) > WILD
+        if 0 < wild.sum() <= max(WILD_SHARE * len(held), 1):
+            notes.append(f"Wild rows, beyond {WILD} deviations and left out above: {wild.sum()}.")
+            outputs = outputs[~wild]
         return dataclasses.replace(
-            normality_report(outputs, tuple(self._notes(state))),
+            normality_report(outputs, tuple(notes)),
             gain=gain, gain_error=error, round_trip=float(misses.max()),
             returned=float(np.mean(misses.max(axis=1) <= ROUND_TRIP)),
         )  # fmt: skip

@@ -21,6 +21,8 @@ ACROSS, BEND, FIRST_BIAS, LATER_BIAS = 0.5, 0.1, 1.5, 0.3
 # Units that see many inputs overfit first, so they step less and their weights are held more.
 # These are for one that sees USUAL_INPUTS. Positive weights move on a log scale, and faster.
 USUAL_INPUTS, PRECISION, OWN_RATE = 32, 5.0, 2.0
+# Paths are held near a slope of 1, or the density would have heavy tails where no row objects.
+PATH_PRECISION = 100.0
 
 
 class Masks(NamedTuple):
@@ -30,7 +32,7 @@ class Masks(NamedTuple):
     own: np.ndarray  # Weights within a group, which are positive,
     paths: np.ndarray  # and those of them from path to path.
     rates: np.ndarray  # What multiplies each step. 0 where a parameter is not trained.
-    precisions: np.ndarray  # Of a normal prior, on the weights from one group to another.
+    precisions: np.ndarray  # Of a normal prior, on the paths and the weights between groups.
 
 
 def _groups(shape: Flow, layer: int) -> tuple[np.ndarray, np.ndarray]:
@@ -55,7 +57,7 @@ def masks_for(shape: Flow) -> Masks:
         values = (
             (factors, scale * free[outs]), (own, 0), (paths, 0),
             (used * rate[:, None] * np.where(own, OWN_RATE, 1), rate),
-            ((used & ~own) * PRECISION * load[:, None] ** 2, 0),
+            (used * (~own * PRECISION * load[:, None] ** 2 + paths * PATH_PRECISION), 0),
         )  # fmt: skip
         for (weights, biases), value in zip(views, values, strict=True):
             weights[:], biases[:] = value
@@ -92,11 +94,17 @@ def _after(matrix: np.ndarray, net: Flow) -> Flow:
     return net
 
 
-def with_white_outputs(net: Flow, u: np.ndarray) -> Flow:
-    """`net` with a last layer that centres and whitens its outputs for the mapped columns `u`."""
-    z, twin = net.from_normal(u)[0].T.astype(np.float64), net.copy()
-    mean = z.mean(axis=1) * ~net.maps.fixed
+def with_white_outputs(net: Flow, training: np.ndarray, validation: np.ndarray) -> Flow:
+    """`net` with a last layer that centres and whitens its outputs, given mapped columns.
+
+    Outputs spread wider on unseen rows, so each is narrowed by as much as validation rows show.
+    """
+    z, unseen = (net.from_normal(u)[0].T.astype(np.float64) for u in (training, validation))
+    mean, twin = z.mean(axis=1) * ~net.maps.fixed, net.copy()
     matrix = whitening(z - mean[:, None], net.maps.fixed)
+    squares = np.square(matrix @ (unseen - mean[:, None]))
+    excess, noise = np.maximum(squares.mean(axis=1) - 1, 1e-9), squares.var(axis=1) / len(unseen.T)
+    matrix /= np.sqrt(1 + np.maximum(excess - noise / excess, 0) * ~net.maps.fixed)[:, None]
     weights, biases = twin.split(twin.params)[-1]
     weights[:], biases[:] = matrix @ weights, matrix @ (biases - mean)
     return twin
