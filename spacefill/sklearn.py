@@ -48,7 +48,13 @@ class Gaussianizer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
             return self
         layers = None if hidden is None else (width, *hidden, width)
         result: Any = gaussianize(
-            rows, layers, columns=names, loss="likelihood", steps=self.steps, rate=self.rate, rng=seed
+            rows,
+            layers,
+            columns=names,
+            loss="likelihood",
+            steps=self.steps,
+            rate=self.rate,
+            rng=seed,
         )
         if not result.success:
             message = result.message.replace("the report", "report_")

@@ -104,9 +104,9 @@ class ColumnMaps:
         k, t, beyond = self._locate(self.x, x)
         rise, secant, left, right = self._piece(k)
         both = t * (1 - t)
-        bottom = secant + (left + right - 2 * secant) * both
-        u = self.u[k] + rise * (secant * t * t + left * both) / bottom
-        slope = (secant / bottom) ** 2 * (right * t * t + 2 * secant * both + left * (1 - t) ** 2)
+        bottom = 1 + (left + right - 2) * both
+        u = self.u[k] + rise * (t * t + left * both) / bottom
+        slope = secant * (right * t * t + 2 * both + left * (1 - t) ** 2) / bottom**2
         log_size, far = np.log(slope), beyond != 0
         with np.errstate(over="ignore"):
             reach = np.clip(beyond[far] * slope[far] / TAIL, -1e300, 1e300)
@@ -122,9 +122,9 @@ class ColumnMaps:
         """Undo `places`. With `typical`, keep to the bounds, grids and atoms of the table."""
         k, part, beyond = self._locate(self.u, u)
         rise, secant, left, right = self._piece(k)
-        b = left - part * (left + right - 2 * secant)
-        root = np.sqrt(np.maximum(b * b + 4 * (secant - b) * secant * part, 0))
-        x = self.x[k] + rise / secant * (2 * secant * part / (b + root))
+        b = left - part * (left + right - 2)
+        root = np.sqrt(np.maximum(b * b + 4 * (1 - b) * part, 0))
+        x = self.x[k] + rise / secant * (2 * part / (b + root))
         far = beyond != 0
         with np.errstate(over="ignore"):
             outward = TAIL * np.sinh(beyond[far] / TAIL) / self.slope[k[far] + (beyond[far] > 0)]
@@ -158,8 +158,10 @@ class ColumnMaps:
         return k, (inside - below) / (knots[k + 1] - below), points - inside
 
     def _piece(self, k: np.ndarray) -> tuple[np.ndarray, ...]:
+        """Each piece's rise and its secant, and the slopes at its ends over that secant."""
         rise = self.u[k + 1] - self.u[k]
-        return rise, rise / (self.x[k + 1] - self.x[k]), self.slope[k], self.slope[k + 1]
+        secant = rise / (self.x[k + 1] - self.x[k])
+        return rise, secant, self.slope[k] / secant, self.slope[k + 1] / secant
 
     def _with_relations(self, columns: np.ndarray, sign: int) -> np.ndarray:
         result = np.array(columns, np.float64, order="C")

@@ -8,11 +8,14 @@ from numpy.typing import ArrayLike
 
 from spacefill.base import checks
 from spacefill.measure.normality import normal_quantiles
+from spacefill.model.flow import Flow
 from spacefill.model.network import Network
+from spacefill.tables import as_table
 
-from .canvas import BLUE, GREY, PLAIN, RED, Axes, axes_or_new, legend, new_grid, shortened
+from .canvas import BLUE, COLOURS, GREY, PLAIN, RED, Axes, axes_or_new, legend, new_grid, shortened
 
 MOST_DOTS, MOST_NAMED, MOST_QUANTILES = 4000, 6, 400
+ORANGE = COLOURS[4]
 
 
 def plot_qq(
@@ -53,15 +56,17 @@ def plot_qq(
 def plot_gaussianization(net: Network, rows: ArrayLike, axes: Any = None) -> Any:
     """Draw `rows` and their outputs on 2 x 2 axes: the points above, and Q-Q plots below.
 
-    Of many columns, the upper axes show the two that are furthest from normal.
+    Of many columns, the upper axes show the two that are furthest from normal. A one-to-one map
+    also shows as many generated rows beside the real ones, and has its ties spread.
     """
-    before = checks.finite_rows("rows", rows, net.inputs, np.float64)
-    after = checks.finite_rows("the network's outputs", net(before), dtype=np.float64)
+    before = as_table(rows, name="rows", by_name=net.columns).rows
+    after = checks.finite_rows("the network's outputs", net(before, 0), dtype=np.float64)
     if axes is not None and np.size(axes) != 4:
         raise ValueError(f"axes must be 2 x 2, got shape {np.shape(axes)}")
     grid = new_grid(2, 2) if axes is None else np.reshape(axes, (2, 2))
     columns, outputs = net.columns or _numbered("column", before), _numbered("output", after)
-    _draw_rows(grid[0, 0], before, columns, BLUE).set_title("Before")
+    generated = net.sample(min(len(before), MOST_DOTS), 0) if isinstance(net, Flow) else None
+    _draw_rows(grid[0, 0], before, columns, BLUE, generated).set_title("Before")
     _draw_rows(grid[0, 1], after, outputs, RED).set_title("After")
     _draw_gaussian(grid[0, 1], net.outputs)
     plot_qq(before, grid[1, 0], names=columns, standardize=True).set_title("Q-Q, before")
@@ -80,18 +85,27 @@ def _standardized(rows: np.ndarray) -> np.ndarray:
 
 def _furthest_from_normal(ordered: np.ndarray) -> list[int]:
     gaps = ((ordered - normal_quantiles(len(ordered))[:, None]) ** 2).mean(axis=0)
-    return np.argsort(-gaps, kind="stable").tolist()
+    return np.argsort(-gaps * (ordered[0] < ordered[-1]), kind="stable").tolist()
 
 
-def _draw_rows(ax: Axes, rows: np.ndarray, names: Sequence[str], colour: str) -> Axes:
+def _draw_rows(
+    ax: Axes, rows: np.ndarray, names: Sequence[str], colour: str, generated: Any = None
+) -> Axes:
     pair = sorted(_furthest_from_normal(np.sort(_standardized(rows), axis=0))[:2])
-    if len(pair) == 1:
-        ax.hist(rows[:, 0], min(round(len(rows) ** 0.5), 60), density=True, color=colour, alpha=0.5)
-        ax.set_ylabel("density")
-    else:
-        dots = rows[np.random.default_rng(0).permutation(len(rows))[:MOST_DOTS]][:, pair]
-        ax.scatter(*dots.T, s=7 if len(dots) > 500 else 16, color=colour, alpha=0.45, linewidths=0)
-        ax.set_ylabel(shortened(names[pair[1]]), **PLAIN)
+    clouds = [(rows, {"color": colour})]
+    if generated is not None:
+        clouds = [(rows, {"color": colour, "label": "real"})]
+        clouds.append((generated, {"color": ORANGE, "label": "generated", "zorder": 0.9}))
+    for cloud, look in clouds:
+        if len(pair) == 1:
+            bins = np.histogram_bin_edges(rows, min(round(len(rows) ** 0.5), 60))
+            ax.hist(cloud[:, 0], bins, density=True, alpha=0.5, **look)
+        else:
+            dots = cloud[np.random.default_rng(0).permutation(len(cloud))[:MOST_DOTS]][:, pair]
+            ax.scatter(*dots.T, s=7 if len(dots) > 500 else 16, alpha=0.45, linewidths=0, **look)
+    if generated is not None:
+        legend(ax, "upper right")
+    ax.set_ylabel(shortened(names[pair[1]]) if len(pair) > 1 else "density", **PLAIN)
     ax.set_xlabel(shortened(names[pair[0]]), **PLAIN)
     ax.locator_params(axis="x", nbins=6)
     return ax

@@ -1,12 +1,13 @@
 import numpy as np
 import pytest
 from scipy.spatial import cKDTree
-from scipy.stats import kstest
+from scipy.stats import kstest, norm
 
 import spacefill as sf
-from spacefill.training.gradient.sliced import sorting_network
+from spacefill.training import methods
+from spacefill.training.gradient import gaussianizer, likelihood
 
-QUICK = {"steps": 600, "batch": 256, "rng": 0}
+LOSSES = ["likelihood", "sliced"]
 
 
 def banana(count, rng):
@@ -14,99 +15,220 @@ def banana(count, rng):
     return np.column_stack([a, a * a - 1 + b / 2])
 
 
-ROWS, UNSEEN = banana(4000, np.random.default_rng(0)), banana(2000, np.random.default_rng(1))
+def messy(count, rng):
+    """Counts, a flag that goes with them, rain, a capped size, and three columns that add nothing."""
+    need = rng.gamma(2, 1, count)
+    visits, other = rng.poisson([need, need / 2])
+    rain = rng.exponential(need) * (rng.random(count) < 0.4)
+    size = np.minimum(need * rng.lognormal(0, 0.3, count), 4.5)
+    flag, constant = visits + rng.random(count) > 2.5, (7.31 * need) / need
+    return np.column_stack([visits + other, visits, other, flag, rain, size, constant, rain])
 
 
-def worst_projection(outputs):
-    """The largest Kolmogorov distance from normal, over eight directions."""
-    angles = np.arange(8) * np.pi / 8
-    return max(
-        kstest(column, "norm")[0] for column in (outputs @ [np.cos(angles), np.sin(angles)]).T
-    )
+NAMES = ["total", "visits", "other", "flag", "rain", "size", "rate", "twin"]
+ROWS, UNSEEN = banana(8000, np.random.default_rng(0)), banana(4000, np.random.default_rng(1))
+TABLE, NEW = messy(4000, np.random.default_rng(2)), messy(2000, np.random.default_rng(3))
 
 
 @pytest.fixture(scope="module")
-def trained():
-    return sf.gaussianize(ROWS, **QUICK)
+def smooth():
+    return sf.gaussianize(ROWS, rng=0)
 
 
-def test_unseen_rows_come_out_gaussian(trained):
-    outputs = trained.network(UNSEEN)
-    assert trained.success and trained.report.gaussian
-    assert worst_projection(outputs) < 0.05
-    both = np.vstack([outputs, np.random.default_rng(2).standard_normal(outputs.shape)])
-    neighbours = cKDTree(both).query(both, 2)[1][:, 1]
-    assert np.mean((neighbours < 2000) == (np.arange(4000) < 2000)) < 0.55
+@pytest.fixture(scope="module")
+def real():
+    return sf.gaussianize(TABLE, columns=NAMES, steps=800, rng=0)
 
 
-def test_the_result_is_a_plain_network_of_raw_rows(trained):
-    net = trained.network
+def own_kind(rows, others):
+    both = np.vstack([rows, others])
+    nearest = cKDTree(both).query(both, 2)[1][:, 1]
+    return np.mean((nearest < len(rows)) == (np.arange(len(both)) < len(rows)))
+
+
+def test_unseen_rows_come_out_gaussian_and_samples_look_real(smooth, rng):
+    net = smooth.network
+    assert smooth.success and smooth.report.gaussian
+    assert own_kind(net(UNSEEN), rng.standard_normal(UNSEEN.shape)) < 0.54
+    assert own_kind(net.sample(len(UNSEEN), rng), UNSEEN) < 0.54
+
+
+def test_a_known_density_is_recovered_and_integrates_to_one(smooth):
+    a, b = UNSEEN.T
+    true = norm.logpdf(a) + norm.logpdf(b, a * a - 1, 0.5)
+    assert -0.005 < np.mean(true - smooth.network.log_density(UNSEEN)) < 0.03
+    mesh = np.stack(np.meshgrid(np.arange(-6, 6, 0.04), np.arange(-5, 30, 0.1)), axis=-1)
+    assert np.exp(smooth.network.log_density(mesh)).sum() * 0.004 == pytest.approx(1, abs=0.01)
+
+
+def test_the_reports_gain_is_over_a_copula_on_unseen_rows(smooth, rng):
+    copula = likelihood.fit_copula(ROWS, None, rng)
+    gain = np.mean(smooth.network.log_density(UNSEEN) - copula.log_density(UNSEEN))
+    report = smooth.report
+    assert gain > 0.5 and abs(report.gain - gain) < 5 * report.gain_error < 0.3
+    assert report.returned == 1 and "over the copula" in str(report) and "round trip" in str(report)
+
+
+def test_moved_rows_score_low_and_far_ones_come_back_in_order(smooth):
+    net = smooth.network
+    low = np.quantile(net.log_density(UNSEEN), 0.01)
+    for column, move in enumerate(np.diag(ROWS.std(axis=0))):
+        assert np.mean(net.log_density(UNSEEN + 10 * move) < low) > 0.95
+        far = UNSEEN[0] + np.outer([-1e9, -1e3, -10, 0, 10, 1e3, 1e9], move)
+        assert (np.diff(net(far)[:, column]) > 0).all()
+        np.testing.assert_allclose(net.inverse(net(far)), far, rtol=5e-3, atol=5e-3)
+
+
+def test_after_the_column_maps_it_is_a_plain_tanh_network(real):
+    net = real.network
     plain = sf.Network.from_arrays(net.weights, net.biases, "tanh", "identity")
-    assert np.array_equal(plain(UNSEEN), net(UNSEEN))
+    np.testing.assert_allclose(plain(net.maps.places(NEW.T).at(0.5).T), net(NEW), atol=2e-4)
 
 
-def test_timestamps_and_tiny_columns_stay_accurate(trained, tmp_path):
-    def disguised(rows):
-        return rows * [30, 1e-14] + [1.8e9, 0]
-
-    sf.gaussianize(disguised(ROWS), **QUICK).save(tmp_path / "map.npz")
-    outputs = sf.load(tmp_path / "map.npz")(disguised(UNSEEN))
-    assert worst_projection(outputs) < 0.05
-    assert len(np.unique(outputs[:, 0])) > 1990
-
-
-def test_rows_far_outside_the_data_give_finite_outputs():
-    net = sf.gaussianize(ROWS * 1e-12, steps=5, rng=0).network
-    assert np.isfinite(net([[1e30, -1e30], [3e38, 3e38], [0, 1e5]])).all()
-    assert np.isnan(net([np.nan, 0])).all()
+def test_tied_and_derived_values_come_back_exactly(real, rng):
+    net = real.network
+    assert own_kind(net(NEW, rng), rng.standard_normal(NEW.shape)) < 0.55
+    for z in (net(NEW), net(NEW, rng)):
+        back = net.inverse(z)
+        assert np.mean((back[:, :4] == NEW[:, :4]).all(axis=1)) >= 0.999
+        assert np.array_equal(back[:, 4] == 0, NEW[:, 4] == 0)
+        np.testing.assert_allclose(back, NEW, atol=1e-3, rtol=1e-3)
 
 
-def test_the_moment_loss_matches_moments_and_is_reported_as_not_gaussian():
-    result = sf.gaussianize(ROWS, loss="moments", **QUICK)
-    np.testing.assert_allclose(np.cov(result.network(ROWS).T), np.eye(2), atol=0.15)
-    assert not result.success
-    assert "NOT Gaussian" in str(result.report)
+def test_a_row_maps_alike_in_any_batch_and_nan_stays_in_its_row(real):
+    net, holed = real.network, NEW[:40].copy()
+    holed[3, 5] = np.nan
+    for method in (net, net.log_density, net.inverse):
+        together = method(holed)
+        assert np.array_equal(method(holed[7]), together[7])
+        assert np.isnan(together[3]).all() and np.isfinite(np.delete(together, 3, 0)).all()
 
 
-def test_a_sampler_and_fewer_outputs():
-    result = sf.gaussianize(banana, (2, 32, 1), samples=5000, **QUICK)
-    assert kstest(result.network(UNSEEN)[:, 0], "norm")[0] < 0.05
+def test_samples_keep_to_the_tables_rules(real, rng):
+    total, visits, other, flag, rain, size, rate, twin = real.network.sample(20_000, rng).T
+    assert np.array_equal(total, visits + other) and np.array_equal(rain, twin)
+    assert np.array_equal(visits, visits.round()) and set(flag) == {0, 1}
+    assert min(visits.min(), other.min(), rain.min()) == 0 < size.min() and size.max() == 4.5
+    assert np.mean(rain == 0) == pytest.approx(np.mean(TABLE[:, 4] == 0), abs=0.03)
+    assert np.mean(flag[visits > 2]) > 0.95 and np.allclose(rate, 7.31)
 
 
-def test_discrete_data_is_called_out():
-    rows = np.column_stack([ROWS[:, 0], ROWS[:, 1] > 0])
-    report = sf.gaussianize(rows, columns=["size", "flag"], **QUICK).report
-    assert "Most values repeat in column 'flag'" in str(report)
+def test_columns_that_add_nothing_are_named_and_ignore_a_nudge(real):
+    for words in (
+        "'rate' is constant",
+        "'twin' duplicates column 'rain'",
+        "'total' is derived from column 'visits', column 'other'",
+    ):
+        assert words in str(real.report)
+    net, nudge = real.network, np.isin(NAMES, ["rate", "total", "twin"])
+    assert np.array_equal(net(NEW + 1e-9 * nudge), net(NEW))
+    assert (net.log_density(NEW + nudge) < net.log_density(NEW) - 20).all()
 
 
-def test_the_report_tells_gaussian_rows_from_others():
-    rng = np.random.default_rng(3)
-    true = sf.normality_report(rng.standard_normal((2000, 2)))
-    assert true.gaussian and abs(true.sw.value - 1) < 0.5 and abs(true.nn.value - 0.5) < 0.04
-    bent = sf.normality_report(UNSEEN / UNSEEN.std(axis=0))
-    assert not bent.gaussian and bent.sw.value > 5 and bent.nn.value > 0.62
+@pytest.mark.parametrize("name", ["map.npz", "map.safetensors"])
+def test_a_saved_map_works_whole(real, name, tmp_path):
+    (real if name.endswith("npz") else real.network).save(tmp_path / name)
+    net, loaded = real.network, sf.load(tmp_path / name)
+    assert loaded.columns == tuple(NAMES)
+    assert np.array_equal(loaded.log_density(NEW), net.log_density(NEW))
+    assert np.array_equal(loaded.sample(50, 1), net.sample(50, 1))
+    if name.endswith("npz"):
+        assert sf.load_result(tmp_path / name).report == real.report
 
 
-@pytest.mark.parametrize("count", [64, 96, 352, 1024])
-def test_the_sorting_network_sorts(count):
-    values = np.random.default_rng(count).random((count, 200))
-    for pair in sorting_network(count).reshape(-1, 2):
-        values[pair] = np.sort(values[pair], axis=0)
-    assert (np.diff(values, axis=0) >= 0).all()
+def test_a_few_huge_values_spoil_nothing(rng):
+    def draw(count):
+        rows = rng.gamma(2, 1, (count, 2)).cumsum(axis=1)
+        rows[rng.random(count) < 0.002, 0] *= 1e6
+        return rows
+
+    net = sf.gaussianize(draw(8000), steps=1000, rng=rng).network
+    assert own_kind(net(draw(3000)), rng.standard_normal((3000, 2))) < 0.54
+
+
+@pytest.mark.parametrize("shape", [(60, 3), (300, 30), (120, 200)])
+def test_small_and_wide_tables_end_no_worse_than_the_copula(shape, rng):
+    mixing = np.eye(shape[1]) + rng.standard_normal((shape[1],) * 2) / shape[1] ** 0.5
+    rows, unseen = (np.exp(rng.standard_normal((n, shape[1])) @ mixing) for n in (shape[0], 500))
+    trainer = trainer_for(rows)
+    state = trainer.advance(trainer.start(), 0, trainer.steps).state
+    scores = [net.log_density(unseen).mean() for net in (trainer.best(state), trainer.copula)]
+    assert scores[0] > scores[1] - 0.1 * shape[1]
+    assert "too few held-out rows" in str(trainer.report(state))
+
+
+def trainer_for(rows, **given):
+    job = methods.prepared("gaussianize", {"rows": rows, "rng": 0, **given})
+    return gaussianizer.trainer(methods.settled("gaussianize", job, given), None)
+
+
+@pytest.mark.parametrize("loss", LOSSES)
+def test_held_out_rows_change_the_report_and_nothing_else(loss):
+    rows, options = ROWS[:2000].copy(), {"loss": loss, "steps": 200, "batch": 64, "rng": 0}
+    first = sf.gaussianize(rows, **options)
+    held = np.isin(rows[:, 0], first.held_out[:, 0])
+    rows[held] = rows[held] * [1, -1] + 1
+    second = sf.gaussianize(rows, **options)
+    assert held.sum() == first.report.rows == 200
+    assert np.array_equal(first.network(UNSEEN), second.network(UNSEEN))
+    assert second.status == "inadequate" and "NOT Gaussian" in str(second.report)
+
+
+@pytest.mark.parametrize("loss", LOSSES)
+def test_validation_rows_get_no_steps_and_reject_a_worse_network(loss):
+    trainer = trainer_for(ROWS[:2000], loss=loss, steps=400, batch=64)
+    assert len(trainer.job.arrays["ties" if loss == "likelihood" else "training"]) == 1600
+    start = trainer.start()
+    good = trainer.advance(start, 0, 400).state
+    assert not np.array_equal(good["kept"], start["kept"])
+    worse = good | {name: 3 * good[name] for name in ("slots", "average") if name in good}
+    assert np.array_equal(trainer.at_boundary(worse, 400)["kept"], good["kept"])
+
+
+def test_a_run_that_only_overfits_stops_early(rng):
+    result = sf.gaussianize(rng.standard_normal((200, 20)), steps=4000, rng=rng)
+    assert result.nit < 4000 and result.success
+
+
+def test_one_wild_row_is_no_failure(smooth):
+    rows = ROWS.copy()
+    rows[rows[:, 0] == smooth.held_out[0, 0]] = 9999
+    result = sf.gaussianize(rows, rng=0)
+    assert result.success and "Wild rows" in str(result.report)
+
+
+@pytest.mark.parametrize("layers", [(2, 2), (2, 9, 2), (2, 16, 2, 7, 2)])
+def test_given_layers_are_honoured(layers):
+    net = sf.gaussianize(ROWS[:1000], layers, steps=100, rng=0).network
+    assert net.layers == layers
+    np.testing.assert_allclose(net.inverse(net(UNSEEN)), UNSEEN, atol=1e-3)
+
+
+def test_one_column_and_a_table_of_constants(rng):
+    net = sf.gaussianize(rng.exponential(size=3000), steps=50, rng=rng).network
+    assert kstest(net(rng.exponential(size=3000))[:, 0], "norm")[0] < 0.07
+    net = sf.gaussianize(np.ones((60, 2)), steps=5, rng=rng).network
+    assert (net.sample(9, rng) == 1).all()
+
+
+def test_another_activation_gives_a_map_with_no_inverse():
+    result = sf.gaussianize(ROWS[:500], activation="relu", steps=5, rng=0)
+    assert result.settings["loss"] == "sliced" and "no inverse" in str(result.report)
+    with pytest.raises(ValueError, match="no inverse"):
+        result.network.inverse(UNSEEN)
 
 
 @pytest.mark.parametrize(
-    ("rows", "layers", "words"),
+    ("rows", "layers", "loss", "words"),
     [
-        (ROWS[:20], None, "too few rows: got 20"),
-        (np.column_stack([ROWS, np.full(4000, 0.1)]), None, "column 3 is constant"),
-        (ROWS[:, [0, 1, 0]], None, "column 3 duplicates column 1"),
-        (np.column_stack([ROWS, ROWS.sum(axis=1)]), None, "linearly dependent"),
-        (np.vstack([ROWS, [0, np.nan]]), None, r"rows\[4000, 1\] is nan"),
-        (ROWS, (3, 8, 2), "data has 2 columns"),
-        (ROWS, (2, 8, 3), "3 outputs cannot be Gaussian"),
+        (ROWS[:20], None, None, "too few rows: got 20"),
+        (np.vstack([ROWS, [0, np.nan]]), None, None, r"rows\[8000, 1\] is nan"),
+        (ROWS, (3, 8, 2), None, "data has 2 columns"),
+        (ROWS, (2, 8, 3), None, "3 outputs cannot be Gaussian"),
+        (ROWS, (2, 8, 1), "likelihood", "as many outputs as columns"),
+        (ROWS[:, [0, 1, 0]], (3, 8, 3), "sliced", "column 3 constant or derived"),
     ],
 )
-def test_tables_that_cannot_work_are_refused(rows, layers, words):
+def test_tables_that_cannot_work_are_refused(rows, layers, loss, words):
     with pytest.raises(ValueError, match=words):
-        sf.gaussianize(rows, layers)
+        sf.gaussianize(rows, layers, loss=loss)

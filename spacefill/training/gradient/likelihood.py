@@ -151,7 +151,7 @@ class Gaussianizer(Normalizer):
         if not np.isfinite(outputs).all():
             return None
         gain, error = _mean(net.log_density(held, seed) - self.copula.log_density(held, seed))
-        spreads = held.std(axis=0) * ~net.maps.fixed
+        spreads = np.hypot.reduce(held - held.mean(axis=0)) / len(held) ** 0.5 * ~net.maps.fixed
         misses = np.abs(net.inverse(outputs) - held) / np.where(spreads > 0, spreads, 1)
         notes, wild = list(self._notes(state)), np.abs(outputs).max(axis=1) > WILD
         if 0 < wild.sum() <= max(WILD_SHARE * len(held), 1):
