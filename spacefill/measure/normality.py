@@ -64,8 +64,8 @@ class Report:
 
     @classmethod
     def from_dict(cls, saved: dict[str, Any]) -> "Report":
-        scores = {name: Score(*saved[name]) for name in ("mean", "covariance", "sw", "nn")}
-        return cls(**saved | scores | {"notes": tuple(saved["notes"])})
+        fields = saved | {name: Score(*saved[name]) for name in ("mean", "covariance", "sw", "nn")}
+        return cls(**fields | {"notes": tuple(saved["notes"])})
 
     def __str__(self) -> str:
         scores = {
@@ -79,7 +79,8 @@ class Report:
             lines.append(f"{name:<26}{value:>8.3f}   {gaussian:.3f} +- {deviation:.3f}")
         if self.gain is not None:
             lines += [
-                f"The log-density is {self.gain:.3f} +- {self.gain_error:.3f} nats over the copula's.",
+                f"The log-density is {self.gain:.3f} +- {self.gain_error:.3f} nats "
+                "over the copula's.",
                 f"The round trip's largest error is {self.round_trip:.1e} deviations, and "
                 f"{self.returned:.2%} of rows come back within {ROUND_TRIP:g}.",
             ]

@@ -51,7 +51,8 @@ class Places(NamedTuple):
 
     def log_stretch(self, u: np.ndarray) -> np.ndarray:
         """What turns each row's log-density at the points `u` into one in its own units."""
-        return sum(self.log_size + self.atoms * (u * u / 2 + LOG_ROOT_TAU))
+        terms = self.log_size + self.atoms * (u * u / 2 + LOG_ROOT_TAU)
+        return terms.cumsum(axis=0)[-1]  # A sum's order would depend on the number of rows.
 
 
 @dataclass(frozen=True, eq=False)

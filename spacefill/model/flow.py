@@ -124,7 +124,7 @@ class Flow(Network):
 
     def _mean_density(self, rows: np.ndarray, middle: Any) -> np.ndarray:
         places = self.maps.places(rows.T)
-        tied = places.atoms.any(axis=0)
+        tied = places.atoms.sum(axis=0) > 0
         result = np.empty(len(rows))
         for chosen, points in ((~tied, [middle]), (tied, _tie_points(self.inputs))):
             own = places.of_rows(chosen)

@@ -54,7 +54,7 @@ def fit_column_maps(rows: np.ndarray) -> ColumnMaps:
     x, u, slope, is_atom, value = map(np.concatenate, knots)
     return ColumnMaps(
         x, u, slope, is_atom, value, starts, np.array(grid), np.array(discrete), np.array(bounds).T,
-        np.array(list(relations), np.int64), np.reshape(list(relations.values()), (-1, len(fitted))),
+        np.array(list(relations), np.int64), np.reshape([*relations.values()], (-1, len(fitted))),
     )  # fmt: skip
 
 
@@ -97,7 +97,8 @@ def _fit_column(column: np.ndarray) -> _Column:
     values = ordered[firsts + counts // 2]
     grid = _grid(values, spread)
     atoms = _atoms(counts, grid)
-    edges = _cell_edges(values, atoms, 0.0 if atoms.all() else grid, spread)
+    discrete = bool(atoms.all())
+    edges = _cell_edges(values, atoms, 0.0 if discrete else grid, spread)
     shares = _shares_below(edges, counts, atoms)
     u = ndtri(shares)
     keep = _knots(edges, shares, u, np.repeat(atoms, 2), count)
@@ -107,7 +108,7 @@ def _fit_column(column: np.ndarray) -> _Column:
     slope[[0, -1]] *= np.where(atoms, np.minimum(counts, STEEPEST_WALL), 1)[[0, -1]]
     bounds = np.where(atoms[[0, -1]], values[[0, -1]], _sign_bounds(values[0], values[-1], grid))
     value = np.repeat(values, 2)[keep] * is_atom
-    return _Column(edges[keep], u[keep], slope, is_atom, value, grid, atoms.all(), tuple(bounds))
+    return _Column(edges[keep], u[keep], slope, is_atom, value, grid, discrete, tuple(bounds))
 
 
 def _atoms(counts: np.ndarray, grid: float) -> np.ndarray:

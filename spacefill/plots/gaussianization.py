@@ -92,7 +92,7 @@ def _draw_rows(
     ax: Axes, rows: np.ndarray, names: Sequence[str], colour: str, generated: Any = None
 ) -> Axes:
     pair = sorted(_furthest_from_normal(np.sort(_standardized(rows), axis=0))[:2])
-    clouds = [(rows, {"color": colour})]
+    clouds: list[Any] = [(rows, {"color": colour})]
     if generated is not None:
         clouds = [(rows, {"color": colour, "label": "real"})]
         clouds.append((generated, {"color": ORANGE, "label": "generated", "zorder": 0.9}))

@@ -16,7 +16,7 @@ def banana(count, rng):
 
 
 def messy(count, rng):
-    """Counts, a flag that goes with them, rain, a capped size, and three columns that add nothing."""
+    """Counts, a flag, rain, a capped size, and three columns that add nothing."""
     need = rng.gamma(2, 1, count)
     visits, other = rng.poisson([need, need / 2])
     rain = rng.exponential(need) * (rng.random(count) < 0.4)

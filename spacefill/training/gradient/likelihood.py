@@ -12,6 +12,7 @@ from spacefill.kernels.vector.simd import LANES
 from spacefill.measure.normality import ROUND_TRIP, Report, normality_report
 from spacefill.model.flow import Flow
 from spacefill.model.knots import fit_column_maps
+from spacefill.model.network import Network
 from spacefill.model.whitening import column_label
 from spacefill.spec.gaussianize_settings import GaussianizeSettings
 from spacefill.training.trainer import Arrays, Job
@@ -64,7 +65,7 @@ def fit_copula(rows: np.ndarray, names: Sequence[str] | None, rng: np.random.Gen
     return copula(shape, masks_for(shape), whitening(u, shape.maps.fixed))
 
 
-def _work(net: Flow, rows: int) -> float:
+def _work(net: Network, rows: int) -> float:
     """About the multiply-adds in a gradient, with each tanh counted as fifty."""
     return rows * (1.5 * len(net.params) + 50 * sum(net.layers))
 
