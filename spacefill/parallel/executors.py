@@ -3,21 +3,9 @@
 import contextlib
 import functools
 import logging
-import multiprocessing
-import os
 import queue
-import signal
-import threading
-import time
 from collections.abc import Callable, Collection, Generator, Iterator, Sequence
-from concurrent.futures import (
-    BrokenExecutor,
-    CancelledError,
-    Executor,
-    Future,
-    ProcessPoolExecutor,
-)
-from multiprocessing.context import SpawnContext, SpawnProcess
+from concurrent.futures import BrokenExecutor, CancelledError, Executor, Future
 from typing import Any, TypeVar
 
 from threadpoolctl import ThreadpoolController
@@ -25,12 +13,12 @@ from threadpoolctl import ThreadpoolController
 from spacefill.base import checks
 from spacefill.kernels.runtime.threads import get_threads, set_threads
 
+from .processes import local_pool
+from .sharing import Shared, dask_client, sharing
+
 T = TypeVar("T")
 CONNECT_SECONDS = 3
-THREAD_VARIABLES = (
-    "NUMBA_NUM_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS",
-    "VECLIB_MAXIMUM_THREADS",
-)  # fmt: skip
+_GONE = "the dask scheduler has gone away"
 
 
 @functools.cache
@@ -46,27 +34,36 @@ def _serial_blas() -> contextlib.AbstractContextManager[object]:
     return contextlib.nullcontext()
 
 
-def _on_one_thread(task: Callable[[], T]) -> T:
+def on_one_thread(function: Callable[..., T], *arguments: Any) -> T:
     """An executor already runs a task on each core that it was given."""
     before = get_threads()
     set_threads(1)
     try:
         with _serial_blas():
-            return task()
+            return function(*(a.value() if isinstance(a, Shared) else a for a in arguments))
     finally:
         set_threads(before)
 
 
-def _explained(error: BaseException) -> BaseException:
-    """A fault of the workers as a one-line OSError. A task's own error stays as it is."""
-    if isinstance(error, BrokenExecutor) or type(error).__name__ == "KilledWorker":
-        return ChildProcessError("a worker died; it may have run out of memory")
-    if isinstance(error, CancelledError):
-        return ConnectionError("the tasks were cancelled; the scheduler may have gone away")
-    return error
+@contextlib.contextmanager
+def explaining(executor: Executor) -> Iterator[None]:
+    """Turn a fault of the workers into a one-line OSError. A task's own error stays as it is."""
+    try:
+        yield
+    except Exception as error:
+        client, kind = dask_client(executor), type(error).__name__
+        if isinstance(error, BrokenExecutor) or kind == "KilledWorker":
+            raise ChildProcessError("a worker died; it may have run out of memory") from None
+        if client and (client.status != "running" or kind == "CommClosedError"):
+            raise ConnectionError(_GONE) from None
+        if isinstance(error, CancelledError):
+            raise ConnectionError(
+                "the tasks were cancelled; the scheduler may have gone away"
+            ) from None
+        raise
 
 
-def _as_completed(futures: Collection[Future[T]], executor: Executor) -> Iterator[Future[T]]:
+def as_completed(futures: Collection[Future[T]], executor: Executor) -> Iterator[Future[T]]:
     """Never waits for ever: dask leaves a future pending if its scheduler dies during delivery."""
     done: queue.SimpleQueue[Future[T]] = queue.SimpleQueue()
     for future in futures:
@@ -77,19 +74,24 @@ def _as_completed(futures: Collection[Future[T]], executor: Executor) -> Iterato
             yield done.get(timeout=0.5)
             left -= 1
         except queue.Empty:
-            if getattr(getattr(executor, "_client", None), "status", None) == "closed":
-                raise ConnectionError("the dask scheduler has gone away") from None
+            if getattr(dask_client(executor), "status", None) == "closed":
+                raise ConnectionError(_GONE) from None
 
 
 def finished_tasks(
-    function: Callable[..., T], tasks: Sequence[tuple[Any, ...]], executor: Executor | None
+    function: Callable[..., T],
+    tasks: Sequence[tuple[Any, ...]],
+    executor: Executor | None,
+    common: Any = None,
 ) -> Generator[tuple[int, T], None, None]:
     """Yield (index, function(*task)) as tasks finish. Closing it cancels those still waiting.
 
+    `common`, if given, goes once to each worker, and comes before each task's own arguments.
     On an executor, an error is raised only after the other tasks' results, so none is lost.
     """
+    first = () if common is None else (common,)
     if executor is None:
-        yield from ((index, function(*task)) for index, task in enumerate(tasks))
+        yield from ((index, function(*first, *task)) for index, task in enumerate(tasks))
         return
     if not isinstance(executor, Executor):
         raise TypeError(
@@ -97,25 +99,29 @@ def finished_tasks(
             "for a dask client, pass client.get_executor(pure=False)"
         )
     futures, errors = {}, []
-    try:
-        with _serial_blas():  # For workers that are threads of this process.
+    # BLAS is held here too, for workers that are threads of this process.
+    with explaining(executor), _serial_blas(), contextlib.ExitStack() as stack:
+        first = tuple(stack.enter_context(sharing(value, executor)) for value in first)
+        try:
             for index, task in enumerate(tasks):
                 # dask would search bare arguments for tasks of its own, and rebuild them.
-                packed = functools.partial(function, *task)
-                futures[executor.submit(_on_one_thread, packed)] = index
-            for future in _as_completed(futures, executor):
+                packed = functools.partial(on_one_thread, function, *first, *task)
+                futures[executor.submit(_call, packed)] = index
+            for future in as_completed(futures, executor):
                 index = futures.pop(future)
                 if error := CancelledError() if future.cancelled() else future.exception():
                     errors.append(error)
                 else:
                     yield index, future.result()
-    except BrokenExecutor as broken:
-        errors.append(broken)
-    finally:
-        for future in futures:
-            future.cancel()
-    if errors:
-        raise _explained(errors[0])
+        finally:
+            for future in futures:
+                future.cancel()
+        if errors:
+            raise errors[0]
+
+
+def _call(task: Callable[[], T]) -> T:
+    return task()
 
 
 def map_tasks(
@@ -124,70 +130,6 @@ def map_tasks(
     """function(*task) for each task, in order."""
     results = dict(finished_tasks(function, tasks, executor))
     return [results[index] for index in range(len(tasks))]
-
-
-@contextlib.contextmanager
-def _worker_inheritance() -> Iterator[None]:
-    """Libraries read their thread counts on import, so a worker must be born with them set.
-
-    It also inherits a blocked Ctrl-C, which is for the parent alone to handle.
-    """
-    with contextlib.ExitStack() as undo:
-        for name in THREAD_VARIABLES:
-            if name in os.environ:
-                undo.callback(os.environ.__setitem__, name, os.environ[name])
-            else:
-                undo.callback(os.environ.pop, name)
-            os.environ[name] = "1"
-        if hasattr(signal, "pthread_sigmask"):
-            mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
-            undo.callback(signal.pthread_sigmask, signal.SIG_SETMASK, mask)
-        yield
-
-
-def _exit_with_parent() -> None:
-    if parent := multiprocessing.parent_process():
-        parent.join()
-        os._exit(1)
-
-
-class _Worker(SpawnProcess):
-    def start(self) -> None:
-        with _worker_inheritance():
-            super().start()
-
-    def run(self) -> None:
-        # A pool's workers would wait for ever for a parent that was killed.
-        threading.Thread(target=_exit_with_parent, daemon=True).start()
-        super().run()
-
-
-class _Workers(SpawnContext):
-    """Starts a pool's processes, and remembers them so that they can be stopped mid-task."""
-
-    def __init__(self) -> None:
-        self.made: list[_Worker] = []
-
-    def Process(self, **options: Any) -> _Worker:  # type: ignore[override]
-        self.made.append(_Worker(**options))
-        return self.made[-1]
-
-
-@contextlib.contextmanager
-def _local_pool(count: int) -> Iterator[Executor]:
-    workers = _Workers()
-    pool = ProcessPoolExecutor(count, workers)
-    try:
-        yield pool
-    except BaseException:
-        pool.shutdown(wait=False, cancel_futures=True)
-        # Python 3.11's pool prints a traceback if it breaks before dropping its cancelled tasks.
-        time.sleep(0.2)
-        for worker in workers.made:
-            if worker.pid is not None:
-                worker.kill()
-        raise
-    pool.shutdown()
 
 
 @contextlib.contextmanager
@@ -225,5 +167,5 @@ def open_executor(
             raise ValueError(f"scheduler must be an address, tcp://HOST:PORT; got {scheduler!r}")
         return _dask_cluster(scheduler)
     if workers is not None:
-        return _local_pool(checks.whole("workers", workers))
+        return local_pool(checks.whole("workers", workers))
     return contextlib.nullcontext()

@@ -14,16 +14,18 @@ PART_CELLS = 2048
 def float_parts(column: Any) -> Iterator[np.ndarray]:
     """A chunked column in short pieces of float64, with NaN for null."""
     for chunk in filter(len, pc.cast(column, pa.float64(), safe=False).chunks):
-        (bits, data), end = chunk.buffers(), chunk.offset + len(chunk)
-        values = np.frombuffer(data, np.float64, end)
-        valid = _unpacked(bits) if chunk.null_count else None
-        for start in range(chunk.offset, end, PART_CELLS):
-            part = slice(start, min(start + PART_CELLS, end))
-            yield values[part] if valid is None else np.where(valid[part], values[part], np.nan)
+        valid, data = chunk.buffers()
+        values = np.frombuffer(data, np.float64, chunk.offset + len(chunk))
+        for start in range(chunk.offset, len(values), PART_CELLS):
+            part = values[start : start + PART_CELLS]
+            yield (
+                np.where(_bits(valid, start, len(part)), part, np.nan) if chunk.null_count else part
+            )
 
 
-def _unpacked(bits: Any) -> np.ndarray:
-    return np.unpackbits(np.frombuffer(bits, np.uint8), bitorder="little")
+def _bits(buffer: Any, start: int, count: int) -> np.ndarray:
+    packed = np.frombuffer(buffer, np.uint8)[start // 8 :]
+    return np.unpackbits(packed[: count // 8 + 2], bitorder="little")[start % 8 :][:count]
 
 
 def floats(column: Any) -> np.ndarray:

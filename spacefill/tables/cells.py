@@ -1,6 +1,7 @@
 """What a column holds, and its numbers."""
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -41,15 +42,17 @@ class Cells:
             self.text = only(self.text, ~matches(self.text, GAP))
             self.plain = _cast(self.text)
         if self.plain is not None:
-            self.numbers = ~np.isnan(floats(self.plain))
             return
-        self.numbers = matches(self.text, NUMBER)
         self.words = (floats(pc.is_valid(self.text)) == 1) & ~self.numbers
         first = self.text[int(self.words.argmax()) :][:1]
         if not self.numbers.any() and matches(first, TRUTH).all():
             truths = matches(self.text, TRUTH)
             self.column = np.where(truths, matches(self.text, "(?i:true)"), np.nan)
             self.text, self.words, self.numbers = None, self.words & ~truths, truths
+
+    @cached_property
+    def numbers(self) -> np.ndarray:
+        return matches(self.text, NUMBER) if self.plain is None else ~np.isnan(floats(self.plain))
 
     def is_text(self) -> bool:
         """Whether the words are too many to be strays, as in a column of names, dates or codes."""
@@ -73,7 +76,7 @@ class Cells:
         return ~self.words & np.concatenate([np.isnan(part) for part in self.parts(".")])
 
     def is_empty(self) -> bool:
-        if self.text is not None:
+        if self.text is not None and self.plain is None:
             return bool(self.gaps().all())
         return not self.words.any() and all(np.isnan(part).all() for part in self.parts("."))
 

@@ -1,7 +1,9 @@
 """Executors and islands, on threads, processes and a real dask cluster on loopback."""
 
 import contextlib
+import operator
 import os
+import pickle
 import signal
 import socket
 import subprocess
@@ -18,8 +20,8 @@ from spacefill_cli.main import commands
 
 import spacefill as sf
 from spacefill.experiments.records import RunLog
-from spacefill.parallel import executors
-from spacefill.training.genetic.islands import Archipelago
+from spacefill.parallel import crews, executors, processes, sharing
+from spacefill.training.genetic.islands import Archipelago, _Islands
 from spacefill.training.methods import ga_job
 
 LAYERS = (2, 7, 3)
@@ -128,6 +130,60 @@ def test_killing_a_busy_worker_changes_nothing(cluster, run, compare):
         compare(running.result(), run())
 
 
+def test_islands_survive_losing_every_worker_between_epochs(cluster):
+    def kill_all(progress):
+        for nanny in list(cluster.workers.values()) * (progress.step == 20):
+            psutil.Process(nanny.pid).kill()
+
+    problem = sf.Problem(data=np.random.default_rng(0).normal(size=(3000, 3)))
+    with Client(cluster, set_as_default=False) as client:
+        client.wait_for_workers(2)
+        result = islands(problem=problem, executor=client.get_executor(), callback=kill_all)
+        assert not any(client.run(lambda: list(sharing._installed)).values())
+    assert_same(result, islands(problem=problem))
+
+
+def test_populations_stay_on_the_workers_until_they_are_stale(cluster, monkeypatch):
+    fetched, fetch = [], crews._DaskCrew.fetch
+
+    def counting(crew, handles):
+        results = fetch(crew, handles)
+        fetched.append("population" in getattr(results[0], "state", ()))
+        return results
+
+    monkeypatch.setattr(crews._DaskCrew, "fetch", counting)
+    with sf.open_executor(cluster.scheduler_address) as executor:
+        expected = islands(executor=executor)
+        assert fetched and not any(fetched)
+        monkeypatch.setattr("spacefill.training.genetic.islands.LONGEST_REPLAY_SECONDS", 0)
+        assert_same(islands(executor=executor), expected)
+        assert any(fetched)
+
+
+def test_common_data_is_not_carried_by_each_task(executor, monkeypatch):
+    rows, sizes, submit = np.arange(100_000.0), [], executor.submit
+
+    def measuring(*task):
+        sizes.append(len(pickle.dumps(task)))
+        return submit(*task)
+
+    monkeypatch.setattr(executor, "submit", measuring)
+    found = executors.finished_tasks(operator.getitem, [(i,) for i in range(6)], executor, rows)
+    assert dict(found) == {i: i for i in range(6)}
+    assert max(sizes) < 1000 or isinstance(executor, ThreadPoolExecutor)
+
+
+def test_a_scheduler_lost_between_epochs_is_one_plain_error():
+    with loopback_cluster(1) as doomed, sf.open_executor(doomed.scheduler_address) as executor:
+
+        def lose_it(progress):
+            doomed.close()
+            wait_for(lambda: executor._client.status == "closed")
+
+        with pytest.raises(ConnectionError, match="scheduler has gone away"):
+            islands(executor=executor, callback=lose_it)
+
+
 def test_migration_copies_the_best_to_the_next_island():
     def after_an_epoch(migrants):
         ring = Archipelago(ga_job(LAYERS, None, None, 0, ISLANDS | {"migrants": migrants}))
@@ -142,9 +198,9 @@ def test_migration_copies_the_best_to_the_next_island():
 
 def test_islands_differ_but_share_the_proxy_task():
     ring = Archipelago(ga_job(LAYERS, None, "original", 0, ISLANDS))
-    first, second = (island.start()["population"] for island in ring.islands[:2])
+    first, second = (ring.start()[f"{island}/population"] for island in (0, 1))
     assert not np.array_equal(first, second)
-    assert np.array_equal(*(island.objective(first) for island in ring.islands[:2]))
+    assert np.array_equal(*(_Islands(ring.job).built(i).objective(first) for i in (0, 1)))
 
 
 def test_local_workers_start_with_one_thread(monkeypatch):
@@ -152,7 +208,7 @@ def test_local_workers_start_with_one_thread(monkeypatch):
     monkeypatch.delenv("MKL_NUM_THREADS", raising=False)
     before = dict(os.environ)
     with sf.open_executor(workers=1) as pool:
-        assert set(pool.map(os.getenv, executors.THREAD_VARIABLES)) == {"1"}
+        assert set(pool.map(os.getenv, processes.THREAD_VARIABLES)) == {"1"}
     assert dict(os.environ) == before
 
 
@@ -160,7 +216,7 @@ def test_a_callers_own_executor_gets_one_thread_a_task():
     pytest.importorskip("threadpoolctl")
     script = """
 from concurrent.futures import ThreadPoolExecutor
-import threadpoolctl, spacefill as sf, spacefill.executors as e
+import threadpoolctl, spacefill as sf, spacefill.parallel.executors as e
 blas = threadpoolctl.ThreadpoolController().select(user_api="blas")
 blas.limit(limits=2)
 def counts(): return sf.get_threads(), blas.info()[0]["num_threads"]

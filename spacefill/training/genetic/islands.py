@@ -1,18 +1,24 @@
 """Several populations that evolve apart, and pass their best round a ring between epochs."""
 
+import functools
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
 
 from spacefill.formats.archive import grouped
 from spacefill.model.network import Network
-from spacefill.parallel.executors import map_tasks
+from spacefill.parallel.crews import Crew, crew_for
 from spacefill.training.setup import validation_sf
 from spacefill.training.trainer import Advance, Arrays, Job, Trainer, next_multiple
 
 from .evolution import Evolution
+
+# dask remakes a lost population from the last one that it was sent, so that must be recent.
+LONGEST_REPLAY_SECONDS = 30
 
 
 @dataclass(frozen=True)
@@ -25,82 +31,175 @@ class IslandJob(Job):
         return super().key(purpose if purpose == "pairs" else f"island {self.index} {purpose}")
 
 
-def _on_worker(job: Job, method: str, *arguments: Any) -> Any:
-    """Workers keep nothing between tasks, so any of them can redo a lost one."""
-    return getattr(Evolution(job), method)(*arguments)
+class _Islands:
+    """A run's trainers, each built when a process first needs it."""
+
+    def __init__(self, job: Job) -> None:
+        self.job, self._idle = job, dict[int, Evolution]()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Islands, (self.job,)
+
+    def built(self, index: int) -> Evolution:
+        shared = {field.name: getattr(self.job, field.name) for field in fields(self.job)}
+        return Evolution(IslandJob(**shared, index=index))
+
+    def call(self, index: int, method: str, *arguments: Any) -> Any:
+        island = self._idle.pop(index, None) or self.built(index)  # No two threads share one.
+        result = getattr(island, method)(*arguments)
+        self._idle[index] = island
+        return result
+
+
+def _start(islands: _Islands, index: int) -> Advance:
+    return Advance(islands.call(index, "start"), {})
+
+
+def _evolve(
+    islands: _Islands, index: int, own: Advance, source: Advance | None, step: int, count: int
+) -> Advance:
+    state = _with_migrants(own, source, islands.job.settings.migrants)
+    return islands.call(index, "advance", state, step, count)
+
+
+def _best(islands: _Islands, index: int, own: Advance, source: Advance | None) -> Network:
+    return islands.call(index, "best", _with_migrants(own, source, islands.job.settings.migrants))
+
+
+def _news(migrants: int, own: Advance) -> Advance:
+    """The little that the caller and the next island need."""
+    return replace(own, state={"elite": own.state["elite"][: max(1, migrants)]})
+
+
+def _with_migrants(own: Advance, source: Advance | None, count: int) -> Arrays:
+    """Migrants replace children spread across the tree, and take over their relatives."""
+    if source is None:
+        return own.state
+    population = own.state["population"].copy()
+    places = np.linspace(0, len(population), count, endpoint=False).astype(int)
+    population[places] = source.state["elite"][:count]
+    return {**own.state, "population": population}
+
+
+@dataclass(frozen=True, eq=False)
+class _Ring(Mapping[str, np.ndarray]):
+    """A state that is held by the crew. Only reading its arrays brings the populations here."""
+
+    crew: Crew
+    migrants: int
+    islands: list[Any]  # Handles, as are `notes`.
+    notes: list[Any]
+    sent: float  # When the crew was last given whole populations.
+    migrating: bool = False  # The migrants arrive at the start of the next task.
+    news: Sequence[Advance] = ()  # The notes, once they are here.
+
+    def is_stale(self) -> bool:
+        return time.monotonic() - self.sent > LONGEST_REPLAY_SECONDS
+
+    def tasks(self, *more: Any) -> list[tuple[Any, ...]]:
+        sources = [self.notes[i - 1] if self.migrating else None for i in range(len(self.notes))]
+        return [(i, own, sources[i], *more) for i, own in enumerate(self.islands)]
+
+    @functools.cached_property
+    def states(self) -> list[Arrays]:
+        islands = self.crew.fetch(self.islands)
+        return [
+            _with_migrants(own, islands[i - 1] if self.migrating else None, self.migrants)
+            for i, own in enumerate(islands)
+        ]
+
+    @functools.cached_property
+    def _arrays(self) -> Arrays:
+        return {k: v for i, own in enumerate(self.states) for k, v in grouped(str(i), own).items()}
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        return self._arrays[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._arrays)
+
+    def __len__(self) -> int:
+        return len(self._arrays)
 
 
 class Archipelago(Trainer):
     def __init__(self, job: Job, executor: Executor | None = None) -> None:
         super().__init__(job)
-        s, self.executor = job.settings, executor
+        s, islands = job.settings, _Islands(job)
         if s.migrants >= s.pop:
             raise ValueError(f"migrants must be fewer than pop, got {s.migrants} and {s.pop}")
-        shared = {field.name: getattr(job, field.name) for field in fields(job)}
-        self.islands = [Evolution(IslandJob(**shared, index=i)) for i in range(s.islands)]
-        self.evaluations_per_step = s.islands * self.islands[0].evaluations_per_step
+        self.first, self.crew = islands.built(0), crew_for(islands, executor)
+        self.evaluations_per_step = s.islands * self.first.evaluations_per_step
         # A task has a fixed cost, so workers get whole epochs.
         self.least_chunk = s.epoch if executor else 1
+        self._ahead: tuple[list[Any], int, int, _Ring] | None = None
 
-    def _split(self, state: Arrays) -> list[Arrays]:
-        states: dict[str, Arrays] = {str(i): {} for i in range(len(self.islands))}
+    def _ring(self, state: Any) -> _Ring:
+        """`state`, which may be a checkpoint's plain arrays."""
+        if isinstance(state, _Ring):
+            return state
+        s = self.job.settings
+        states: dict[str, Arrays] = {str(i): {} for i in range(s.islands)}
         for path, array in state.items():
             island, _, name = path.partition("/")
             states.get(island, {})[name] = array
-        return list(states.values())
+        islands = [Advance(own, {}) for own in states.values()]
+        return _Ring(self.crew, s.migrants, islands, islands, time.monotonic(), news=islands)
 
-    @staticmethod
-    def _merged(states: list[Arrays]) -> Arrays:
-        return {k: v for i, state in enumerate(states) for k, v in grouped(str(i), state).items()}
+    def _started(self, function: Callable[..., Advance], tasks: list[Any], sent: float) -> _Ring:
+        migrants, islands = self.job.settings.migrants, self.crew.start(function, tasks)
+        notes = self.crew.extract(functools.partial(_news, migrants), islands)
+        return _Ring(self.crew, migrants, islands, notes, sent)
 
-    def start(self) -> Arrays:
-        return self._merged(self._on_each("start", [()] * len(self.islands)))
+    def start(self) -> Any:
+        tasks = [(index,) for index in range(self.job.settings.islands)]
+        ring = self._started(_start, tasks, time.monotonic())
+        return replace(ring, news=self.crew.fetch(ring.notes))
 
     def run(self, state: Arrays, step: int, count: int) -> Advance:
-        done = self._on_each("advance", [(own, step, count) for own in self._split(state)])
-        for failure in filter(None, (island.failure for island in done)):
-            return Advance(
-                state, {name: rows[:0] for name, rows in done[0].history.items()}, failure
-            )
-        return Advance(self._merged([i.state for i in done]), _summary([i.history for i in done]))
+        ring, ahead, self._ahead = self._ring(state), self._ahead, None
+        if ahead and ahead[0] is ring.islands and ahead[1:3] == (step, count) and ring.migrating:
+            after = ahead[3]
+        else:
+            ring = self._ring(dict(ring)) if self.crew.runs_ahead and ring.is_stale() else ring
+            after = self._started(_evolve, ring.tasks(step, count), ring.sent)
+        end, epoch = step + count, self.job.settings.epoch
+        if self.crew.runs_ahead and end % epoch == 0 and end < self.steps and not after.is_stale():
+            # With the next epoch queued, an island waits for its neighbour alone.
+            count = min(epoch, self.steps - end)
+            tasks = replace(after, migrating=True).tasks(end, count)
+            self._ahead = after.islands, end, count, self._started(_evolve, tasks, after.sent)
+        news = self.crew.fetch(after.notes)
+        for failure in filter(None, (island.failure for island in news)):
+            return Advance(state, {k: rows[:0] for k, rows in news[0].history.items()}, failure)
+        reached: Any = replace(after, news=news)
+        return Advance(reached, _summary([island.history for island in news]))
 
     def boundary(self, step: int) -> int:
         return next_multiple(step, self.job.settings.epoch)
 
-    def at_boundary(self, state: Arrays, step: int) -> Arrays:
-        return self._merged(self._migrated(self._split(state))) if step < self.steps else state
-
-    def _on_each(self, method: str, arguments: list[tuple[Any, ...]]) -> list[Any]:
-        """Call a method of every island, each with its own arguments."""
-        calls = zip(self.islands, arguments, strict=True)
-        if self.executor is None:
-            return [getattr(island, method)(*own) for island, own in calls]
-        tasks = [(island.job, method, *own) for island, own in calls]
-        return map_tasks(_on_worker, tasks, self.executor)
-
-    def _migrated(self, states: list[Arrays]) -> list[Arrays]:
-        """Migrants replace children spread across the tree, and take over their relatives."""
-        s, arrived = self.job.settings, []
-        places = np.linspace(0, s.pop, s.migrants, endpoint=False).astype(int)
-        for source, state in zip([states[-1], *states], states, strict=False):
-            population = state["population"].copy()
-            population[places] = source["elite"][: s.migrants]
-            arrived.append({**state, "population": population})
-        return arrived
+    def at_boundary(self, state: Arrays, step: int) -> Any:
+        return replace(self._ring(state), migrating=True) if step < self.steps else state
 
     def check(self, state: Arrays) -> None:
-        for island, own in zip(self.islands, self._split(state), strict=True):
-            island.check(own)
+        for own in self._ring(state).states:
+            self.first.check(own)
+
+    def close(self) -> None:
+        self._ahead = None
+        self.crew.close()
 
     def current(self, state: Arrays) -> Network:
-        states = self._split(state)
-        return self._best_of([i.current(s) for i, s in zip(self.islands, states, strict=True)], 16)
+        return self._best_of([self.first.current(own.state) for own in self._ring(state).news], 16)
 
     def best(self, state: Arrays) -> Network:
-        return self._best_of(self._on_each("best", [(own,) for own in self._split(state)]), 1024)
+        self._ahead = None
+        return self._best_of(
+            self.crew.fetch(self.crew.start(_best, self._ring(state).tasks())), 1024
+        )
 
     def _best_of(self, networks: list[Network], sets: int) -> Network:
-        first = self.islands[0]
+        first = self.first
         if self.job.settings.objective == "proxy":
             losses = first.objective.losses(np.array([net.params for net in networks]), 0)
             return networks[losses.argsort()[0]]
