@@ -1,16 +1,16 @@
 """Sweeps and islands on several workers. Named so as not to hide dask's `distributed`."""
 
 import contextlib
-import pickle
 import time
 
 import numpy as np
-from timing import agree, duration, race, shape, table
+from timing import agree, duration, shape, table
 
 import spacefill as sf
 from spacefill.training.genetic.islands import Archipelago
 from spacefill.training.methods import ga_job
 
+EPOCH, MIGRANTS = 50, 4
 LINK_BYTES_PER_SECOND = 1.25e8  # One gigabit.
 
 
@@ -52,44 +52,48 @@ def sweep_scaling():
     return table(["engine", "one worker", "two workers", "speed-up (target 1.7x)"], rows)
 
 
+def epoch_seconds(layers, executor, islands, epoch, epochs):
+    """The time of an epoch in a run that is under way, and the run's last state."""
+    settings = {
+        "islands": islands,
+        "epoch": epoch,
+        "migrants": MIGRANTS,
+        "generations": epoch * (epochs + 2),
+    }
+    ring = Archipelago(ga_job(layers, None, None, 0, settings), executor)
+    with contextlib.closing(ring):
+        state = ring.advance(ring.start(), 0, 2 * epoch).state
+        began = time.perf_counter()
+        state = ring.advance(state, 2 * epoch, epochs * epoch).state
+        # The first of these epochs was queued, and may have run, before the clock started.
+        return (time.perf_counter() - began) / (epochs - bool(executor)), ring.saved(state)
+
+
 def migration_row(layers, executor):
-    job = ga_job(layers, None, None, 0, {"islands": 2})
-    local, remote, epoch = Archipelago(job), Archipelago(job, executor), job.settings.epoch
-    island, state = local.islands[0], local.start()
-    for name, array in remote.advance(state, 0, epoch).state.items():
-        if name.endswith("population"):
-            agree(name, array, local.advance(state, 0, epoch).state[name], 0)
-    own = island.start()
-
-    def migrate(ring):
-        """All that an epoch does but evolve: send the islands out, rebuild them, get them back."""
-        returned = ring._on_each("advance", [(own, 0, 0)] * len(ring.islands))
-        ring._migrated([done.state for done in returned])
-
-    hundred = Archipelago(ga_job(layers, None, None, 0, {"islands": 100}), executor)
     threads = sf.get_threads()
     sf.set_threads(1)
-    times = race(
-        {"epoch": lambda: island.advance(own, 0, epoch), "two": lambda: migrate(remote)}, 3
-    )
+    both, expected = epoch_seconds(layers, None, 2, EPOCH, 10)
     sf.set_threads(threads)
-    began = time.perf_counter()
-    migrate(hundred)
-    all_hundred = time.perf_counter() - began
-    moved = len(pickle.dumps((island.job, own))) + len(pickle.dumps(island.advance(own, 0, epoch)))
-    overhead = all_hundred + 100 * moved / LINK_BYTES_PER_SECOND
+    two, state = epoch_seconds(layers, executor, 2, EPOCH, 10)
+    agree("the islands", state["0/population"], expected["0/population"], 0)
+    # With one generation to an epoch, what is left after evolving is the cost of the tasks.
+    alone = both / 2
+    hundred = epoch_seconds(layers, executor, 100, 1, 10)[0] - 100 * alone / EPOCH / 2
+    moved = 2 * state["0/elite"][:MIGRANTS].nbytes
+    overhead = hundred + 100 * moved / LINK_BYTES_PER_SECOND
     return [
-        shape(layers), duration(times["epoch"]), f"{moved / 1e3:,.0f} kB", duration(times["two"]),
-        duration(all_hundred), f"{times['epoch'] / (times['epoch'] + overhead):.0%}",
-        f"{9 * overhead * epoch / times['epoch']:,.0f}",
+        shape(layers), duration(alone), f"{moved / 1e3:,.1f} kB", f"{alone / two:.0%}",
+        duration(hundred), f"{alone / (alone + overhead):.0%}",
+        f"{9 * overhead * EPOCH / alone:,.0f}",
     ]  # fmt: skip
 
 
 def migration():
-    """A migration between islands of 200 specimens, on two one-thread dask workers on loopback."""
+    """Islands of 200 specimens, on two one-thread dask workers on loopback."""
     header = [
-        "layers", "an island's 50 generations", "moved for each island", "migration, 2 islands",
-        "migration, 100 islands", "100 workers: time spent evolving", "`--epoch` for 90%",
+        "layers", "an island's 50 generations", "migrants moved for each island",
+        "2 workers: time spent evolving", "migration, 100 islands",
+        "100 workers: time spent evolving", "`--epoch` for 90%",
     ]  # fmt: skip
     with cluster(2) as executor:
         rows = [
@@ -97,7 +101,8 @@ def migration():
         ]
     return table(header, rows) + (
         "\n\nThe last two columns are projections. They charge each epoch the measured time for "
-        "100 islands, as if more workers did not shorten it, and their bytes on a gigabit link."
+        "100 islands, as if more workers did not shorten it and none of it overlapped with "
+        "evolving, and the migrants' bytes on a gigabit link."
     )
 
 

@@ -187,7 +187,7 @@ def test_a_scheduler_lost_between_epochs_is_one_plain_error():
 def test_migration_copies_the_best_to_the_next_island():
     def after_an_epoch(migrants):
         ring = Archipelago(ga_job(LAYERS, None, None, 0, ISLANDS | {"migrants": migrants}))
-        return ring.advance(ring.start(), 0, ISLANDS["epoch"]).state
+        return ring.saved(ring.advance(ring.start(), 0, ISLANDS["epoch"]).state)
 
     joined, apart = after_an_epoch(4), after_an_epoch(0)
     for source, target in ((0, 1), (1, 2), (2, 0)):
@@ -198,7 +198,7 @@ def test_migration_copies_the_best_to_the_next_island():
 
 def test_islands_differ_but_share_the_proxy_task():
     ring = Archipelago(ga_job(LAYERS, None, "original", 0, ISLANDS))
-    first, second = (ring.start()[f"{island}/population"] for island in (0, 1))
+    first, second = (ring.saved(ring.start())[f"{island}/population"] for island in (0, 1))
     assert not np.array_equal(first, second)
     assert np.array_equal(*(_Islands(ring.job).built(i).objective(first) for i in (0, 1)))
 

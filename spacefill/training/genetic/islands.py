@@ -2,7 +2,7 @@
 
 import functools
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, fields, replace
 from typing import Any
@@ -82,8 +82,8 @@ def _with_migrants(own: Advance, source: Advance | None, count: int) -> Arrays:
 
 
 @dataclass(frozen=True, eq=False)
-class _Ring(Mapping[str, np.ndarray]):
-    """A state that is held by the crew. Only reading its arrays brings the populations here."""
+class _Ring:
+    """The islands at one step. The crew holds them, and only `states` brings them here."""
 
     crew: Crew
     migrants: int
@@ -100,7 +100,6 @@ class _Ring(Mapping[str, np.ndarray]):
         sources = [self.notes[i - 1] if self.migrating else None for i in range(len(self.notes))]
         return [(i, own, sources[i], *more) for i, own in enumerate(self.islands)]
 
-    @functools.cached_property
     def states(self) -> list[Arrays]:
         islands = self.crew.fetch(self.islands)
         return [
@@ -108,18 +107,9 @@ class _Ring(Mapping[str, np.ndarray]):
             for i, own in enumerate(islands)
         ]
 
-    @functools.cached_property
-    def _arrays(self) -> Arrays:
-        return {k: v for i, own in enumerate(self.states) for k, v in grouped(str(i), own).items()}
 
-    def __getitem__(self, name: str) -> np.ndarray:
-        return self._arrays[name]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._arrays)
-
-    def __len__(self) -> int:
-        return len(self._arrays)
+def _state(ring: _Ring) -> dict[str, Any]:
+    return {"ring": ring}
 
 
 class Archipelago(Trainer):
@@ -132,12 +122,19 @@ class Archipelago(Trainer):
         self.evaluations_per_step = s.islands * self.first.evaluations_per_step
         # A task has a fixed cost, so workers get whole epochs.
         self.least_chunk = s.epoch if executor else 1
+        self._queues = self.crew.runs_ahead
         self._ahead: tuple[list[Any], int, int, _Ring] | None = None
 
-    def _ring(self, state: Any) -> _Ring:
-        """`state`, which may be a checkpoint's plain arrays."""
-        if isinstance(state, _Ring):
-            return state
+    def saved(self, state: Arrays) -> Arrays:
+        arrays = {name: array for name, array in state.items() if name != "ring"}
+        for index, own in enumerate(self._ring(state).states()):
+            arrays |= grouped(str(index), own)
+        return arrays
+
+    def _ring(self, state: dict[str, Any]) -> _Ring:
+        """The ring in `state`, or one made of a checkpoint's arrays."""
+        if "ring" in state:
+            return state["ring"]
         s = self.job.settings
         states: dict[str, Arrays] = {str(i): {} for i in range(s.islands)}
         for path, array in state.items():
@@ -151,20 +148,15 @@ class Archipelago(Trainer):
         notes = self.crew.extract(functools.partial(_news, migrants), islands)
         return _Ring(self.crew, migrants, islands, notes, sent)
 
-    def start(self) -> Any:
+    def start(self) -> Arrays:
         tasks = [(index,) for index in range(self.job.settings.islands)]
         ring = self._started(_start, tasks, time.monotonic())
-        return replace(ring, news=self.crew.fetch(ring.notes))
+        return _state(replace(ring, news=self.crew.fetch(ring.notes)))
 
     def run(self, state: Arrays, step: int, count: int) -> Advance:
-        ring, ahead, self._ahead = self._ring(state), self._ahead, None
-        if ahead and ahead[0] is ring.islands and ahead[1:3] == (step, count) and ring.migrating:
-            after = ahead[3]
-        else:
-            ring = self._ring(dict(ring)) if self.crew.runs_ahead and ring.is_stale() else ring
-            after = self._started(_evolve, ring.tasks(step, count), ring.sent)
+        after = self._evolving(state, step, count)
         end, epoch = step + count, self.job.settings.epoch
-        if self.crew.runs_ahead and end % epoch == 0 and end < self.steps and not after.is_stale():
+        if self._queues and count == epoch and end < self.steps and not after.is_stale():
             # With the next epoch queued, an island waits for its neighbour alone.
             count = min(epoch, self.steps - end)
             tasks = replace(after, migrating=True).tasks(end, count)
@@ -172,17 +164,26 @@ class Archipelago(Trainer):
         news = self.crew.fetch(after.notes)
         for failure in filter(None, (island.failure for island in news)):
             return Advance(state, {k: rows[:0] for k, rows in news[0].history.items()}, failure)
-        reached: Any = replace(after, news=news)
-        return Advance(reached, _summary([island.history for island in news]))
+        return Advance(_state(replace(after, news=news)), _summary([i.history for i in news]))
+
+    def _evolving(self, state: Arrays, step: int, count: int) -> _Ring:
+        ring, ahead, self._ahead = self._ring(state), self._ahead, None
+        if ahead and ahead[0] is ring.islands and ahead[1:3] == (step, count) and ring.migrating:
+            return ahead[3]
+        if ahead:  # This run cuts its epochs, so queueing whole ones wastes work.
+            self._queues = False
+        if self.crew.runs_ahead and ring.is_stale():
+            ring = self._ring(self.saved(state))
+        return self._started(_evolve, ring.tasks(step, count), ring.sent)
 
     def boundary(self, step: int) -> int:
         return next_multiple(step, self.job.settings.epoch)
 
-    def at_boundary(self, state: Arrays, step: int) -> Any:
-        return replace(self._ring(state), migrating=True) if step < self.steps else state
+    def at_boundary(self, state: Arrays, step: int) -> Arrays:
+        return _state(replace(self._ring(state), migrating=step < self.steps))
 
     def check(self, state: Arrays) -> None:
-        for own in self._ring(state).states:
+        for own in self._ring(state).states():
             self.first.check(own)
 
     def close(self) -> None:
