@@ -39,10 +39,8 @@ def find_layout(
     known_names: Collection[str] = (),
 ) -> Layout:
     """Settle what the caller left open, or say how to."""
-    comments = next((i for i, s in enumerate(lines) if s.strip() and not _COMMENT.match(s)), 0)
-    comment = next((s[1:].strip() for s in reversed(lines[:comments]) if s.strip()), "")
-    lines = [""] * comments + list(lines[comments:])
-    mark = separator or _separator(lines)
+    mark = separator or _separator([line for line in lines if not _COMMENT.match(line)])
+    lines, comment = _without_comments(lines, mark)
     starts, rows = _head(lines, mark)
     labelled = header is not False and _lacks_label_column(rows)
     titles = 0 if header is False or labelled else _count_titles(rows)
@@ -71,6 +69,21 @@ def find_layout(
     return Layout(mark, names, width, start, body, [first, *below])
 
 
+def _without_comments(lines: Sequence[str], separator: str) -> tuple[list[str], str]:
+    """The lines with their leading comments blanked, and the last of those."""
+    kept, comment = list(lines), ""
+    for index, line in enumerate(lines):
+        if _COMMENT.match(line):
+            own, *below = _head(lines[index : index + 5], separator)[1]
+            alone = below and own[0] == "#" and below[0][0] != "#"
+            if alone and filled_width(own) == filled_width(below[-1]) > 1:
+                break  # A header whose first column is named #.
+            kept[index], comment = "", line[1:].strip()
+        elif line.strip():
+            break
+    return kept, comment
+
+
 def _head(lines: Sequence[str], separator: str) -> tuple[list[int], Rows]:
     filled = [(line, row) for line, row in records(lines, separator) if filled_width(row)]
     if not filled:
@@ -84,15 +97,19 @@ def _separator(lines: Sequence[str]) -> str:
     def score(separator: str) -> tuple[float, int]:
         found = (row for _, row in records(lines, separator) if filled_width(row))
         rows = list(islice(found, 40)) or [[]]
-        width, weight, digits = mode(map(len, reversed(rows))), 1.0, 0.0
-        for above, row in pairwise([rows[0], *rows] if width > 1 else []):
-            cells = [cell.strip() for cell in row[:_CELLS_TO_WEIGH] * (len(row) == width)]
+        length, width = (mode(map(size, reversed(rows))) for size in (len, filled_width))
+        fits = [filled_width(row) == width or len(row) == length for row in rows]
+        weight, digits = 1.0, 0.0
+        if (width if separator == " " else length) < 2:
+            return 0, False
+        for index, row in enumerate(rows):
+            cells = [cell.strip() for cell in row[:_CELLS_TO_WEIGH] if fits[index]]
             count = sum(map(str.isdigit, "".join(filter(is_number, cells))))
-            if count and not digits and len(above) != width:
+            if count and not digits and not fits[max(index - 1, 0)]:
                 weight = 0.1
             words = "".join(cell for cell in cells if not is_number(cell))
             digits += count / 10 if separator == " " and re.search("[\t;|,]", words) else count
-        return weight * digits, width > 1 and separator != " " and len(rows[0]) == width
+        return weight * digits, separator != " " and fits[0]
 
     scores = {mark: score(mark) for mark in SEPARATORS if any(mark in line for line in lines)}
     return max(scores, key=scores.__getitem__) if any(map(any, scores.values())) else ","
