@@ -43,6 +43,14 @@ def sample(column: Any) -> Any:
     return pa.chunked_array([c for i in starts for c in column[i : i + 100].chunks], column.type)
 
 
+def decoded(column: Any) -> Any:
+    """`column` without the dictionaries and string views that few of Arrow's functions take."""
+    if pa.types.is_dictionary(column.type):
+        chunks = [decoded(chunk.dictionary).take(chunk.indices) for chunk in column.chunks]
+        return pa.chunked_array(chunks)
+    return pc.cast(column, pa.large_string()) if column.type == pa.string_view() else column
+
+
 def matches(text: Any, pattern: str) -> np.ndarray:
     """Which cells are wholly `pattern`. A null is not."""
     return floats(pc.match_substring_regex(text, f"^(?:{pattern})$")) == 1

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from .arrow import PART_CELLS, float_parts, floats, matches, only, sample
+from .arrow import PART_CELLS, decoded, float_parts, floats, matches, only, sample
 from .spelling import DOUBTFUL, GAP, GROUP_SPACES, NUMBER, OTHER_MARK, TRUTH, WITH_MARK, shown
 
 _NUMERIC = pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_boolean
@@ -27,16 +27,14 @@ class Cells:
         self.words = np.broadcast_to(False, len(column))
         if isinstance(column, np.ndarray):
             return
-        if pa.types.is_dictionary(column.type):
-            self.column = column = pc.cast(column, column.type.value_type)
+        self.column = column = decoded(column)
         if any(test(column.type) for test in _NUMERIC):
             return
         if "string" not in str(column.type) or pa.types.is_nested(column.type):  # Dates, say.
             self.words = floats(pc.is_valid(column)) == 1
             self.column, self.numbers = np.full(len(column), np.nan), np.zeros(len(column), bool)
             return
-        self.text = pc.cast(column, pa.large_string()) if "view" in str(column.type) else column
-        self.plain = _cast(self.text)
+        self.text, self.plain = column, _cast(column)
         if self.plain is None:
             self.text = pc.utf8_trim_whitespace(self.text)
             self.text = only(self.text, ~matches(self.text, GAP))

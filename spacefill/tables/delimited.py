@@ -59,7 +59,7 @@ class DelimitedText:
             head = list(islice(lines, _FEWEST_HEAD_LINES))
             if sum(map(len, head)) < _HEAD_CHARACTERS:
                 head += islice(lines, _HEAD_LINES - len(head))
-        if "\0" in "".join(head[:2]):
+        if "\0" in "".join(head[:1]):
             raise UnicodeError("text holds no zero bytes")
         options = self.separator, self.decimal, self.header, self.known_names
         return find_layout(skipped + head, *options)

@@ -11,7 +11,9 @@ from .spelling import GROUPED, OTHER_MARK, is_number, shown
 
 SEPARATORS = "\t;|, "  # The later ones also turn up inside cells, so they lose ties.
 # What a damaged or missing value looks like, and so what is no evidence of a header.
-_BAD_VALUE = re.compile(r"\W*([OIl][.,])?\d.*|\W*(n/?a|nan|null|none|inf|infinity)?|#\S+[!?]", re.I)
+_BAD_VALUE = re.compile(
+    r"\W*([OIl][.,])?\d.*|(?!#$)\W*(n/?a|nan|null|none|inf|infinity)?|#\S+[!?]", re.I
+)
 _DECIMAL_COMMA = r"[-+]?\d+(,\d+([eE][-+]?\d+)?)?"
 _COMMENT = re.compile(r"#(?! of )(\s|$)")  # "# of rooms" is a name.
 _CELLS_TO_WEIGH = 50

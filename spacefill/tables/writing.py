@@ -77,7 +77,7 @@ def _for_text(column: Any) -> Any:
     import pyarrow as pa
     import pyarrow.compute as pc
 
-    from .arrow import from_numpy, matches
+    from .arrow import decoded, from_numpy, matches
 
     if isinstance(column, np.ndarray):
         column = np.ascontiguousarray(column)
@@ -87,7 +87,7 @@ def _for_text(column: Any) -> Any:
         return from_numpy(np.nan_to_num(column).astype(np.int64) if whole.all() else column, ~gaps)
     if pa.types.is_nested(column.type) or "binary" in str(column.type):
         column = pa.chunked_array([[str(cell) for cell in column.to_pylist()]])
-    text = pc.cast(column, pa.string())
+    text = pc.cast(decoded(column), pa.string())
     formulas = matches(text, r"(?s)\s*[-+=@].+")
     if formulas.any():
         formulas &= ~matches(text, rf"\s*({NUMBER})\s*")

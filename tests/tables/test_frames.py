@@ -51,6 +51,12 @@ def test_text_dates_and_gaps_are_left_out_of_frames_and_files_alike(take, tmp_pa
     assert {notice.filename for notice in notices} == {__file__}
 
 
+def test_categories_as_polars_spells_them():
+    words = pa.array(["1.5", "2"], pa.string_view())
+    column = pa.DictionaryArray.from_arrays(pa.array([1, 0, 1], pa.uint32()), words)
+    assert as_table(pa.table({"a": column})).rows.tolist() == [[2], [1.5], [2]]
+
+
 def test_a_networks_columns_keep_their_gaps():
     table = as_table(FRAME, by_name=["b", "a"], keep_gaps=True)
     np.testing.assert_array_equal(table.rows, [[5, 1.5], [6, np.nan], [7, 3], [np.nan, 4]])
