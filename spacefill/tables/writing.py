@@ -68,9 +68,11 @@ def write_text(file: IO[bytes], columns: Sequence[Any], names: Names, separator:
 
 
 def _in_arrow(column: Any) -> Any:
-    from .arrow import from_numpy
+    from .arrow import decoded, from_numpy
 
-    return from_numpy(column, ~np.isnan(column)) if isinstance(column, np.ndarray) else column
+    if isinstance(column, np.ndarray):
+        return from_numpy(column, ~np.isnan(column))
+    return decoded(column) if "view" in str(column.type) else column
 
 
 def _for_text(column: Any) -> Any:
