@@ -4,6 +4,7 @@ import contextlib
 import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Executor
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -64,10 +65,10 @@ def sweep(
         if run in runs and _is_done(row, retry, folder)
     }
     waiting = [runs[run] for run in runs if run not in rows]
-    tasks = [(point, row["seed"], folder is not None) for point, row in waiting]
+    tasks = [(replace(point, inputs={}), row["seed"], folder is not None) for point, row in waiting]
     report = callback or (lambda done, total: None)
     report(len(rows), len(runs))
-    with contextlib.closing(finished_tasks(_run, tasks, executor)) as finished:
+    with contextlib.closing(finished_tasks(_run, tasks, executor, inputs)) as finished:
         for index, (outcome, result) in finished:
             row = waiting[index][1] | outcome
             if folder and result:  # Saved here, since workers need not share this disk.
@@ -137,10 +138,12 @@ def _runs(
     return runs
 
 
-def _run(point: grids.Point, seed: int, keep: bool) -> tuple[Row, Result | None]:
+def _run(
+    inputs: dict[str, Any], point: grids.Point, seed: int, keep: bool
+) -> tuple[Row, Result | None]:
     """What a run adds to its row, and its result if that is to be saved."""
     try:
-        result = train(point.trainer, rng=seed, **point.arguments())
+        result = train(point.trainer, rng=seed, **replace(point, inputs=inputs).arguments())
     except Exception as error:
         return {"status": "failed", "message": f"{type(error).__name__}: {error}"}, None
     row = {name: getattr(result, name) for name in ("nit", "nfev", "seconds", "message")}

@@ -85,7 +85,7 @@ def test_gaussianize_then_apply_by_name():
     assert facts("gaussianize in.csv --steps 300 --seed 0 --out map.npz")["sw"] < 2
     assert facts("apply map.npz other.csv --out z.tsv")["rows"] == 2
     expected = sf.load("map.npz")([[2, 0.5], [3, 1.25]])
-    assert np.array_equal(np.loadtxt("z.tsv", np.float32, skiprows=1), expected)
+    assert np.array_equal(np.loadtxt("z.tsv", np.float32, skiprows=1, usecols=(1, 2)), expected)
 
 
 def test_sample_writes_csv_to_stdout():

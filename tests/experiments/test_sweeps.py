@@ -25,7 +25,7 @@ def out(request, tmp_path):
 def started(monkeypatch):
     """The seed of each run that is really started."""
     seeds, run = [], sweeps._run
-    monkeypatch.setattr(sweeps, "_run", lambda *task: seeds.append(task[1]) or run(*task))
+    monkeypatch.setattr(sweeps, "_run", lambda *task: seeds.append(task[2]) or run(*task))
     return seeds
 
 
