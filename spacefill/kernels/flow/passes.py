@@ -44,8 +44,9 @@ from .blocks import (
 
 LEAST_SLOPE = 1e-36
 MOST_ROUNDS = 100
-# A Newton step this short leaves an error below float32's own.
-SHORT_STEP = 3e-5
+# A short Newton step from a small miss leaves an error below float32's own. So does any step of
+# a bit or two, which is all that a very steep map allows.
+SHORT_STEP, SMALL_MISS, LAST_BITS = 3e-5, 1e-4, 1.2e-7
 
 
 @worker
@@ -151,11 +152,12 @@ def _solve(
         miss, reach = target - values[result], magnitude(x) + 1.0
         low, high = where(miss > 0.0, x, low), where(miss < 0.0, x, high)
         step = at_least(at_most(miss / slopes[result], reach * 2.0), reach * -2.0)
-        longest = at_least(at_most(high - low, last) * 0.6, reach * SHORT_STEP)
+        short = reach * where(magnitude(miss) < SMALL_MISS, SHORT_STEP, LAST_BITS)
+        longest = at_least(at_most(high - low, last) * 0.6, short)
         halved = where(high - low < math.inf, (low + high) * 0.5 - x, step)
         step = where(magnitude(step) > longest, halved, step)
         x, last = where(moving > 0.0, x + step, x), magnitude(step)
-        moving = where(last > reach * SHORT_STEP, moving, 0.0)
+        moving = where(last > short, moving, 0.0)
 
 
 @worker

@@ -26,16 +26,20 @@ from .triangular import copula, masks_for, starting_free, with_free, with_white_
 
 # For tables up to so many columns: the units in a group, and the hidden layers.
 SHAPES = {4: (16, 4), 12: (12, 4), 24: (8, 3), 100: (4, 2), math.inf: (4, 1)}
-BATCH, PARTS, CLIP = 64, 4, 10.0
+MOST_MAPPED_ROWS = 250_000  # More would refine the column maps by less than the network can.
+BATCH, PARTS, CLIP = 128, 2, 10.0
 # The default length, unless that would take more than WORK multiply-adds.
-EPOCHS, FEWEST_STEPS, WORK, FEWEST_WIDE_STEPS = 125, 1000, 1.5e11, 200
+EPOCHS, FEWEST_STEPS, MOST_STEPS = 125, 1000, 10_000
+WORK, FEWEST_WIDE_STEPS = 1.6e11, 200
 # The rate grows with the rows, since long steps on few of them only fit their noise.
 RATE_PER_ROW, LEAST_RATE, MOST_RATE = 1.8e-6, 0.005, 0.025
 # In standard errors on the validation rows: a network is kept if it is SURE better than the copula,
 # and not TOLERANCE worse than the best so far. A run ends after PATIENCE checks that are worse.
-SURE, TOLERANCE, PATIENCE = 1.0, 1.0, 6
+SURE, TOLERANCE, PATIENCE = 1.0, 1.0, 5
 # A table's rare outliers should map far out, so they do not count against the map.
 WILD, WILD_SHARE = 8, 0.002
+# A column's spread, over what is left of it given the earlier ones.
+NEARLY_DERIVED = 100
 
 
 def arrange(
@@ -47,7 +51,7 @@ def arrange(
     The copula sees the validation rows too. It is the better for them, and the harder to beat.
     """
     both = np.vstack([validation, training])
-    maps, width = fit_column_maps(both), both.shape[1]
+    maps, width = fit_column_maps(both[:MOST_MAPPED_ROWS]), both.shape[1]
     units, depth = next(shape for most, shape in SHAPES.items() if width <= most)
     ties = tie_intervals(maps, both)
     u = spread_ties(ties, rng)
@@ -75,12 +79,12 @@ def defaults(job: Job) -> GaussianizeSettings:
     wanted = max(EPOCHS * rows / (s.batch * s.parts), FEWEST_STEPS)
     affordable = max(WORK / _work(job.network, s.batch * s.parts), FEWEST_WIDE_STEPS)
     rate = min(max(RATE_PER_ROW * rows, LEAST_RATE), MOST_RATE)
-    s = s.filled(steps=math.ceil(min(wanted, affordable)))
+    s = s.filled(steps=math.ceil(min(wanted, affordable, MOST_STEPS)))
     return with_optimizer(s, 1.0 if s.optimizer == "adadelta" else rate)
 
 
 class Gaussianizer(Normalizer):
-    checks = 40
+    checks = 30
 
     def __init__(self, job: Job) -> None:
         s, shape, ties, matrix = job.settings, job.network, job.arrays["ties"], job.arrays["matrix"]
@@ -180,7 +184,9 @@ class Gaussianizer(Normalizer):
                 same = relations[j][sources].tolist() == [1] and maps.value[maps.starts[j]] == 0
                 others = ", ".join(column_label(names, i) for i in sources)
                 fact = f"duplicates {others}" if same else f"is derived from {others}"
-            yield f"The {column_label(names, j)} {fact}, so its output is 0 unless ties are spread."
+            yield f"Output {j + 1} carries nothing: {column_label(names, j)} {fact}."
+        for j in np.flatnonzero(np.diag(self.job.arrays["matrix"]) > NEARLY_DERIVED):
+            yield f"Consider leaving out {column_label(names, j)}: earlier columns all but fix it."
         if self._is_copula(state):
             yield "No step clearly beat the copula, so the map is the column maps and whitening."
 
