@@ -56,7 +56,7 @@ def run_workers(seeds, state, bits, quantiles):
 
 def workers_on(words=()):
     seeds, bits = np.empty(5, np.int64), np.empty((10, LANES), np.float32)
-    state = np.repeat(np.arange(1, 5, dtype=np.uint32), LANES).view(np.float32)
+    state = np.repeat(np.arange(1, 6, dtype=np.uint32), LANES).view(np.float32)
     quantiles = np.array(words, np.uint32).view(np.float32)
     run_workers(seeds, state, bits, quantiles)
     return seeds.view(np.uint64), bits.view(np.uint32), quantiles

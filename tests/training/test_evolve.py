@@ -29,7 +29,8 @@ def test_reported_sf_is_not_the_training_score():
 )
 def test_original_preset_lands_in_the_original_range(layers, low, high):
     runs = [sf.evolve(layers, preset="original", pop=200, rng=seed) for seed in range(7)]
-    assert low < np.median([run.sf.value for run in runs]) < high
+    # The original reports its last leader, which is what `watch` follows.
+    assert low < np.median([run.watch["sf"][-1] for run in runs]) < high
 
 
 def test_given_arguments_override_the_preset():

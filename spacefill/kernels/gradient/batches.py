@@ -7,8 +7,8 @@ returns that part's share of the mean loss. The same `step` always gives the sam
 
 from typing import Any, NamedTuple
 
-from spacefill.kernels.mlp.backprop import GROUP, pair_gradient
-from spacefill.kernels.mlp.feedforward import forward_tile
+from spacefill.kernels.mlp.backprop import pair_gradient
+from spacefill.kernels.mlp.feedforward import forward_tiles
 from spacefill.kernels.mlp.topology import ends
 from spacefill.kernels.runtime.jit import Bits, Floats, OutDoubles, OutFloats, Rows, Topology
 from spacefill.kernels.runtime.workers import by_type, worker
@@ -60,10 +60,6 @@ class PairBatch(NamedTuple):
     pairs: int
     size: int
     tiles: Floats
-
-
-def pair_scratch(units: int) -> int:
-    return (2 * GROUP + 1) * units
 
 
 @gradient_of(PairBatch)
@@ -122,7 +118,7 @@ def _choose_stretch(
     for k in range(outputs):
         y[k] = splat(scalars(y + k)[0], 1)
     draw_normals(scratch, inputs, trace)
-    forward_tile(params, net, trace, trace)
+    forward_tiles(params, net, trace, 1, trace, trace)
     result[0] = to_power(squared_distance(z, y, outputs), power)
     losses, winner = scalars(result), 0
     for lane in range(1, batch.candidates):
@@ -133,7 +129,7 @@ def _choose_stretch(
     for k in range(inputs):
         x[k] = fma(where(pulled, 0.0, x[k]), batch.anchor_spread, scalars(trace + k)[winner])
         trace[k] = x[k]
-    forward_tile(params, net, trace, trace)
+    forward_tiles(params, net, trace, 1, trace, trace)
     for k in range(outputs):
         y[k] = where(pulled, y[k], z[k])
     return losses[winner]

@@ -112,7 +112,9 @@ def _serve(
         elif kind <= GRADIENT:
             loss = 0.0
             for part in range(item, batch.parts, items):
-                own, gradient = scratch + part * batch.scratch, gradients + part * size
+                # Only stages need scratch to last, and a thread's own stays in its cache.
+                own = scratch + (part if batch_stages(batch) else member) * batch.scratch
+                gradient = gradients + part * size
                 if kind < GRADIENT:
                     prepare_batch(batch, params, net, step, kind, part, own)
                     continue
@@ -147,10 +149,11 @@ def descend_steps(
 
     `work` is about the multiply-adds in a step. It sets the threads, which change no result.
     """
-    size = BOARD + _MARKS + batch.parts * (slots.shape[1] // LANES + batch.scratch)
-    room = np.empty(floats_for(size), np.float32)
     start, items = -batch_stages(batch), min(batch.parts, MOST_ITEMS)
     members = min(threads_for(work), items)
+    scratch = (batch.parts if start else members) * batch.scratch
+    size = BOARD + _MARKS + batch.parts * slots.shape[1] // LANES + scratch
+    room = np.empty(floats_for(size), np.float32)
     form_team(integers(workspace(room)), members, start, items)
     for member in prange(members):
         _serve(

@@ -7,8 +7,7 @@ returns its value.
 import math
 from typing import NamedTuple
 
-from spacefill.kernels.mlp.backprop import backward_records
-from spacefill.kernels.mlp.feedforward import forward_tile
+from spacefill.kernels.mlp.backprop import backward_record, forward_record, record_size
 from spacefill.kernels.mlp.topology import ends
 from spacefill.kernels.runtime.jit import Floats, Ints, Rows, Topology
 from spacefill.kernels.runtime.workers import worker
@@ -57,7 +56,7 @@ class GaussianBatch(NamedTuple):
 
 def gaussian_scratch(tiles: int, outputs: int, units: int) -> int:
     for_losses = 2 * tiles * LANES + 3 * outputs + 2
-    return STATE + 2 * tiles * outputs + (2 * tiles + 1) * units + for_losses
+    return STATE + record_size(units, tiles) + tiles * outputs + for_losses
 
 
 @worker
@@ -166,25 +165,23 @@ def _gaussian_gradient(
 ) -> float:  # fmt: skip
     inputs, outputs, units = ends(net)
     tiles, count, seed = batch.tiles, batch.tiles * LANES, item_seed(batch.seed, step, part)
-    z = scratch + STATE
-    feedback = z + tiles * outputs
-    records = feedback + tiles * outputs
-    spare = records + (2 * tiles + 1) * units
+    record = scratch + STATE
+    spare = record + record_size(units, tiles)
     seed_lanes(scratch, seed)
-    faults, stretch = splat(0.0, 1), len(batch.rows) / count
+    stretch = len(batch.rows) / count
+    draw_normals(scratch, tiles * inputs, record)
     for t in range(tiles):
-        record = records + t * 2 * units
-        draw_normals(scratch, inputs, record)
         for lane in range(LANES):
             # One row from each stretch of the shuffled data, so that few are drawn twice.
-            i, x = t * LANES + lane, scalars(record) + lane
+            i, x = t * LANES + lane, scalars(record + t * inputs) + lane
             chosen = min(int((i + unit_interval(~seed, i)) * stretch), len(batch.rows) - 1)
             row = scalars(batch.rows) + chosen * inputs
             for k in range(inputs):
                 x[k * LANES] = x[k * LANES] * batch.noise + row[k]
-        forward_tile(params, net, record + units, record)
-        copy_vectors(record + (units - outputs), outputs, z + t * outputs)
-        faults += poison(z + t * outputs, outputs)
+    values, feedback = forward_record(params, net, record, tiles, record)
+    z, spare = spare, spare + tiles * outputs
+    copy_vectors(values, tiles * outputs, z)
+    faults = poison(z, tiles * outputs)
     fill(feedback, tiles * outputs, 0.0)
     if batch.moments:
         loss = _moments(tiles, z, outputs, feedback, spare)
@@ -193,5 +190,5 @@ def _gaussian_gradient(
         loss += _neighbours(tiles, z, outputs, batch.neighbour_weight, feedback, spare)
     for i in range(tiles * outputs):
         feedback[i] = feedback[i] * (weight / batch.parts)
-    backward_records(params, net, records, tiles, feedback, gradient)
+    backward_record(params, net, record, tiles, record, gradient, True, False)
     return (loss + total(faults)) / batch.parts

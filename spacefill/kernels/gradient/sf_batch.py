@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from spacefill.kernels.mlp.backprop import GROUP, backward_records, pull
-from spacefill.kernels.mlp.feedforward import forward_tile, forward_to_columns
+from spacefill.kernels.mlp.backprop import GROUP, backward_record, forward_record, pull, record_size
+from spacefill.kernels.mlp.feedforward import forward_to_columns
 from spacefill.kernels.mlp.topology import ends
 from spacefill.kernels.runtime.jit import Bits, Rows, Topology
 from spacefill.kernels.runtime.workers import inline, worker
@@ -65,7 +65,7 @@ class SmallSFBatch(SFBatch, Small):
 def sf_scratch(n: int, targets: int, slices: int, layers: tuple[int, ...]) -> tuple[int, int]:
     """A batch's `scratch` and `private`."""
     inputs, outputs, own = layers[0], layers[-1], -(-tiles_for(n) // slices)
-    passes = (2 * GROUP + 1) * sum(layers) + 3 + own * (inputs + outputs + 1)
+    passes = record_size(sum(layers), GROUP) + own * (inputs + outputs + 1)
     private = STATE + max(passes, spare_size(outputs))
     shared = (tiles_for(n) | 1) * (inputs + outputs) + tiles_for(targets) * (outputs + 2)
     shared += index_size(n, outputs) if plan(n, targets, outputs) else 0
@@ -135,12 +135,12 @@ def _sf_gradient(
         _sf_stage(batch, params, net, step, stage, part, scratch)
     points, x, y, state = _layout(batch, net, part, scratch)
     (low, high), (first, stop) = _share(batch.n, batch, part), _share(batch.targets, batch, part)
-    (inputs, outputs, units), m, own = ends(net), batch.targets, high - low
+    (inputs, outputs, _), m, own = ends(net), batch.targets, high - low
     best, share = y + tiles_for(m) * outputs, batch.slices / (m * batch.parts)
     winners, loss = bit_vectors(best + tiles_for(m)), 0.0 + scalars(state)[0]
     # Only the outputs that won are run again, packed together. `slots` counts them from 1.
     slots, chosen = scalars(bit_vectors(state + STATE)), state + (STATE + own)
-    feedback, records = chosen + own * inputs, chosen + own * (inputs + outputs)
+    feedback, record = chosen + own * inputs, chosen + own * (inputs + outputs)
     fill(state + STATE, own * (inputs + outputs + 1), 0.0)
     count = 0
     for u in range(tiles_for(m)):
@@ -163,10 +163,8 @@ def _sf_gradient(
             for k in range(outputs):
                 out[k * LANES] += factor * (output[k * points.step] - target[k * LANES])
     for start in range(0, tiles_for(count), GROUP):
-        held = min(GROUP, tiles_for(count) - start)
-        for t in range(held):
-            record = records + t * 2 * units
-            copy_vectors(chosen + (start + t) * inputs, inputs, record)
-            forward_tile(params, net, record + units, record)
-        backward_records(params, net, records, held, feedback + start * outputs, gradient)
+        held, own_x = min(GROUP, tiles_for(count) - start), chosen + start * inputs
+        slopes = forward_record(params, net, own_x, held, record)[1]
+        copy_vectors(feedback + start * outputs, held * outputs, slopes)
+        backward_record(params, net, own_x, held, record, gradient, True, False)
     return loss * share

@@ -6,12 +6,11 @@ Each gate is logistic(x * P(x^2)) for its own polynomial P, so one piece of code
 import math
 
 from spacefill.kernels.runtime.workers import inline
-from spacefill.kernels.vector.elementary import ROUNDER, clamp
-from spacefill.kernels.vector.simd import Vec, as_bits, as_floats, fma, magnitude, polynomial, where
+from spacefill.kernels.vector.elementary import clamp, decay
+from spacefill.kernels.vector.simd import Vec, polynomial, where
 
 Gate = tuple[float, ...]
 
-EXP = (0.00829695493, 0.0419203113, 0.166676111, 0.499988508, 0.999999673, 1.0)  # Exact at 0.
 LOGISTIC = (0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 1.0)
 NORMAL_CDF = (
     3.48545441e-09, -2.61117472e-07, 7.84235566e-06, -0.000109761514,
@@ -23,20 +22,10 @@ REACH = 40.0
 
 
 @inline
-def _decay(t: Vec) -> Vec:
-    """exp(-|t|), or zero from REACH on."""
-    size = magnitude(t)
-    rounded = fma(size, -1 / math.log(2), ROUNDER)
-    rest = fma(rounded - ROUNDER, -math.log(2), 0.0 - size)
-    power_of_two = as_floats((as_bits(rounded) + 127) << 23)
-    return where(size > REACH - 1, 0.0, power_of_two * polynomial(clamp(rest, 1.0), EXP))
-
-
-@inline
 def gate_and_slope(x: Vec, p: Gate) -> tuple[Vec, Vec]:
     x = clamp(x, REACH)
     square = x * x
-    small = _decay(x * polynomial(square, p))
+    small = decay(x * polynomial(square, p))
     high = 1.0 / (1.0 + small)
     low = small * high
     rise = polynomial(square, (13 * p[0], 11 * p[1], 9 * p[2], 7 * p[3], 5 * p[4], 3 * p[5], p[6]))

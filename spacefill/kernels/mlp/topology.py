@@ -1,6 +1,7 @@
 """The table that describes a network's shape to the kernels.
 
-A *trace* is a tile with a vector for every unit of a network, inputs first.
+A *trace* holds a group of tiles as they pass through a network: layer after layer, and within a
+layer tile after tile. It leaves room for the inputs first.
 """
 
 from collections.abc import Sequence

@@ -51,9 +51,9 @@ class _Whole(codegen.JITCodeLibrary):
                 function.name = "spacefill_launch"
         module.link_in(binding.parse_assembly(LAUNCHER))
         for function in module.functions:
-            # Private copies cannot clash with those of another release in a user's own cache.
+            # LLVM may change such a function's arguments, so no other code must find it by name.
             if function.linkage == binding.Linkage.linkonce_odr:
-                function.linkage = "internal"
+                function.linkage = "private"
         # The arithmetic is blocked by hand, so unrolling would only make more code.
         tuning = binding.create_pipeline_tuning_options(2)
         tuning.loop_unrolling = tuning.loop_interleaving = False

@@ -11,7 +11,12 @@ from typing import Any
 import numpy as np
 from numba import prange
 
-from spacefill.kernels.mlp.feedforward import forward_tile, forward_to_columns
+from spacefill.kernels.mlp.feedforward import (
+    forward_tiles,
+    forward_to_columns,
+    group_size,
+    trace_size,
+)
 from spacefill.kernels.mlp.topology import ends, parameter_count
 from spacefill.kernels.runtime.jit import Floats, Ints, OutDoubleRows, Topology, kernel, signed
 from spacefill.kernels.runtime.workers import worker
@@ -19,11 +24,9 @@ from spacefill.kernels.search.finder import AnySize, SmallSize, index_size, lowe
 from spacefill.kernels.search.leaves import Points
 from spacefill.kernels.vector.pointers import Ptr, scalars
 from spacefill.kernels.vector.rng import (
-    AHEAD,
     STATE,
     draw_normals,
     item_seed,
-    next_inputs,
     seed_lanes,
 )
 from spacefill.kernels.vector.simd import LANES, at_most, splat, total
@@ -40,7 +43,8 @@ from spacefill.kernels.vector.tiles import (
 from .sampling import TargetLaw, fits
 from .weighting import draw_weighted
 
-INDEXED_TILES = 4096
+# Outputs are searched in blocks of this many tiles.
+SCANNED_TILES, INDEXED_TILES = 8, 4096
 
 
 @worker
@@ -57,7 +61,7 @@ def _fresh_tile(
     terms: Ptr, count: int, scratch: np.ndarray,
 ) -> None:  # fmt: skip
     """One target in each lane, and n passes that give each its own inputs."""
-    inputs, outputs, units = ends(net)
+    inputs, outputs, _ = ends(net)
     state = workspace(scratch)
     result, targets = state + STATE, state + (STATE + 1)
     trace = targets + outputs
@@ -67,11 +71,13 @@ def _fresh_tile(
     least, faults, done = splat(math.inf, 1), splat(0.0, 1), 0
     for column in range(len(sizes)):
         while done < sizes[column]:
-            next_inputs(state, done, sizes[len(sizes) - 1], inputs, trace + units, trace)
-            forward_tile(scalars(params), net, trace, trace)
-            squared = squared_distance(trace + (units - outputs), targets, outputs)
-            least, faults = at_most(least, squared), faults + squared * 0.0
-            done += 1
+            held = min(group_size(net), sizes[column] - done)
+            draw_normals(state, held * inputs, trace)
+            z = forward_tiles(scalars(params), net, trace, held, trace, trace)
+            for t in range(held):
+                squared = squared_distance(z + t * outputs, targets, outputs)
+                least, faults = at_most(least, squared), faults + squared * 0.0
+            done += held
         result[0] = weight * to_power(least, power) + faults
         for lane in range(min(count, LANES)):
             terms[lane * len(sizes) + column] = scalars(result)[lane]
@@ -80,10 +86,10 @@ def _fresh_tile(
 @worker
 def _shared_sizes(net: Topology, n: int, count: int) -> tuple[int, int]:
     """The tiles of outputs that are searched at a time, and the floats of scratch."""
-    inputs, outputs, units = ends(net)
-    most = INDEXED_TILES if plan(min(n, INDEXED_TILES * LANES), count, outputs) else AHEAD
+    (inputs, outputs, _), trace = ends(net), trace_size(net)
+    most = INDEXED_TILES if plan(min(n, INDEXED_TILES * LANES), count, outputs) else SCANNED_TILES
     held = min(tiles_for(n), most)
-    size = STATE + units + (held | 1) * (inputs + outputs) + tiles_for(count) * (outputs + 2)
+    size = STATE + trace + (held | 1) * (inputs + outputs) + tiles_for(count) * (outputs + 2)
     return held, floats_for(size + spare_size(outputs) + index_size(held * LANES, outputs))
 
 
@@ -93,12 +99,12 @@ def _shared_replicate(
     terms: Ptr, count: int, scratch: np.ndarray,
 ) -> None:  # fmt: skip
     """One set of outputs, made a block at a time and searched by all `count` targets."""
-    (inputs, outputs, units), tiles, n = ends(net), tiles_for(count), sizes[len(sizes) - 1]
+    (inputs, outputs, _), tiles, n = ends(net), tiles_for(count), sizes[len(sizes) - 1]
     state, held = workspace(scratch), _shared_sizes(net, n, count)[0]
     best, weights, targets = state + STATE, state + (STATE + tiles), state + (STATE + 2 * tiles)
     trace, block, stride = targets + tiles * outputs, held * LANES, held | 1
-    x, z = trace + units, trace + (units + stride * inputs)
-    spare = z + stride * outputs
+    x = trace + trace_size(net)
+    z, spare = x + stride * inputs, x + stride * (inputs + outputs)
     seed_lanes(state, seed)
     draw_weighted(law, state, tiles, outputs, targets, weights)
     fill(best, tiles, math.inf)
@@ -126,14 +132,14 @@ def fresh_terms(
     seed: int, stream: int, terms: OutDoubleRows,
 ) -> None:  # fmt: skip
     """Each row of `terms` scores one target against inputs of its own."""
-    inputs, outputs, units = ends(net)
+    outputs = ends(net)[1]
     if len(params) != parameter_count(net) or not fits(law, outputs) or len(law.sobol):
         raise ValueError("fresh_terms: params and law must match the topology, with no Sobol")
     if not _rising(sizes):
         raise ValueError("fresh_terms: sizes must be positive and in rising order")
     if terms.shape[1] != len(sizes):
         raise ValueError("fresh_terms: terms must have a column for each size")
-    room = floats_for(STATE + 1 + outputs + units + AHEAD * inputs)
+    room = floats_for(STATE + 1 + outputs + trace_size(net))
     for tile in prange(tiles_for(len(terms))):
         scratch = np.empty(room, np.float32)
         start, key = signed(tile) * LANES, item_seed(seed, stream, signed(tile))

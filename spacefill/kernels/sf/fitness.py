@@ -6,17 +6,21 @@ from typing import Any
 import numpy as np
 from numba import prange
 
-from spacefill.kernels.mlp.feedforward import forward_tile, forward_to_columns
+from spacefill.kernels.mlp.feedforward import (
+    forward_tiles,
+    forward_to_columns,
+    group_size,
+    trace_size,
+)
 from spacefill.kernels.mlp.topology import ends, parameter_count
 from spacefill.kernels.runtime.jit import OutDoubles, Rows, Sets, Topology, kernel, signed
 from spacefill.kernels.runtime.workers import inline, worker
 from spacefill.kernels.search.finder import AnySize, index_size, lower, plan, spare_size
 from spacefill.kernels.search.leaves import Points
 from spacefill.kernels.vector.pointers import Ptr, integers, scalars, take_number
-from spacefill.kernels.vector.simd import LANES, total
+from spacefill.kernels.vector.simd import LANES, splat, total
 from spacefill.kernels.vector.team import MOST_MEMBERS
 from spacefill.kernels.vector.tiles import (
-    copy_vectors,
     fill,
     first_lanes,
     floats_for,
@@ -43,13 +47,15 @@ def tile_pairs(net: Topology, x: Rows, y: Rows, tiled: Ptr) -> None:
 @worker
 def pair_loss(params: Ptr, net: Topology, x: Ptr, count: int, power: int, trace: Ptr) -> float:
     """The mean loss on tiles of `count` inputs, which those of their targets follow."""
-    inputs, outputs, units = ends(net)
-    y, loss = x + tiles_for(count) * inputs, 0.0
-    for t in range(tiles_for(count)):
-        copy_vectors(x + t * inputs, inputs, trace)
-        forward_tile(params, net, trace, trace)
-        squared = squared_distance(trace + (units - outputs), y + t * outputs, outputs)
-        loss += total(first_lanes(to_power(squared, power), count - t * LANES))
+    (inputs, outputs, _), tiles, group = ends(net), tiles_for(count), group_size(net)
+    y, loss = x + tiles * inputs, 0.0
+    for first in range(0, tiles, group):
+        held, summed = min(group, tiles - first), splat(0.0, 1)
+        z = forward_tiles(params, net, x + first * inputs, held, trace, trace)
+        for t in range(first, first + held):
+            squared = squared_distance(z + (t - first) * outputs, y + t * outputs, outputs)
+            summed += first_lanes(to_power(squared, power), count - t * LANES)
+        loss += total(summed)
     return loss / count
 
 
@@ -58,12 +64,13 @@ def pair_losses(
     population: Rows, net: Topology, x: Rows, y: Rows, power: int, losses: OutDoubles
 ) -> None:
     """losses[s] = mean over i of |network_s(x[i]) - y[i]|^power."""
-    inputs, outputs, units = ends(net)
+    inputs, outputs, _ = ends(net)
     if population.shape[1] != parameter_count(net) or len(losses) != len(population):
         raise ValueError("pair_losses: population must have shape (len(losses), parameters)")
     if len(x) != len(y) or x.shape[1] != inputs or y.shape[1] != outputs:
         raise ValueError("pair_losses: x and y must be paired rows that match the topology")
-    tiled, room = np.empty(floats_for(pairs_size(net, len(x))), np.float32), floats_for(units)
+    tiled = np.empty(floats_for(pairs_size(net, len(x))), np.float32)
+    room = floats_for(trace_size(net))
     tile_pairs(net, x, y, workspace(tiled))
     for s in prange(len(population)):
         scratch = np.empty(room, np.float32)
@@ -86,9 +93,9 @@ def sets_size(net: Topology, sets: int, n: int, m: int) -> int:
 
 @worker
 def sf_loss_size(net: Topology, n: int, m: int) -> int:
-    _, outputs, units = ends(net)
+    outputs = ends(net)[1]
     index = spare_size(outputs) + index_size(n, outputs) if plan(n, m, outputs) else 2
-    return units + tiles_for(m) + (tiles_for(n) + 1 | 1) * outputs + index
+    return trace_size(net) + tiles_for(m) + (tiles_for(n) + 1 | 1) * outputs + index
 
 
 @worker
@@ -97,21 +104,23 @@ def sf_loss(
     trace: Ptr,
 ) -> float:  # fmt: skip
     """The mean loss on the sets at `x`. `trace` starts `sf_loss_size` spare vectors."""
-    (inputs, outputs, units), tiles, stride = ends(net), tiles_for(m), tiles_for(n) + 1 | 1
-    y, best, z = x + tiles_for(sets * n) * inputs, trace + units, trace + (units + tiles)
-    spare, loss, made = z + stride * outputs, 0.0, 0
+    (inputs, outputs, _), tiles, stride = ends(net), tiles_for(m), tiles_for(n) + 1 | 1
+    y, best = x + tiles_for(sets * n) * inputs, trace + trace_size(net)
+    z, spare, loss, made = best + tiles, best + (tiles + stride * outputs), 0.0, 0
     for s in range(sets):
         first, stop = s * n // LANES, tiles_for((s + 1) * n)
-        for k in range(outputs if made > first else 0):  # The trace holds the tile that sets share.
-            z[k * stride] = trace[units - outputs + k]
+        for k in range(outputs if made > first else 0):  # The last set made this one's first tile.
+            z[k * stride] = z[k * stride + first - (s - 1) * n // LANES]
         columns, fresh = z + (made - first), x + made * inputs
         loss += forward_to_columns(params, net, fresh, stop - made, trace, columns, stride)
         at, made = scalars(z) + s * n % LANES, stop
         points = Points(at, 1, stride * LANES, n, outputs, m, spare + spare_size(outputs))
         fill(best, tiles, math.inf)
         lower(job, points, y + s * tiles * outputs, best, spare)
+        summed = splat(0.0, 1)
         for t in range(tiles):
-            loss += total(first_lanes(to_power(best[t], power), m - t * LANES))
+            summed += first_lanes(to_power(best[t], power), m - t * LANES)
+        loss += total(summed)
     return loss / (sets * m)
 
 

@@ -14,6 +14,7 @@ from .simd import (
     magnitude,
     polynomial,
     signed_to_floats,
+    where,
 )
 
 TANH_TOP = (1.14283152e-05, 0.00295101387, 0.129256538, 0.999999854)
@@ -25,6 +26,8 @@ LOG = (
 )  # fmt: skip
 QUANTILE_TOP = (2.92882663e-05, 0.00099941271, 0.0118749882, 0.0898300384, 0.452394254, 1.25331428)
 QUANTILE_BOTTOM = (1.00840971e-06, 0.000169785271, 0.00227981845, 0.0326706925, 0.0991617695, 1.0)
+
+EXP = (0.00829695493, 0.0419203113, 0.166676111, 0.499988508, 0.999999673, 1.0)  # Exact at 0.
 
 SIGN_BIT = 0x80000000
 # Adding this to a float32 rounds it to an integer, which then sits in the low bits.
@@ -66,6 +69,16 @@ def sine(x: Vec) -> Vec:
 @inline
 def cosine(x: Vec) -> Vec:
     return _shifted_sine(x, 0.5)
+
+
+@inline
+def decay(t: Vec) -> Vec:
+    """exp(-|t|), or zero from 39 on."""
+    size = magnitude(t)
+    rounded = fma(size, -1 / math.log(2), ROUNDER)
+    rest = fma(rounded - ROUNDER, -math.log(2), 0.0 - size)
+    power_of_two = as_floats((as_bits(rounded) + 127) << 23)
+    return where(size > 39.0, 0.0, power_of_two * polynomial(clamp(rest, 1.0), EXP))
 
 
 @inline

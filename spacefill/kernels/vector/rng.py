@@ -13,10 +13,9 @@ from spacefill.kernels.runtime.workers import inline, worker
 from .elementary import normal_from_bits
 from .pointers import Ptr, bit_vectors, scalars, stack, vectors, words
 from .simd import BLOCK, LANES, Vec, as_bits, signed_to_floats
-from .tiles import copy_vectors, floats_for, tile_to_rows, workspace
+from .tiles import floats_for, tile_to_rows, workspace
 
-STATE = 4
-AHEAD = 8
+STATE = 5  # The last holds the latest draw.
 GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 FILL_BLOCK = 128 * LANES
 
@@ -44,21 +43,26 @@ def unit_interval(seed: int, index: int) -> float:
 @worker
 def seed_lanes(state: Ptr, seed: int) -> None:
     halves = words(state)
-    for index in range(STATE * LANES // 2):
+    for index in range((STATE - 1) * LANES // 2):
         halves[index] = splitmix(seed, index)
 
 
 @inline
-def next_bits(state: Ptr) -> Vec:
+def draw_bit_vectors(state: Ptr, count: int, out: Ptr) -> None:
     s = bit_vectors(state)
     s0, s1, s2, s3 = s[0], s[1], s[2], s[3]
-    both = s0 + s3
-    s2, s3 = s2 ^ s0, s3 ^ s1
-    s[0] = s0 ^ s3
-    s[1] = s1 ^ s2
-    s[2] = s2 ^ (s1 << 9)
-    s[3] = (s3 << 11) | (s3 >> 21)
-    return ((both << 7) | (both >> 25)) + s0
+    for i in range(count):
+        both = s0 + s3
+        out[i] = ((both << 7) | (both >> 25)) + s0
+        s2, s3 = s2 ^ s0, s3 ^ s1
+        s0, s1, s2, s3 = s0 ^ s3, s1 ^ s2, s2 ^ (s1 << 9), (s3 << 11) | (s3 >> 21)
+    s[0], s[1], s[2], s[3] = s0, s1, s2, s3
+
+
+@inline
+def next_bits(state: Ptr) -> Vec:
+    draw_bit_vectors(state, 1, state + (STATE - 1))
+    return bit_vectors(state)[STATE - 1]
 
 
 @inline
@@ -85,20 +89,8 @@ def to_normals(out: Ptr, count: int) -> None:
 
 @worker
 def draw_normals(state: Ptr, count: int, out: Ptr) -> None:
-    for i in range(count):
-        bit_vectors(out)[i] = next_bits(state)
+    draw_bit_vectors(state, count, out)
     to_normals(out, count)
-
-
-@inline
-def next_inputs(state: Ptr, done: int, tiles: int, width: int, supply: Ptr, out: Ptr) -> None:
-    """Put tile number `done`, of `tiles` tiles of normal draws, in `out`.
-
-    They are drawn AHEAD tiles at a time into `supply`, which is faster than one by one.
-    """
-    if done % AHEAD == 0:
-        draw_normals(state, min(AHEAD, tiles - done) * width, supply)
-    copy_vectors(supply + done % AHEAD * width, width, out)
 
 
 @worker

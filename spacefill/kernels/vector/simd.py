@@ -350,3 +350,17 @@ def transposed(typing: Any, vector: Any) -> Any:
         return cgutils.pack_array(builder, [_shuffle(builder, turned, turned, p) for p in pieces])
 
     return Vector(vector.dtype, vector.rows, vector.lanes)(vector), codegen
+
+
+def _permutation(order: list[int]) -> Any:
+    def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        rows = cgutils.unpack_tuple(builder, args[0], 2)
+        halves = order[:LANES], order[LANES:]
+        return cgutils.pack_array(builder, [_shuffle(builder, rows[0], rows[1], h) for h in halves])
+
+    return intrinsic(lambda typing, vector: (vector(vector), codegen))
+
+
+# Two rows, from one for each coordinate to pairs of coordinates end to end, and back.
+zipped = _permutation([i // 2 + i % 2 * LANES for i in range(2 * LANES)])
+unzipped = _permutation([*range(0, 2 * LANES, 2), *range(1, 2 * LANES, 2)])

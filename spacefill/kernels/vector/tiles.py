@@ -5,7 +5,7 @@ import numpy as np
 from spacefill.kernels.runtime.workers import inline, worker
 
 from .pointers import Ptr, aligned, gather_quads, scalars, stack, unstack, vectors
-from .simd import LANES, Vec, fma, lane_numbers, splat, sqrt, transposed, where
+from .simd import LANES, Vec, fma, lane_numbers, splat, sqrt, transposed, unzipped, where, zipped
 
 
 @inline
@@ -37,6 +37,8 @@ def rows_to_tiles(rows: Ptr, count: int, width: int, tiles: Ptr) -> None:
         filled = min(count - start, LANES)
         if filled == LANES and width == 1:
             tiles[0] = vectors(rows)[0]
+        elif filled == LANES and width == 2:
+            tiles[0] = unzipped(stack(vectors(rows), 1, 2))
         elif filled == LANES and width >= 4:
             for step in range(0, width, 4):
                 column = min(step, width - 4)  # The last four may overlap those before.
@@ -54,6 +56,8 @@ def tile_to_rows(tile: Ptr, count: int, width: int, rows: Ptr) -> None:
     """Write a tile's first `count` lanes, or all if there are fewer, as rows."""
     if count >= LANES and width == 1:
         vectors(rows)[0] = tile[0]
+    elif count >= LANES and width == 2:
+        vectors(rows)[0] = zipped(stack(tile, 1, 2))
     elif count >= LANES and width >= 4:
         for step in range(0, width, 4):
             column = min(step, width - 4)

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from spacefill import kernels
 from spacefill.base import checks
 from spacefill.kernels.genetic.tasks import PairTask, SFTask, SmallSFTask
+from spacefill.kernels.mlp.feedforward import trace_size
 from spacefill.kernels.runtime.threads import get_threads
 from spacefill.kernels.search.finder import plan
 from spacefill.kernels.sf.fitness import sets_size, sf_loss_size
@@ -34,8 +35,8 @@ class Objective:
         self.sets, self.targets = settings.sets, settings.targets
         if self._pairs:
             self.work = set_work(net, settings.n_pairs, 1)
-            tiles = pair_tiles(*self._pairs)
-            self.task: Any = PairTask(0, 0, sum(net.layers), settings.n_pairs, power, tiles)
+            tiles, private = pair_tiles(*self._pairs), int(trace_size(net.topology))
+            self.task: Any = PairTask(0, 0, private, settings.n_pairs, power, tiles)
         else:
             draws = self.sets * (n * net.inputs + self.targets * net.outputs)
             checks.fits_in_memory("a generation's draws", 12 * draws)

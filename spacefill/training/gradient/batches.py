@@ -6,9 +6,9 @@ from spacefill import kernels
 from spacefill.kernels.gradient.batches import (
     PairBatch,
     StretchBatch,
-    pair_scratch,
 )
 from spacefill.kernels.gradient.sf_batch import SFBatch, SmallSFBatch, sf_scratch
+from spacefill.kernels.mlp.backprop import GROUP, record_size
 from spacefill.kernels.runtime.jit import read_only
 from spacefill.kernels.search.finder import plan
 from spacefill.kernels.vector.rng import STATE
@@ -51,13 +51,13 @@ def pair_tiles(x: np.ndarray, y: np.ndarray) -> np.ndarray:
 
 def pair_batch(net: Network, x: np.ndarray, y: np.ndarray, size: int) -> PairBatch:
     parts = min(-(-size // PAIRS_PER_PART), MOST_PARTS)
-    return PairBatch(parts, pair_scratch(sum(net.layers)), len(x), size, pair_tiles(x, y))
+    return PairBatch(parts, record_size(sum(net.layers), GROUP), len(x), size, pair_tiles(x, y))
 
 
 def stretch_batch(net: Network, problem: Problem, settings: GDSettings, seed: int) -> StretchBatch:
     notes = np.zeros((net.inputs + net.outputs) * LANES, np.float32)
     return StretchBatch(
-        1, STATE + 1 + pair_scratch(sum(net.layers)), seed,
+        1, STATE + 1 + record_size(sum(net.layers), GROUP), seed,
         settings.candidates, settings.anchors, settings.anchor_spread, settings.anchor_rate,
         notes, np.array([-1.0, 0.0]), *kernels.target_law(problem, net.outputs),
     )  # fmt: skip
