@@ -66,6 +66,8 @@ class Run:
         self._budget, self._skips = budget, parse_skips(trainer.job.settings.skips)
         interval = max(-(-trainer.steps // WATCHES), FEWEST_STEPS_BETWEEN_WATCHES)
         self._watch_interval = _rounded_up(interval, trainer.least_chunk)
+        if trainer.job.problem is None:  # There is no SF to watch.
+            self._watch_interval = trainer.steps
 
     def go(self, position: Position | None = None) -> Result:
         """Run to the end, from the start or from a checkpoint's position."""

@@ -15,7 +15,6 @@ from spacefill.kernels.runtime.jit import (
     OutRows,
     Topology,
     kernel,
-    signed,
 )  # fmt: skip
 from spacefill.kernels.runtime.workers import worker
 from spacefill.kernels.vector.pointers import Ptr, doubles, integers, scalars
@@ -24,12 +23,13 @@ from spacefill.kernels.vector.team import (
     BOARD,
     CLOSE,
     DISBANDED,
+    ITEMS,
     KIND,
     MOST_ITEMS,
     STEP,
     disband,
     form_team,
-    item_count,
+    join,
     next_item,
     open_phase,
     steps_done,
@@ -112,17 +112,17 @@ def _choose_parents(
 def _serve(
     task: Any, plan: Breeding, mating: Mating, mutation: Mutation, net: Topology, scales: Floats,
     first: int, coolings: Doubles, populations: OutRows, lineages: OutLineage, elite: OutRows,
-    notes: OutDoubles, history: OutDoubleRows, room: np.ndarray, own_size: int, member: int,
+    notes: OutDoubles, history: OutDoubleRows, room: np.ndarray, own_size: int,
 ) -> None:  # fmt: skip
     pop, genes, depths = len(populations) // 2, populations.shape[1], lineages.shape[1]
     board, shared = integers(workspace(room)), workspace(room) + BOARD
-    runs = integers(shared + task.shared)
+    runs, member = integers(shared + task.shared), join(board)
     spare = shared + (task.shared + tiles_for(2 * _RUNS * pop + 2) + member * own_size)
     while True:
         item = next_item(board, member)
         if item == DISBANDED:
             return
-        kind, done, items = board[KIND], board[STEP], item_count(board)
+        kind, done, items = board[KIND], board[STEP], board[ITEMS]
         generation, old, new = first + done, done % 2 * pop, (done + 1) % 2 * pop
         parents, low = scalars(populations) + old * genes, item * pop // items
         if item == CLOSE:
@@ -182,9 +182,9 @@ def run_generations(
     fill(workspace(room) + BOARD, task.shared, 0.0)
     kind, items = (DRAW, task.draws) if task.draws else (SCORE, pop)
     form_team(integers(workspace(room)), members, kind, min(items, MOST_ITEMS))
-    for member in prange(members):
+    for _member in prange(members):
         _serve(
             task, plan, mating, mutation, net, scales, first, coolings,
-            populations, lineages, elite, notes, history, room, own, signed(member),
+            populations, lineages, elite, notes, history, room, own,
         )  # fmt: skip
     return steps_done(room)

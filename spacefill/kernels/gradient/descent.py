@@ -23,12 +23,13 @@ from spacefill.kernels.vector.team import (
     BOARD,
     CLOSE,
     DISBANDED,
+    ITEMS,
     KIND,
     MOST_ITEMS,
     STEP,
     disband,
     form_team,
-    item_count,
+    join,
     next_item,
     open_phase,
     steps_done,
@@ -74,18 +75,19 @@ def _reduce(gradients: Ptr, parts: int, scales: Ptr, size: int, count: int) -> f
 def _serve(
     batch: Any, rule: Rule, net: Topology, first: int, rates: Doubles, blocks: Topology,
     slots: OutRows, memory: OutDoubles, factors: OutFloats, history: OutRows,
-    room: np.ndarray, member: int,
+    room: np.ndarray,
 ) -> None:  # fmt: skip
     state, notes, size = vectors(slots), scalars(memory), slots.shape[1] // LANES
     board, marks = integers(workspace(room)), doubles(workspace(room) + BOARD)
     sums, gradients = marks + MOST_ITEMS, workspace(room) + (BOARD + _MARKS)
     params, scratch = scalars(state + PARAMS * size), gradients + batch.parts * size
     parts, chunks = min(batch.parts, MOST_ITEMS), update_chunks(rule, size)
+    member = join(board)
     while True:
         item = next_item(board, member)
         if item == DISBANDED:
             return
-        kind, done, items = board[KIND], board[STEP], item_count(board)
+        kind, done, items = board[KIND], board[STEP], board[ITEMS]
         step, record = first + done, scalars(history) + done * history.shape[1]
         power, folded = wanted(rule, notes, rates[done])
         low = item * size // items
@@ -155,10 +157,10 @@ def descend_steps(
     size = BOARD + _MARKS + batch.parts * slots.shape[1] // LANES + scratch
     room = np.empty(floats_for(size), np.float32)
     form_team(integers(workspace(room)), members, start, items)
-    for member in prange(members):
+    for _member in prange(members):
         _serve(
             batch, rule, net, first, rates, blocks, slots, memory, factors, history,
-            room, signed(member),
+            room,
         )  # fmt: skip
     return steps_done(room)
 

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numba import prange
 
-from spacefill.kernels.runtime.jit import OutFloats, OutInts, Rows, kernel, signed
+from spacefill.kernels.runtime.jit import OutFloats, OutInts, Rows, kernel
 from spacefill.kernels.runtime.workers import worker
 from spacefill.kernels.vector.pointers import Ptr, bit_vectors, integers, scalars
 from spacefill.kernels.vector.simd import LANES
@@ -13,12 +13,13 @@ from spacefill.kernels.vector.team import (
     BOARD,
     CLOSE,
     DISBANDED,
+    ITEMS,
     KIND,
     MEMBERS,
     MOST_ITEMS,
     disband,
     form_team,
-    item_count,
+    join,
     next_item,
     open_phase,
     threads_for,
@@ -52,10 +53,10 @@ def _begin(points: Rows, m: int, members: int, room: np.ndarray) -> None:
 @worker
 def _serve(
     rows: Rows, targets: Rows, others: bool, squared: OutFloats, index: OutInts,
-    room: np.ndarray, member: int,
+    room: np.ndarray,
 ) -> None:  # fmt: skip
     (n, width), m, board = rows.shape, len(targets), integers(workspace(room))
-    own, size = workspace(room) + BOARD, _own_size(width)
+    own, size, member = workspace(room) + BOARD, _own_size(width), join(board)
     best = own + member * size
     points = Points(scalars(rows), width, 1, n, width, m, own + board[MEMBERS] * size)
     winners, tile, spare = bit_vectors(best + 1), best + 2, best + (2 + width)
@@ -63,7 +64,7 @@ def _serve(
         item = next_item(board, member)
         if item == DISBANDED:
             return
-        stage, items = board[KIND], item_count(board)
+        stage, items = board[KIND], board[ITEMS]
         if item == CLOSE and stage == STAGES:
             disband(board)
         elif item == CLOSE:
@@ -104,8 +105,8 @@ def nearest(points: Rows, targets: Rows, squared: OutFloats, index: OutInts) -> 
     members, size = _team_and_room(points, len(targets))
     room = np.empty(size, np.float32)
     _begin(points, len(targets), members, room)
-    for member in prange(members):
-        _serve(points, targets, False, squared, index, room, signed(member))
+    for _member in prange(members):
+        _serve(points, targets, False, squared, index, room)
     if _any_not_finite(scalars(points), points.size):
         for i in range(len(squared)):
             squared[i] = math.nan
@@ -121,5 +122,5 @@ def nearest_other(rows: Rows, squared: OutFloats, index: OutInts) -> None:
     members, size = _team_and_room(rows, len(rows))
     room = np.empty(size, np.float32)
     _begin(rows, len(rows), members, room)
-    for member in prange(members):
-        _serve(rows, rows, True, squared, index, room, signed(member))
+    for _member in prange(members):
+        _serve(rows, rows, True, squared, index, room)

@@ -1,22 +1,19 @@
 """Targets that favour the far ones, with the weights that undo the favour."""
 
-import math
 from typing import Any, NamedTuple
 
 import numpy as np
 from numba import prange
 
 from spacefill.kernels.runtime.jit import Bits, Floats, Ints, OutRows, OutSets, Rows, kernel, signed
-from spacefill.kernels.runtime.workers import define, inline, worker
-from spacefill.kernels.vector.elementary import ROUNDER, clamp
+from spacefill.kernels.runtime.workers import define, worker
+from spacefill.kernels.vector.elementary import clamp, decay
 from spacefill.kernels.vector.pointers import Ptr, bit_vectors, scalars
 from spacefill.kernels.vector.rng import STATE, below, item_seed, seed_lanes, to_normals
-from spacefill.kernels.vector.simd import LANES, Vec, as_bits, as_floats, fma, polynomial, splat
+from spacefill.kernels.vector.simd import LANES, fma, splat
 from spacefill.kernels.vector.tiles import fill, floats_for, tile_to_rows, tiles_for, workspace
 
 from .sampling import TargetLaw, draw_bits, draw_targets
-
-EXP_SERIES = tuple(1 / math.factorial(k) for k in range(7, -1, -1))
 
 
 class WeightedLaw(NamedTuple):
@@ -58,15 +55,7 @@ def _widen(law: WeightedLaw, width: int, tile: Ptr, weight: Ptr) -> None:
         squared = fma(tile[k], tile[k], squared)
         tile[k] = clamp(tile[k] * (law.widen * law.scale), law.clip)
     # The ratio of the two densities, before the clip.
-    weight[0] = _exp(squared * ((1 - law.widen * law.widen) / 2) + width * math.log(law.widen))
-
-
-@inline
-def _exp(x: Vec) -> Vec:
-    """For |x| < 80. The nearest power of two goes straight into the result's exponent."""
-    rounded = fma(x, 1 / math.log(2), ROUNDER)
-    rest = fma(rounded - ROUNDER, -math.log(2), x)
-    return as_floats(as_bits(polynomial(rest, EXP_SERIES)) + (as_bits(rounded) << 23))
+    weight[0] = decay(squared * ((1 - law.widen * law.widen) / 2)) * law.widen ** float(width)
 
 
 @worker

@@ -2,8 +2,8 @@
 
 A launch for each phase would cost microseconds, and wait for any thread that had lost its core.
 Here each member does its own share of a phase's items, which keeps their memory in its cache, and
-then any that others have not begun. So a lone thread can do it all. Whoever ends a phase's last
-item is told to CLOSE it, and opens the next or disbands the team.
+then any that others have not begun. So a lone thread can do it all. The first to join leads: when
+a phase has ended it is told to CLOSE it, and opens the next or disbands the team.
 """
 
 import platform
@@ -25,12 +25,13 @@ from .tiles import workspace
 MOST_ITEMS = MOST_MEMBERS = 256
 WORK_PER_MEMBER = 5e4  # Less would not pay for its meetings.
 CLOSE, DISBANDED = -1, -2
-# The board is int64 in cache lines: one of news, one that counts ended items, one for each member,
-# and one for each item. A ticket is a phase's number times 2^32, plus its count of items.
+# The board is int64 in cache lines: one of news, one that counts the items that
+# helpers ended, one for each member, and one for each item.
+# A ticket is a phase's number times 2^32, plus its count of items.
 _LINE = 8
-_TICKET, MEMBERS, KIND, STEP = range(4)
+_TICKET, MEMBERS, KIND, STEP, ITEMS, _JOINED = range(6)
 _ENDED, _OWN, _CLAIMS = _LINE, 2 * _LINE, (2 + MOST_MEMBERS) * _LINE
-_SEEN, _CURSOR, _LIMIT, _HELD = range(4)
+_SEEN, _CURSOR, _LIMIT, _HELD, _ALONE, _DUE = range(6)
 BOARD = (_CLAIMS + MOST_ITEMS * _LINE) // 16  # In vectors.
 _PATIENCE = 64  # About a microsecond of waiting, before taking over another member's items.
 _I64 = ir.IntType(64)
@@ -82,18 +83,30 @@ def threads_for(work: float) -> int:
 def form_team(board: Ptr, members: int, kind: int, items: int) -> None:
     for i in range(BOARD * 16):
         board[i] = 0
-    board[MEMBERS], board[KIND], board[_TICKET] = members, kind, 2**32 + items
+    board[MEMBERS] = members
+    open_phase(board, kind, items)
+
+
+@inline
+def join(board: Ptr) -> int:
+    """A member's number. Numbering by arrival ensures that the leader is running."""
+    return _add(board + _JOINED, 1)
 
 
 @inline
 def open_phase(board: Ptr, kind: int, items: int) -> None:
-    board[KIND], board[_ENDED] = kind, 0
-    _post(board + _TICKET, (board[_TICKET] | 2**32 - 1) + 1 + items)
+    """A phase of one item is the leader's alone, and the others never hear of it."""
+    own = board + _OWN
+    board[KIND], board[ITEMS], own[_ALONE] = kind, items, 2 * (items == 1)
+    if items > 1:
+        own[_SEEN], own[_CURSOR], own[_LIMIT] = (own[_SEEN] | 2**32 - 1) + 1 + items, 0, 0
+        own[_DUE] += items
+        _post(board + _TICKET, own[_SEEN])
 
 
 @inline
 def disband(board: Ptr) -> None:
-    _post(board + _TICKET, -1)
+    board[_OWN + _SEEN] = _post(board + _TICKET, -1)
 
 
 @worker
@@ -102,15 +115,13 @@ def steps_done(room: np.ndarray) -> int:
     return integers(workspace(room))[STEP]
 
 
-@inline
-def item_count(board: Ptr) -> int:
-    return board[_TICKET] & 2**32 - 1
-
-
 @worker
 def next_item(board: Ptr, member: int) -> int:
     """End this member's last item, and wait for another, for CLOSE or for DISBANDED."""
     own, members = board + (_OWN + member * _LINE), board[MEMBERS]
+    if own[_ALONE]:
+        own[_ALONE] -= 1
+        return 0 if own[_ALONE] else CLOSE
     while own[_SEEN] >= 0:
         ticket, items = own[_SEEN], own[_SEEN] & 2**32 - 1
         start = (member * items + members - 1) // members
@@ -125,14 +136,18 @@ def next_item(board: Ptr, member: int) -> int:
                 own[_HELD] += 1
                 return item
         held, own[_HELD] = own[_HELD], 0
-        if held > 0 and _add(board + _ENDED, held) + held == items:
-            return CLOSE
-        news, waited = ticket, 0
-        while news == ticket and waited < _PATIENCE:
-            news = _peek(board + _TICKET, waited)
-            waited += 1
-        if news == ticket:
+        if member == 0:
+            own[_DUE] -= held
+        elif held:
+            _add(board + _ENDED, held)
+        news, waited = False, 0
+        while not news and waited < _PATIENCE:
+            seen = _peek(board + (_TICKET if member else _ENDED), waited)
+            news, waited = seen != ticket if member else seen == own[_DUE], waited + 1
+        if not news:
             own[_LIMIT] = items
+        elif member == 0:
+            return CLOSE
         else:
-            own[_SEEN], own[_CURSOR], own[_LIMIT] = news, 0, 0
+            own[_SEEN], own[_CURSOR], own[_LIMIT] = seen, 0, 0
     return DISBANDED
