@@ -1,6 +1,12 @@
-"""Tables to Gaussianize. Each function draws `count` rows."""
+"""Tables to Gaussianize. Each made-up one is a function that draws `count` rows."""
+
+import os
+import warnings
+from pathlib import Path
 
 import numpy as np
+
+from spacefill.tables import read_table
 
 
 def banana(count, rng):
@@ -52,3 +58,31 @@ def scores(outputs, rng):
     neighbour = cKDTree(both).query(both, 2)[1][:, 1]
     own_kind = (neighbour < count) == (np.arange(2 * count) < count)
     return gap(outputs) / usual, own_kind.mean()
+
+
+def banana_log_density(rows):
+    a, b = rows.T
+    return -(a * a + 4 * (b - a * a + 1) ** 2) / 2 - np.log(np.pi)
+
+
+def real_tables():
+    """Each CSV file in the folder SPACEFILL_TABLES, and scikit-learn's breast cancer table."""
+    from sklearn.datasets import load_breast_cancer
+
+    folder = os.environ.get("SPACEFILL_TABLES")
+    paths = sorted(Path(folder).glob("*.csv")) if folder else []
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # The notices about text columns and gaps.
+        tables = {path.stem: read_table(path).rows for path in paths}
+    return tables | {"breast cancer": load_breast_cancer().data}
+
+
+def tree_auc(real, generated):
+    """How well boosted trees tell the two apart, on the half that they did not see. Ideal: 0.5."""
+    from sklearn.ensemble import HistGradientBoostingClassifier
+    from sklearn.model_selection import StratifiedKFold, cross_val_score
+
+    rows, labels = np.vstack([real, generated]), np.arange(2 * len(real)) < len(real)
+    trees = HistGradientBoostingClassifier(random_state=0)
+    halves = StratifiedKFold(2, shuffle=True, random_state=0)
+    return cross_val_score(trees, rows, labels, cv=halves, scoring="roc_auc").mean()

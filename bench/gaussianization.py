@@ -1,110 +1,237 @@
-"""Gaussianization against simpler transforms, and against the same recipe in PyTorch."""
+"""Gaussianization beside zuko, a Gaussian mixture, QuantileTransformer and RBIG.
+
+SPACEFILL_TABLES names a folder of real CSV tables. zuko gets ZUKO_SECONDS on each large one.
+"""
+
+import functools
+import os
+import time
 
 import datasets
 import numpy as np
-import peers_eager as eager
-from quality import timed
-from scipy.special import ndtri
+import peers_flows as peers
 from sklearn.datasets import load_breast_cancer
 from sklearn.decomposition import PCA
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import QuantileTransformer, StandardScaler
 from timing import duration, table
 
 import spacefill as sf
+from spacefill.sklearn import Gaussianizer
+from spacefill.training.gradient.copula import spread_ties, tie_intervals
 
-SEEDS = range(5)
-
-
-def _whitening(rows, outputs, first=None):
-    return make_pipeline(first or StandardScaler(), PCA(outputs, whiten=True)).fit(rows).transform
-
-
-def _quantiles(rows, outputs):
-    first = QuantileTransformer(n_quantiles=min(1000, len(rows)), output_distribution="normal")
-    return _whitening(rows, outputs, first)
+SEEDS = range(3)
+ZUKO_SECONDS, LARGE_TABLE = float(os.environ.get("ZUKO_SECONDS", 60)), 10_000
 
 
-def _rbig(rows, outputs):
-    """Rotation-based iterative Gaussianization: make each column normal, rotate, and repeat."""
-    rng, levels, stages = np.random.default_rng(0), (np.arange(200) + 0.5) / 200, []
-
-    def through(x, knots, rotation):
-        columns = [np.interp(c, k, ndtri(levels)) for c, k in zip(x.T, knots.T, strict=True)]
-        return np.column_stack(columns) @ rotation
-
-    x = rows
-    for _ in range(30):
-        rotation = np.linalg.qr(rng.standard_normal((rows.shape[1],) * 2))[0]
-        stages.append((np.quantile(x, levels, axis=0), rotation))
-        x = through(x, *stages[-1])
-
-    def transform(x):
-        for stage in stages:
-            x = through(x, *stage)
-        return x[:, :outputs]
-
-    return transform
+def timed(function, *arguments, **options):
+    began = time.perf_counter()
+    return function(*arguments, **options), time.perf_counter() - began
 
 
-def _ours(rows, outputs, **options):
-    layers = None if outputs == rows.shape[1] else (rows.shape[1], 64, 64, outputs)
-    return sf.gaussianize(rows, layers, rng=0, **options).network
+def _quantiles(rows):
+    count = min(1000, len(rows))
+    return QuantileTransformer(n_quantiles=count, output_distribution="normal", random_state=0)
 
 
-METHODS = {
-    "spacefill": _ours,
-    "loss=moments": lambda rows, outputs: _ours(rows, outputs, loss="moments"),
-    "whitening": _whitening,
-    "QuantileTransformer": _quantiles,
-    "RBIG": _rbig,
-}
+def _whitening(rows, first=None):
+    return make_pipeline(first or StandardScaler(), PCA(whiten=True)).fit(rows).transform
 
 
-def _split(name, rng):
-    if name == "breast cancer":
-        rows = rng.permutation(load_breast_cancer().data)
-        return rows[114:], rows[:114]
-    return getattr(datasets, name)(10_000, rng), getattr(datasets, name)(2000, rng)
+def _ours(rows, **options):
+    return sf.gaussianize(rows, rng=0, **options).network
+
+
+_sliced = functools.partial(_ours, loss="sliced")
 
 
 def gaussianization():
-    """SW / NN on rows that no method saw, as the mean of 5 data sets. Ideal is about 1.1 / 0.5."""
-    seconds = {name: [] for name in METHODS}
+    """SW / NN on unseen rows of made-up tables, as the mean of 3. Ideal is about 1.1 / 0.5."""
+    methods = {
+        "spacefill": _ours,
+        "loss=sliced": _sliced,
+        "whitening": _whitening,
+        "QuantileTransformer": lambda rows: _whitening(rows, _quantiles(rows)),
+        "RBIG": lambda rows: peers.rbig(rows, most=30).forward,
+    }
+    seconds = {name: [] for name in methods}
 
-    def row(name, outputs):
-        cells = []
-        for method, fit in METHODS.items():
-            scores = []
-            for seed in SEEDS if method != "loss=moments" else SEEDS[:1]:
-                rng = np.random.default_rng(seed)
-                training, held = _split(name, rng)
-                transform, spent = timed(fit, training, outputs)
-                scores.append(datasets.scores(transform(held), rng))
-                seconds[method].append(spent)
-            cells.append("{:.2f} / {:.2f}".format(*np.mean(scores, axis=0)))
-        return [f"{name}, to {outputs}", *cells]
+    def cell(draw, method):
+        scores = []
+        for rng in map(np.random.default_rng, SEEDS):
+            transform, spent = timed(methods[method], draw(10_000, rng))
+            scores += [datasets.scores(transform(draw(2000, rng)), rng) for _ in range(2)]
+            seconds[method].append(spent)
+        return "{:.2f} / {:.2f}".format(*np.mean(scores, axis=0))
 
     def rows():
-        for case in ("banana", 2), ("moons", 2), ("ring", 2), ("skewed", 5), ("skewed", 2):
-            yield row(*case)
-        yield row("breast cancer", 30)
+        for draw in datasets.banana, datasets.moons, datasets.ring, datasets.skewed:
+            yield [draw.__name__, *(cell(draw, method) for method in methods)]
         yield ["median time", *(duration(np.median(spent)) for spent in seconds.values())]
 
-    return table(["data", *METHODS], rows())
+    return table(["data", *methods], rows())
+
+
+class Contest:
+    """Four fifths of a real table to fit on, and the rest to judge by."""
+
+    def __init__(self, rows):
+        self.rng = rng = np.random.default_rng(0)
+        self.held, self.seen = np.split(rng.permutation(rows), [len(rows) // 5])
+        _ours(self.seen, steps=2)  # Compiles.
+        self.net, self.seconds = timed(_ours, self.seen)
+        self.maps, self.ties = self.net.maps, tie_intervals(self.net.maps, self.seen)
+        self.u = spread_ties(self.ties, rng).T
+        self.unseen = spread_ties(tie_intervals(self.maps, self.held), rng).T
+        self.copula = peers.copula(self.u).log_density(self.unseen).mean()
+
+    def peers(self):
+        cut = len(self.u) // 10
+        validation, training = self.u[:cut], self.u[cut:]
+
+        def draw(count):
+            return spread_ties(
+                self.ties[self.rng.integers(cut, len(self.u), size=count)], self.rng
+            ).T
+
+        if len(self.seen) > LARGE_TABLE:
+            yield "zuko", *timed(peers.spline_flow, draw, validation, ZUKO_SECONDS)
+        yield "Gaussian mixture", *timed(peers.mixture, training, validation)
+        yield "RBIG", *timed(peers.rbig, training, validation)
+        yield "Gaussian copula", *timed(peers.copula, self.u)
+
+    def figures(self, seconds, gain, z, sample, inverse):
+        """Fit time, gain, NN, AUC, and the seconds for a sampled row and for an inverted one."""
+        generated, spent = timed(sample, len(self.held))
+        nn = None if z is None else datasets.scores(z, self.rng)[1]
+        back = None if z is None else timed(inverse, z)[1] / len(z)
+        return (
+            seconds,
+            gain,
+            nn,
+            datasets.tree_auc(self.held, generated),
+            spent / len(generated),
+            back,
+        )
+
+    def raw(self, model):
+        return lambda given: self.maps.values(model(given).T.astype(float), typical=True).T
+
+    def results(self):
+        net, held = self.net, self.held
+        gain = net.normal_density(self.unseen.T).mean() - self.copula
+        yield "spacefill", self.figures(self.seconds, gain, net(held, 0), net.sample, net.inverse)
+        for name, model, seconds in self.peers():
+            gain = model.log_density(self.unseen).mean() - self.copula
+            z = model.forward and model.forward(self.unseen)
+            ways = self.raw(model.sample), self.raw(model.inverse)
+            yield name, self.figures(model.seconds or seconds, gain, z, *ways)
+        quantiles, seconds = timed(_quantiles(self.seen).fit, self.seen)
+        back = quantiles.inverse_transform
+
+        def sample(count):
+            return back(self.rng.standard_normal((count, held.shape[1])))
+
+        yield (
+            "QuantileTransformer",
+            self.figures(seconds, None, quantiles.transform(held), sample, back),
+        )
+
+    def seconds_to(self, gain):
+        """The first of ever longer runs that reaches `gain`."""
+        for steps in 500 * 2 ** np.arange(0, 5, 0.5):
+            net, seconds = timed(_ours, self.seen, steps=round(steps))
+            if net.normal_density(self.unseen.T).mean() - self.copula >= gain:
+                return seconds
+        return np.inf
+
+    def returned(self):
+        misses = np.abs(self.net.inverse(self.net(self.held)) - self.held)
+        return np.mean((misses <= 1e-3 * self.seen.std(axis=0)).all(axis=1))
+
+    def flagged(self):
+        """For each column, the share of rows that score low when moved 10 deviations either way."""
+        low, rows = np.quantile(self.net.log_density(self.held), 0.01), self.held[:1000]
+        moves = np.diag(10 * self.seen.std(axis=0))
+        return [np.mean(self.net.log_density([rows + move, rows - move]) < low) for move in moves]
+
+
+@functools.cache
+def _contests():
+    contests = {name: Contest(rows) for name, rows in datasets.real_tables().items()}
+    return {name: (contest, dict(contest.results())) for name, contest in contests.items()}
+
+
+def gaussianization_tables():
+    """On a fifth of each real table, which no method saw.
+
+    Gain is the mean log-density over a Gaussian copula's, in nats. AUC is that of boosted trees at
+    telling generated rows from real ones. NN and AUC are 0.5 at best, and noisy on small tables.
+    All but QuantileTransformer get spacefill's column maps, and so the same treatment of ties.
+    """
+    styles = duration, "{:.2f}".format, "{:.2f}".format, "{:.2f}".format, duration, duration
+    rows, lost = [], []
+    for name, (contest, results) in _contests().items():
+        for method, found in results.items():
+            cells = ["" if f is None else style(f) for style, f in zip(styles, found, strict=True)]
+            size = "{:,} x {}".format(*contest.seen.shape)
+            rows.append([f"{name}, {size}" if method == "spacefill" else "", method, *cells])
+        for measure, place, sign in ("gain", 1, 1), ("AUC", 3, -1):
+            scores = {m: sign * f[place] for m, f in results.items() if f[place] is not None}
+            if (winner := max(scores, key=scores.get)) != "spacefill":
+                lost.append(f"{measure} on {name}, to {winner}")
+    header = ["table", "method", "fit", "gain", "NN", "AUC", "sample a row", "invert a row"]
+    return table(header, rows) + (f"\n\nLost: {'; '.join(lost)}." if lost else "")
+
+
+def gaussianization_targets():
+    """The Gaussianizer's other checks, with default settings, on unseen rows."""
+
+    def rows():
+        for name, (contest, results) in _contests().items():
+            flagged = contest.flagged()
+            yield [f"{name}: rows that come back to 1e-3", f"{contest.returned():.2%}"]
+            shares = f"{np.mean(flagged):.1%}; {min(flagged):.0%} in the worst column"
+            yield [f"{name}: rows moved by 10 deviations that score in the lowest 1%", shares]
+            if zuko := results.get("zuko"):
+                ours, seconds = results["spacefill"], contest.seconds_to(zuko[1])
+                race = f"{duration(seconds)} against {duration(zuko[0])}: {zuko[0] / seconds:.0f}x"
+                yield [f"{name}: time to zuko's best log-density", race]
+                speeds = f"{zuko[4] / ours[4]:.0f}x, {zuko[5] / ours[5]:.0f}x"
+                yield [f"{name}: rows a second over zuko's, sampled and inverted", speeds]
+                times = duration(ours[0]), duration(timed(_sliced, contest.seen)[1])
+                yield [f"{name}: the default fit, and that of loss=sliced", ", ".join(times)]
+        rng = np.random.default_rng(0)
+        net, unseen = _ours(datasets.banana(10_000, rng)), datasets.banana(50_000, rng)
+        divergence = np.mean(datasets.banana_log_density(unseen) - net.log_density(unseen))
+        mesh = np.stack(np.meshgrid(np.arange(-7, 7, 0.02), np.arange(-6, 40, 0.05)), axis=-1)
+        yield ["banana: KL divergence from the true density", f"{divergence:.4f}"]
+        yield [
+            "banana: the density's integral",
+            f"{np.exp(net.log_density(mesh)).sum() / 1000:.4f}",
+        ]
+        pipeline = make_pipeline(Gaussianizer(random_state=0), LogisticRegression())
+        accuracy = cross_val_score(pipeline, *load_breast_cancer(return_X_y=True)).mean()
+        yield ["breast cancer: logistic regression's accuracy in a pipeline", f"{accuracy:.3f}"]
+
+    return table(["check", "result"], rows())
 
 
 def gaussianization_speed():
-    """The same loss, batch and steps in PyTorch, on the moons data, through 2,64,64,2."""
+    """The sliced loss, with the same batch and steps in PyTorch, on moons, through 2,64,64,2."""
+    import peers_eager as eager
+
     rng = np.random.default_rng(0)
-    training, held = _split("moons", rng)
-    white = _whitening(training, 2)
+    training, held = datasets.moons(10_000, rng), datasets.moons(2000, rng)
+    white = _whitening(training)
     net = sf.Network.random((2, 64, 64, 2), "tanh", "identity", bias="random", rng=0)
 
     def row(batch, parts, steps):
         options = {"batch": batch, "parts": parts, "steps": steps, "rate": 0.01}
-        _ours(training, 2, steps=2)
-        ours, seconds = timed(_ours, training, 2, **options)
+        _sliced(training, steps=2)
+        ours, seconds = timed(_sliced, training, **options)
         peer, peer_seconds = timed(eager.gaussianize, net, white(training), **options)
         scores = [datasets.scores(outputs, rng)[0] for outputs in (ours(held), peer(white(held)))]
         times = duration(seconds), duration(peer_seconds), f"{peer_seconds / seconds:.1f}x"
@@ -118,4 +245,4 @@ def gaussianization_speed():
     return table(header, (row(*case) for case in ((256, 1, 2000), (1024, 2, 2000))))
 
 
-SECTIONS = [gaussianization, gaussianization_speed]
+SECTIONS = [gaussianization, gaussianization_tables, gaussianization_targets, gaussianization_speed]

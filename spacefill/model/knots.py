@@ -4,7 +4,6 @@ Each distinct value gets a narrow cell, and the cells' edges are where knots may
 hold no row's own values, only those of atoms.
 """
 
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -21,9 +20,11 @@ ATOM_WIDTH, CONSTANT_WIDTH = 1e-6, 1e-5
 FINEST_GRID, MOST_DECIMALS = 1e-4, 9
 # The part of a row that each value hands to the gaps beside it, where unseen values will fall.
 GIVEN_BY_ATOM, GIVEN_BY_OTHERS = 0.2, 0.8
-LEAST_TAIL, STEEPEST_WALL = 1e-9, 1000
+LEAST_TAIL, TAIL_VALUES, WALL_ROWS, STEEPEST_WALL = 1e-9, 8, 10, 1000
 # A piece is split where its rows stray from it by this many times the root of their number.
-MOST_STRAY, SPLITS = 1.2, 12
+MOST_STRAY, SPLITS = 1.5, 12
+# Numbers of pieces to try, over the cube root of the rows, and the nats that a knot must gain.
+FINENESS, KNOT_COST = (0.5, 1.5, 5.0), 1.5
 
 
 class _Column(NamedTuple):
@@ -90,10 +91,10 @@ def _sign_bounds(least: float, most: float, grid: float) -> tuple[float, float]:
 def _fit_column(column: np.ndarray) -> _Column:
     from scipy.special import ndtri
 
-    ordered, spread, count = np.sort(column), robust_spread(column), len(column)
+    ordered, spread = np.sort(column), robust_spread(column)
     distinct = np.diff(ordered) > 32 * np.spacing(np.abs(ordered[1:]))
     firsts = np.flatnonzero(np.r_[True, distinct])
-    counts = np.diff(firsts, append=count)
+    counts = np.diff(firsts, append=len(column))
     values = ordered[firsts + counts // 2]
     grid = _grid(values, spread)
     atoms = _atoms(counts, grid)
@@ -101,12 +102,15 @@ def _fit_column(column: np.ndarray) -> _Column:
     edges = _cell_edges(values, atoms, 0.0 if discrete else grid, spread)
     shares = _shares_below(edges, counts, atoms)
     u = ndtri(shares)
-    keep = _knots(edges, shares, u, np.repeat(atoms, 2), count)
+    keep = _best_knots(edges, shares, u, atoms, counts)
     is_atom = np.column_stack([atoms, np.zeros_like(atoms)]).ravel()[keep]
     slope = _slopes(edges[keep], u[keep], is_atom, spread)
-    # A pile of rows at either end is a floor or a cap, and the firmer the more rows it has.
-    slope[[0, -1]] *= np.where(atoms, np.minimum(counts, STEEPEST_WALL), 1)[[0, -1]]
-    bounds = np.where(atoms[[0, -1]], values[[0, -1]], _sign_bounds(values[0], values[-1], grid))
+    # The tails go on as the last few values do. A pile of rows at either end is a floor or a cap.
+    ends, inner = [0, -1], np.array([1, -1]) * min(2 * TAIL_VALUES, len(edges) - 1) + [0, -1]
+    usual = np.minimum(slope[ends], (u[ends] - u[inner]) / (edges[ends] - edges[inner]))
+    walls = np.clip(counts[ends] / WALL_ROWS, 1, STEEPEST_WALL) / spread
+    slope[ends] = np.where(atoms[ends], walls, usual)
+    bounds = np.where(atoms[ends], values[ends], _sign_bounds(values[0], values[-1], grid))
     value = np.repeat(values, 2)[keep] * is_atom
     return _Column(edges[keep], u[keep], slope, is_atom, value, grid, discrete, tuple(bounds))
 
@@ -141,13 +145,30 @@ def _shares_below(edges: np.ndarray, counts: np.ndarray, atoms: np.ndarray) -> n
     return low + ranks * (1 - low - high)
 
 
-def _knots(
-    edges: np.ndarray, shares: np.ndarray, u: np.ndarray, of_atom: np.ndarray, count: int
+def _best_knots(
+    edges: np.ndarray, shares: np.ndarray, u: np.ndarray, atoms: np.ndarray, counts: np.ndarray
 ) -> np.ndarray:
+    """Few knots for a smooth column and many for a rough one, by their penalised likelihood."""
+    middles, count = edges[::2] / 2 + edges[1::2] / 2, counts.sum()
+
+    def score(keep: np.ndarray) -> float:
+        x = edges[keep]
+        slopes = (np.diff(u[keep]) / np.diff(x))[np.searchsorted(x[1:-1], middles)]
+        logs = np.log(slopes) - np.interp(middles, x, u[keep]) ** 2 / 2
+        return (logs * counts)[~atoms].sum() - KNOT_COST * len(keep)
+
+    pieces = np.ceil(np.multiply(FINENESS, count ** (1 / 3))).astype(int)
+    return max((_knots(edges, shares, u, np.repeat(atoms, 2), count, n) for n in pieces), key=score)
+
+
+def _knots(
+    edges: np.ndarray, shares: np.ndarray, u: np.ndarray, of_atom: np.ndarray, count: int,
+    pieces: int,
+) -> np.ndarray:  # fmt: skip
     """Edges at regular ranks, closer in the tails, and then wherever the rows stray from those."""
     from scipy.special import ndtr
 
-    ranks = np.sin(np.linspace(0, np.pi / 2, math.ceil(count**0.5 / 2) + 1)) ** 2
+    ranks = np.sin(np.linspace(0, np.pi / 2, pieces + 1)) ** 2
     keep = of_atom.copy()
     keep[np.searchsorted(shares, ranks).clip(max=len(edges) - 1)] = True
     for _ in range(SPLITS):

@@ -29,15 +29,16 @@ SHAPES = {4: (16, 4), 12: (12, 4), 24: (8, 3), 100: (4, 2), math.inf: (4, 1)}
 MOST_MAPPED_ROWS = 250_000  # More would refine the column maps by less than the network can.
 BATCH, PARTS, CLIP = 128, 2, 10.0
 # The default length, unless that would take more than WORK multiply-adds.
-EPOCHS, FEWEST_STEPS, MOST_STEPS = 125, 1000, 10_000
+EPOCHS, FEWEST_STEPS, MOST_STEPS = 125, 2000, 10_000
 WORK, FEWEST_WIDE_STEPS = 1.6e11, 200
 # The rate grows with the rows, since long steps on few of them only fit their noise.
-RATE_PER_ROW, LEAST_RATE, MOST_RATE = 1.8e-6, 0.005, 0.025
+RATE_PER_ROW, LEAST_RATE, MOST_RATE = 1.8e-6, 0.003, 0.025
 # In standard errors on the validation rows: a network is kept if it is SURE better than the copula,
 # and not TOLERANCE worse than the best so far. A run ends after PATIENCE checks that are worse.
-SURE, TOLERANCE, PATIENCE = 1.0, 1.0, 5
+SURE, TOLERANCE, PATIENCE = 1.0, 2.0, 5
+TRUSTED_ROWS = 60  # Fewer validation rows must show a clearer gain.
 # A table's rare outliers should map far out, so they do not count against the map.
-WILD, WILD_SHARE = 8, 0.002
+WILD, WILD_SHARE = 6, 0.002
 # A column's spread, over what is left of it given the earlier ones.
 NEARLY_DERIVED = 100
 
@@ -48,7 +49,8 @@ def arrange(
 ) -> tuple[Flow, Arrays]:  # fmt: skip
     """The network's shape with its column maps, and the rows as those maps place them.
 
-    The copula sees the validation rows too. It is the better for them, and the harder to beat.
+    Training starts from, and is judged against, a whitening that no validation row has shaped. If
+    it gains nothing, the result is the copula of all the rows.
     """
     both = np.vstack([validation, training])
     maps, width = fit_column_maps(both[:MOST_MAPPED_ROWS]), both.shape[1]
@@ -58,7 +60,8 @@ def arrange(
     return Flow(maps, widths or (width, *[units * width] * depth, width), None, names), {
         "ties": ties[len(validation) :],
         "validation": u[:, : len(validation)].astype(np.float32),
-        "matrix": whitening(u, maps.fixed),
+        "matrix": whitening(u[:, len(validation) :], maps.fixed),
+        "copula": whitening(u, maps.fixed),
     }
 
 
@@ -104,8 +107,10 @@ class Gaussianizer(Normalizer):
         )  # fmt: skip
         work = _work(shape, s.parts * s.batch)
         super().__init__(job, Stepper(shape, batch, s, 2, False, work, CLIP))
-        self.copula = copula(shape, self.masks, matrix)
-        self._copula_scores = self.copula.normal_density(job.arrays["validation"])
+        self.copula = copula(shape, self.masks, job.arrays["copula"])
+        self._start_scores = copula(shape, self.masks, matrix).normal_density(
+            job.arrays["validation"]
+        )
         self.copula.inverse(np.zeros(width))  # On a first run, compiles beside the descent kernel.
 
     def start(self) -> Arrays:
@@ -117,7 +122,7 @@ class Gaussianizer(Normalizer):
         return fresh_state(free, scales, s) | {
             "kept": self.copula.params,
             "average": free.params,
-            "best_gains": np.full(len(self._copula_scores), -1e9),
+            "best_gains": np.full(len(self._start_scores), -1e9),
             "waited": np.array(0),
         }
 
@@ -125,12 +130,13 @@ class Gaussianizer(Normalizer):
         """Judge the parameters, and a running mean of them, which has less of the steps' noise."""
         free = self.stepper.network(state).params
         state = state | {"average": (state["average"] + free) / 2, "waited": state["waited"] + 1}
+        sure = SURE * max(TRUSTED_ROWS / len(self._start_scores), 1)
         for candidate in (free, state["average"]):
             net = with_free(self.shape, self.masks, candidate, self.job.arrays["matrix"])
             gains = self._gains(net)
             if _exceeds(gains - state["best_gains"], -TOLERANCE):
                 state["waited"] = np.array(0)
-                state["kept"] = net.params if _exceeds(gains, SURE) else state["kept"]
+                state["kept"] = net.params if _exceeds(gains, sure) else state["kept"]
             if gains.mean() > state["best_gains"].mean():
                 state["best_gains"] = gains
         return state
@@ -148,7 +154,7 @@ class Gaussianizer(Normalizer):
             return net
         u = spread_ties(self.job.arrays["ties"], np.random.default_rng(self.job.key("whitening")))
         white = with_white_outputs(net, u, self.job.arrays["validation"])
-        return white if _exceeds(self._gains(white) - self._gains(net), -SURE) else net
+        return white if _exceeds(self._gains(white) - self._gains(net), -TOLERANCE) else net
 
     def report(self, state: Arrays) -> Report | None:
         net, held, seed = self.best(state), self.job.arrays["held_out"], self.job.key("report")
@@ -169,7 +175,7 @@ class Gaussianizer(Normalizer):
         )  # fmt: skip
 
     def _gains(self, net: Flow) -> np.ndarray:
-        return net.normal_density(self.job.arrays["validation"]) - self._copula_scores
+        return net.normal_density(self.job.arrays["validation"]) - self._start_scores
 
     def _is_copula(self, state: Arrays) -> bool:
         return np.array_equal(state["kept"], self.copula.params)
