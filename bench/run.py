@@ -1,4 +1,4 @@
-"""Measure, and rewrite the tables in docs/benchmarks.md.
+"""Measure, and rewrite the tables in docs/research/benchmarks.md.
 
     python bench/run.py                 every table
     python bench/run.py fresh epoch     just those
@@ -21,7 +21,7 @@ import speed
 
 import spacefill as sf
 
-PAGE = Path(__file__).parents[1] / "docs" / "benchmarks.md"
+PAGE = Path(__file__).parents[1] / "docs" / "research" / "benchmarks.md"
 LIBRARIES = ("numba", "numpy", "scipy", "jax", "evosax", "torch", "cma", "scikit-learn")
 
 

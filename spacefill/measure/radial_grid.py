@@ -5,7 +5,7 @@ A grid has one cell for each shell of targets and each band of distances. With a
 
     sum over cells of  mass[shell] * width[shell, band] * (1 - law @ cover)^n.
 
-Averaging within a cell can only lower it. docs/bound.md has the argument.
+Averaging within a cell can only lower it. docs/research/bound.md has the argument.
 """
 
 import math
