@@ -64,8 +64,9 @@ class Report:
 
     @classmethod
     def from_dict(cls, saved: dict[str, Any]) -> "Report":
-        fields = saved | {name: Score(*saved[name]) for name in ("mean", "covariance", "sw", "nn")}
-        return cls(**fields | {"notes": tuple(saved["notes"])})
+        fields: Any = {name: Score(*saved[name]) for name in ("mean", "covariance", "sw", "nn")}
+        fields["notes"] = tuple(saved["notes"])
+        return cls(**saved | fields)
 
     def __str__(self) -> str:
         scores = {

@@ -189,6 +189,9 @@ def test_a_gaussianization_draws_raw_rows_and_names_as_written(gaussianized, row
     figure = plots.summary(dataclasses.replace(plots.Subject.of("$a^$.npz"), rows=rows[:2000]))
     before, after = (ax.collections[0].get_offsets() for ax in figure.axes[:2])
     np.testing.assert_allclose(after, gaussianized.network(before), atol=1e-5)
+    generated = figure.axes[0].collections[1]
+    assert generated.get_label() == "generated"
+    assert np.isin(generated.get_offsets(), gaussianized.network.sample(len(before), 0)).all()
     assert [figure.axes[0].get_xlabel(), figure.axes[0].get_ylabel()] == NAMES
     assert [text.get_text().strip() for text in figure.axes[2].get_legend().texts][:2] == NAMES
     plots.save_figure(figure, "a.svg")  # As maths, the names would not parse.

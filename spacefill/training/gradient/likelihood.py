@@ -191,7 +191,7 @@ class Gaussianizer(Normalizer):
                 others = ", ".join(column_label(names, i) for i in sources)
                 fact = f"duplicates {others}" if same else f"is derived from {others}"
             yield f"Output {j + 1} carries nothing: {column_label(names, j)} {fact}."
-        for j in np.flatnonzero(np.diag(self.job.arrays["matrix"]) > NEARLY_DERIVED):
+        for j in np.flatnonzero(np.diag(self.job.arrays["matrix"]) > NEARLY_DERIVED).tolist():
             yield f"Consider leaving out {column_label(names, j)}: earlier columns all but fix it."
         if self._is_copula(state):
             yield "No step clearly beat the copula, so the map is the column maps and whitening."
