@@ -20,7 +20,7 @@ from timing import duration, table
 
 import spacefill as sf
 from spacefill.sklearn import Gaussianizer
-from spacefill.training.gradient.copula import spread_ties, tie_intervals
+from spacefill.training.gaussian.copula import spread_ties, tie_intervals
 
 SEEDS = range(3)
 ZUKO_SECONDS, LARGE_TABLE = float(os.environ.get("ZUKO_SECONDS", 60)), 10_000

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtri
 
-from spacefill.training.gradient.copula import whitening
+from spacefill.training.gaussian.copula import whitening
 
 LOG_ROOT_TAU = np.log(2 * np.pi) / 2
 

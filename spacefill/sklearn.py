@@ -9,8 +9,8 @@ import numpy as np
 
 from .base import checks
 from .base.seeds import generator_from
-from .training.gradient.gaussianizer import FEWEST_ROWS
-from .training.gradient.likelihood import fit_copula
+from .training.gaussian.likelihood import fit_copula
+from .training.gaussian.method import FEWEST_ROWS
 from .training.methods import gaussianize
 
 checks.extra("sklearn", "sklearn")

@@ -21,17 +21,11 @@ def column_label(names: Sequence[str] | None, index: Any) -> str:
     return f"column {names[index]!r}" if names else f"column {index + 1}"
 
 
-def check_columns(rows: np.ndarray, names: Sequence[str] | None) -> None:
-    seen: dict[int, int] = {}
+def check_spans(rows: np.ndarray, names: Sequence[str] | None) -> None:
     for index, column in enumerate(rows.T):
         label, span = column_label(names, index), float(column.max()) - float(column.min())
-        if span == 0:
-            raise ValueError(f"{label} is constant (always {column[0]:g}); leave it out")
         if not SMALLEST_SPREAD < span < LARGEST_SPREAD:
             raise ValueError(f"{label} spans {span:.3g}, beyond what float32 weights can rescale")
-        twin = seen.setdefault(hash((column + 0.0).tobytes()), index)
-        if twin != index and np.array_equal(column, rows[:, twin]):
-            raise ValueError(f"{label} duplicates {column_label(names, twin)}; leave one out")
 
 
 def fit_whitening(

@@ -10,8 +10,8 @@ from spacefill.kernels.gradient.updates import PARAMS
 from spacefill.model.flow import Flow
 from spacefill.model.knots import fit_column_maps
 from spacefill.training import methods
-from spacefill.training.gradient.likelihood import Gaussianizer
-from spacefill.training.gradient.triangular import masks_for, starting_free, with_free
+from spacefill.training.gaussian.likelihood import Gaussianizer
+from spacefill.training.gaussian.triangular import masks_for, starting_free, with_free
 
 SHAPES = [(1, 5, 1), (3, 3), (2, 16, 16, 2), (3, 7, 3, 31, 3), (5, 64, 13, 5)]
 

@@ -14,9 +14,9 @@ from spacefill import kernels
 from spacefill.kernels.gradient.gaussian_loss import SOFTENING, GaussianBatch, gaussian_scratch
 from spacefill.kernels.runtime.jit import read_only
 from spacefill.measure.normality import normal_quantiles
+from spacefill.training.gaussian.sliced import sorting_network
 from spacefill.training.gradient.batches import pair_batch, sf_batch, stretch_batch
 from spacefill.training.gradient.optimizers import fresh_state
-from spacefill.training.gradient.sliced import sorting_network
 from spacefill.training.gradient.stepper import Stepper
 
 PLAIN = {"optimizer": "sgd", "momentum": 0.0, "schedule": "constant", "layer_rates": "equal"}

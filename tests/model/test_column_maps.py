@@ -5,7 +5,7 @@ import pytest
 from scipy.stats import kstest, poisson
 
 from spacefill.model.relations import find_relations
-from spacefill.training.gradient.likelihood import fit_copula
+from spacefill.training.gaussian.likelihood import fit_copula
 
 COUNT = 4000
 TIED = {

@@ -5,7 +5,7 @@ from scipy.stats import kstest, norm
 
 import spacefill as sf
 from spacefill.training import methods
-from spacefill.training.gradient import gaussianizer, likelihood
+from spacefill.training.gaussian import likelihood, method
 
 LOSSES = ["likelihood", "sliced"]
 
@@ -98,9 +98,9 @@ def test_tied_and_derived_values_come_back_exactly(real, rng):
 def test_a_row_maps_alike_in_any_batch_and_nan_stays_in_its_row(real):
     net, holed = real.network, NEW[:40].copy()
     holed[3, 5] = np.nan
-    for method in (net, net.log_density, net.inverse):
-        together = method(holed)
-        assert np.array_equal(method(holed[7]), together[7])
+    for way in (net, net.log_density, net.inverse):
+        together = way(holed)
+        assert np.array_equal(way(holed[7]), together[7])
         assert np.isnan(together[3]).all() and np.isfinite(np.delete(together, 3, 0)).all()
 
 
@@ -159,7 +159,7 @@ def test_small_and_wide_tables_end_no_worse_than_the_copula(shape, rng):
 
 def trainer_for(rows, **given):
     job = methods.prepared("gaussianize", {"rows": rows, "rng": 0, **given})
-    return gaussianizer.trainer(methods.settled("gaussianize", job, given), None)
+    return method.trainer(methods.settled("gaussianize", job, given), None)
 
 
 @pytest.mark.parametrize("loss", LOSSES)

@@ -4,7 +4,7 @@ from scipy.spatial import cKDTree
 from scipy.stats import kstest
 
 import spacefill as sf
-from spacefill.training.gradient.sliced import sorting_network
+from spacefill.training.gaussian.sliced import sorting_network
 
 QUICK = {"loss": "sliced", "steps": 600, "batch": 256, "rng": 0}
 

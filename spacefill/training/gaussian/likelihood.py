@@ -15,13 +15,13 @@ from spacefill.model.knots import fit_column_maps
 from spacefill.model.network import Network
 from spacefill.model.whitening import column_label
 from spacefill.spec.gaussianize_settings import GaussianizeSettings
+from spacefill.training.gradient.optimizers import fresh_state, layer_scales
+from spacefill.training.gradient.schedule import with_optimizer
+from spacefill.training.gradient.stepper import Stepper
 from spacefill.training.trainer import Arrays, Job
 
 from .copula import spread_ties, tie_intervals, whitening
 from .normalizer import Normalizer
-from .optimizers import fresh_state, layer_scales
-from .schedule import with_optimizer
-from .stepper import Stepper
 from .triangular import copula, masks_for, starting_free, with_free, with_white_outputs
 
 # For tables up to so many columns: the units in a group, and the hidden layers.

@@ -5,10 +5,9 @@ from abc import abstractmethod
 import numpy as np
 
 from spacefill.measure.normality import Report
+from spacefill.training.gradient.schedule import rates
+from spacefill.training.gradient.stepper import Stepper
 from spacefill.training.trainer import Advance, Arrays, Job, Trainer, Verdict, next_multiple
-
-from .schedule import rates
-from .stepper import Stepper
 
 KEPT_ROWS = 2000
 

@@ -17,15 +17,15 @@ from spacefill.measure.normality import Report, normal_quantiles, normality_repo
 from spacefill.measure.terms import set_work
 from spacefill.model.network import Network
 from spacefill.model.relations import find_relations, is_constant
-from spacefill.model.whitening import check_columns, column_label, fit_whitening, fold_whitening
+from spacefill.model.whitening import check_spans, column_label, fit_whitening, fold_whitening
 from spacefill.spec.gaussianize_settings import GaussianizeSettings
 from spacefill.spec.optimizers import OPTIMIZERS
+from spacefill.training.gradient.optimizers import fresh_state, layer_scales
+from spacefill.training.gradient.schedule import with_optimizer
+from spacefill.training.gradient.stepper import Stepper
 from spacefill.training.trainer import Arrays, Job
 
 from .normalizer import Normalizer
-from .optimizers import fresh_state, layer_scales
-from .schedule import with_optimizer
-from .stepper import Stepper
 
 # Validation scores are noisy, so a later step wins unless it is this much worse than the best.
 TOLERANCE = 1.35
@@ -53,7 +53,7 @@ def arrange(
     if len(training) < 2 * widths[-1]:
         raise ValueError(f"too few rows: {len(training)} to train on, for {widths[-1]} outputs")
     labels = [names[j] if names else str(j + 1) for j in free]
-    check_columns(training[:, free], labels)
+    check_spans(training[:, free], labels)
     mean, matrix = training[0].copy(), np.zeros((width, width))
     mean[free], matrix[np.ix_(free, free)] = fit_whitening(training[:, free], widths[-1], labels)
     return Network(widths, None, settings.activation or "tanh", "identity", columns=names), {
