@@ -2,8 +2,8 @@
 
 import dataclasses
 import math
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,7 +18,6 @@ from spacefill.spec.fields import Inapplicable
 from spacefill.spec.problem import Problem
 from spacefill.spec.units import is_wild
 
-from .result import Holdout, wild_note
 from .setup import Start, new_job, validation_sf
 from .trainer import Advance, Arrays, Job, Trainer, Verdict, next_multiple
 
@@ -27,6 +26,24 @@ SHARE, FEWEST_ROWS, MOST_SET_ASIDE = 0.15, 40, 5000
 CHECKS, FEWEST_STEPS_BETWEEN_CHECKS, ROWS_CHECKED = 40, 25, 2000
 # A run stops after this many checks at which training gained while validation was worse.
 PATIENCE = 3
+
+
+class Holdout(NamedTuple):
+    """How many held-out rows gave a run's SF, and what two plain answers score on the same rows.
+
+    A table too small to spare any has `rows` 0, and is scored on its training rows.
+    """
+
+    rows: int
+    real_rows: float
+    constant: float
+
+
+def wild_note(numbers: Sequence[int]) -> str:
+    more = f" and {len(numbers) - 10:,} more" if len(numbers) > 10 else ""
+    return (
+        f"left out as wild: row{'s' * (len(numbers) > 1)} {', '.join(map(str, numbers[:10]))}{more}"
+    )
 
 
 def sf_job(start: Start, problem: Problem, settings: Any, seed: int) -> Job:

@@ -21,8 +21,8 @@ from spacefill.model.network import Network
 from .budget import Budget, parse_skips, skips_text
 from .catalog import METHODS
 from .controls import Controls, Interrupted, Progress
-from .holdout import final_sf, rough_sf
-from .result import Result, wild_note
+from .holdout import final_sf, rough_sf, wild_note
+from .result import Result
 from .trainer import Arrays, Trainer, Verdict, joined, next_multiple
 
 CHUNK_SECONDS = 0.1  # Short enough for Ctrl-C and a progress bar.

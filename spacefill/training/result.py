@@ -1,10 +1,9 @@
 """What every trainer returns."""
 
 import dataclasses
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -19,28 +18,11 @@ from spacefill.spec.problem import Problem
 from spacefill.spec.units import Units
 
 from .catalog import METHODS
+from .holdout import Holdout
 from .migration import migrated
 from .trainer import Arrays, Status
 
 _PLAIN_FIELDS = ("seed", "nit", "nfev", "status", "message", "method", "settings", "seconds")
-
-
-class Holdout(NamedTuple):
-    """How many held-out rows gave a run's SF, and what two plain answers score on the same rows.
-
-    A table too small to spare any has `rows` 0, and is scored on its training rows.
-    """
-
-    rows: int
-    real_rows: float
-    constant: float
-
-
-def wild_note(numbers: Sequence[int]) -> str:
-    more = f" and {len(numbers) - 10:,} more" if len(numbers) > 10 else ""
-    return (
-        f"left out as wild: row{'s' * (len(numbers) > 1)} {', '.join(map(str, numbers[:10]))}{more}"
-    )
 
 
 @dataclass(frozen=True, eq=False)
