@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 import click
+import cloup
 
 import spacefill
 from spacefill.base import files
@@ -14,7 +15,7 @@ from .report import describe_network, show
 SUFFIXES = (".npz", ".safetensors")
 
 
-@click.command()
+@cloup.command()
 @click.argument("source", metavar="IN", type=shared.EXISTING_FILE)
 @click.argument("out", type=shared.FILE)
 @click.option("--activation", help="Of the hidden layers, if IN does not record it.")

@@ -11,6 +11,7 @@ import warnings
 from typing import Any
 
 import click
+import cloup
 
 import spacefill
 from spacefill.base.checks import Notice
@@ -50,8 +51,14 @@ def resume_command(path: object) -> str:
     return quote(["spacefill", "resume", name])
 
 
-class Commands(click.Group):
+class Commands(cloup.Group):
     """Turns bad input and warnings into one line each, and Ctrl-C into exit code 130."""
+
+    def parse_args(self, context: click.Context, words: list[str]) -> list[str]:
+        try:
+            return super().parse_args(context, words)
+        except click.NoSuchOption as error:
+            raise Failure(error.format_message()) from None
 
     def invoke(self, context: click.Context) -> Any:
         def worded(message: object) -> str:
@@ -84,7 +91,10 @@ class Commands(click.Group):
             sys.exit(130)
 
 
-@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@cloup.group(
+    cls=Commands,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
 @click.version_option(spacefill.__version__, prog_name="spacefill")
 def commands() -> None:
     """Measure and maximise how well a small MLP's outputs fill their space.
@@ -94,13 +104,10 @@ def commands() -> None:
     announce_compiling()
 
 
-for command in (
-    *train.COMMANDS, train.resume,
-    plot.plot, plot.animate, convert.convert,
-    study.study, sweep.sweep,
-    measure.sf, measure.bound, mapping.apply, mapping.sample,
-):  # fmt: skip
-    commands.add_command(command)
+commands.section("Train", *train.COMMANDS, train.resume)
+commands.section("Measure and draw", measure.sf, measure.bound, plot.plot, plot.animate)
+commands.section("Use a network", mapping.apply, mapping.sample, convert.convert)
+commands.section("Run experiments", sweep.sweep, study.study)
 
 
 def stop_on_signals() -> None:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import click
+import cloup
 
 import spacefill
 from spacefill.base import checks, files, seeds
@@ -13,16 +14,10 @@ from spacefill.base import checks, files, seeds
 from . import options as shared
 from .report import show
 
-writing = shared.several(
-    click.option(
-        "--out",
-        type=shared.FILE,
-        help="A .csv, .tsv, .parquet or .npy file. [default: CSV on stdout]",
-    ),
-    shared.force,
-    shared.threads,
-    shared.as_json,
+destination = click.option(
+    "--out", type=shared.FILE, help="A .csv, .tsv, .parquet or .npy file. [default: CSV on stdout]"
 )
+writing = shared.several(shared.force, shared.threads, shared.as_json)
 
 
 def _check_destination(out: Path | None, force: bool, as_json: bool) -> None:
@@ -85,16 +80,22 @@ def _announced(seed: int | None) -> int:
     return seed
 
 
-@click.command()
+@cloup.command()
 @click.argument("file", type=shared.EXISTING_FILE)
 @click.argument("data", type=shared.EXISTING_FILE)
-@click.option("--outputs-only", is_flag=True, help="Do not carry DATA's other columns through.")
-@click.option("--inverse", is_flag=True, help="Map a Gaussianizer's z1, z2, ... back to rows.")
-@click.option("--log-density", is_flag=True, help="Write each row's log-density instead.")
-@click.option("--spread-ties", is_flag=True, help="Spread a Gaussianizer's tied values at random.")
-@shared.seed
-@writing
+@shared.everyday(
+    destination,
+    click.option("--outputs-only", is_flag=True, help="Do not carry DATA's other columns through."),
+)
+@cloup.option_group(
+    "With a Gaussianizer",
+    click.option("--inverse", is_flag=True, help="Map z1, z2, ... back to rows."),
+    click.option("--log-density", is_flag=True, help="Write each row's log-density instead."),
+    click.option("--spread-ties", is_flag=True, help="Spread tied values at random."),
+    shared.seed,
+)
 @shared.table
+@writing
 def apply(
     file: Path, data: Path, outputs_only: bool, inverse: bool, log_density: bool, spread_ties: bool,
     seed: int | None, out: Path | None, force: bool, as_json: bool, **options: Any,
@@ -145,10 +146,11 @@ def _is_one_to_one(net: Any) -> bool:
     return isinstance(net, Flow)
 
 
-@click.command()
+@cloup.command()
 @click.argument("file", type=shared.EXISTING_FILE)
-@click.option("--count", "--n", type=int, default=1000, show_default=True, help="Rows to draw.")
+@click.option("--count", "--n", type=int, default=1000, help="Rows to draw. [default: 1000]")
 @shared.seed
+@destination
 @writing
 def sample(
     file: Path, count: int, seed: int | None, out: Path | None, force: bool, as_json: bool

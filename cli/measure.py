@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import click
+import cloup
 
 import spacefill
 
@@ -13,20 +14,23 @@ from .progress import Display
 from .report import describe_network, describe_sf, show
 
 
-@click.command()
+@cloup.command()
 @click.argument("file", type=shared.EXISTING_FILE)
+@shared.everyday(
+    click.option("--rtol", type=float, help="Sample until the standard error is this share of SF."),
+    click.option("--targets", "--n-targets", "n_targets", type=int, help="Targets to score."),
+    click.option("--curve", is_flag=True, help="Also show SF for smaller n."),
+    shared.seed,
+)
 @shared.problem
+@shared.data
+@shared.table
 @click.option(
-    "--method", type=click.Choice(["shared", "fresh"]), default="shared", show_default=True,
-    help="Both are unbiased. fresh is the original's, and far noisier.",
+    "--method", type=click.Choice(["shared", "fresh"]), default="shared",
+    help="Both are unbiased. fresh is the original's, and far noisier. [default: shared]",
 )  # fmt: skip
-@click.option("--targets", "--n-targets", "n_targets", type=int, help="Targets to score in all.")
-@click.option("--rtol", type=float, help="Sample until the standard error is this share of SF.")
-@click.option("--curve", is_flag=True, help="Also show SF for smaller n.")
-@shared.seed
 @shared.threads
 @shared.as_json
-@shared.data
 def sf(
     file: Path, seed: int | None, rtol: float | None, curve: bool, as_json: bool, **options: Any
 ) -> None:
@@ -68,12 +72,12 @@ def sf(
     show(facts, lines, as_json)
 
 
-@click.command()
-@click.option("--dim", type=int, required=True, help="The number of outputs.")
+@cloup.command()
+@shared.everyday(click.option("--dim", type=int, required=True, help="The number of outputs."))
 @shared.problem
 @shared.as_json
 def bound(dim: int, as_json: bool, **options: Any) -> None:
-    """The least SF that any network with DIM outputs can have."""
+    """Give the least SF that any network can have."""
     problem, began = shared.read_problem(options), time.perf_counter()
     value, collapsed = spacefill.lower_bound(dim, problem), spacefill.collapsed_sf(dim, problem)
     facts = {"bound": value, "collapsed": collapsed, "dim": dim, **problem.settings()}

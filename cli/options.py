@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 
 import click
+import cloup
 
 import spacefill
 from spacefill.base import files
-from spacefill.spec.fields import Settings, kind_of
 
 Decorator = Callable[[Any], Any]
 Options = dict[str, Any]
@@ -61,44 +61,28 @@ def _use_threads(context: click.Context, option: click.Parameter, count: int | N
         spacefill.set_threads(count)
 
 
-def settings_options(
-    settings: type[Settings], first: tuple[str, ...] = (), without: tuple[str, ...] = ()
-) -> Decorator:
-    """An option for each field of a settings class. Those named in `first` lead the help."""
-    fields = {
-        field.name: field for field in dataclasses.fields(settings) if field.name not in without
-    }
-    options = []
-    for field in (fields[name] for name in dict.fromkeys([*(first or settings.EVERYDAY), *fields])):
-        flag, kind, choices = (
-            field.name.replace("_", "-"),
-            kind_of(field),
-            field.metadata["options"],
-        )
-        default = "" if field.default is None else f" [default: {field.default}]"
-        names = f"--{flag}/--no-{flag}" if kind is bool else f"--{flag}"
-        needs = f" Needs {field.metadata['needs'].text}." if field.metadata["needs"] else ""
-        described = field.metadata["help"] + needs + default
-        options.append(
-            click.option(
-                names, type=click.Choice(choices) if choices else kind, default=None, help=described
-            )
-        )
-    return several(*options)
+def everyday(*options: Decorator) -> Decorator:
+    """The options that lead a command's help. Those in no group come last."""
+    return cloup.option_group("Everyday", *options)
 
 
 seed = click.option("--seed", type=int, help="Repeats a run. By default a new one is drawn.")
+first_seed = click.option(
+    "--seed", type=click.IntRange(0), default=0, help="The first seed. [default: 0]"
+)
 threads = click.option(
     "--threads", type=int, callback=_use_threads, expose_value=False,
     help="Threads to use. [default: all cores]",
 )  # fmt: skip
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 force = click.option("--force", is_flag=True, help="Replace files that exist.")
-executor = several(
+executor = cloup.option_group(
+    "Other processes",
     click.option("--scheduler", metavar="ADDRESS", help="Run on this dask.distributed cluster."),
     click.option("--workers", type=click.IntRange(1), help="Run on this many local processes."),
 )
-problem = several(
+problem = cloup.option_group(
+    "The problem",
     click.option(
         "--n", type=parse_n, metavar="N", help="Outputs that a target picks from. [default: 100]"
     ),
@@ -111,7 +95,8 @@ problem = several(
         help="Limit on a target's coordinates. [default: 1]",
     ),
 )
-table = several(
+table = cloup.option_group(
+    "Reading a table",
     click.option("--columns", metavar="A,B", help="Columns to read, by name or by number from 1."),
     click.option("--separator", help="The table's separator: a character, tab or space."),
     click.option("--decimal", type=click.Choice([".", ","]), help="Its decimal mark."),
@@ -119,14 +104,14 @@ table = several(
     click.option("--skip", type=click.IntRange(0), help="Lines to skip above it."),
     click.option("--encoding", help="Its text encoding. [default: UTF-8]"),
 )
-data = several(
+data = cloup.option_group(
+    "Targets from a table",
     click.option("--data", type=EXISTING_FILE, help="Draw targets from this table's rows."),
     click.option(
         "--standardize/--no-standardize",
         default=None,
         help="Measure distances in units of each column's spread. [default: yes]",
     ),
-    table,
 )
 
 

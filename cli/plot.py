@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import click
+import cloup
 
 import spacefill
 
@@ -16,18 +17,25 @@ from .report import describe_network, describe_sf, show
 KINDS = ("summary", "range", "training", "sf", "gaussianization")
 
 
-@click.command()
+@cloup.command()
 @click.argument("files", metavar="FILE...", nargs=-1, required=True, type=shared.EXISTING_FILE)
-@click.option("--out", type=shared.FILE, help="A .png, .svg or .pdf. [default: a .png beside FILE]")
-@shared.force
-@click.option("--kind", type=click.Choice(KINDS), default="summary", show_default=True)
+@shared.everyday(
+    click.option(
+        "--out", type=shared.FILE, help="A .png, .svg or .pdf. [default: a .png beside FILE]"
+    ),
+    click.option(
+        "--kind", type=click.Choice(KINDS), default="summary",
+        help="The picture to draw. [default: summary]",
+    ),
+    click.option(
+        "--data", type=shared.EXISTING_FILE, help="A table of targets, or of rows to Gaussianize."
+    ),
+)  # fmt: skip
 @shared.problem
+@shared.table
+@shared.force
 @shared.threads
 @shared.as_json
-@click.option(
-    "--data", type=shared.EXISTING_FILE, help="A table of targets, or of rows to Gaussianize."
-)
-@shared.table
 def plot(
     files: tuple[Path, ...], out: Path | None, force: bool, kind: str, as_json: bool, **options: Any
 ) -> None:
@@ -62,23 +70,26 @@ def _subject(file: Path, kind: str, options: shared.Options) -> Any:
     return subject
 
 
-@click.command()
-@click.option("--out", type=shared.FILE, help="A .gif file. [default: learning.gif]")
-@shared.force
-@click.option(
-    "--layers", type=shared.parse_layers, metavar="WIDTHS",
-    help="From inputs to 2 outputs. [default: 1,32,32,2]",
+@cloup.command()
+@shared.everyday(
+    click.option("--out", type=shared.FILE, help="A .gif file. [default: learning.gif]"),
+    click.option(
+        "--layers", type=shared.parse_layers, metavar="WIDTHS",
+        help="From inputs to 2 outputs. [default: 1,32,32,2]",
+    ),
+    click.option("--steps", type=int, help="Steps of descent. [default: 6000]"),
+    click.option("--frames", type=int, help="Most frames. [default: 50]"),
+    shared.seed,
 )  # fmt: skip
-@click.option("--activation", help="Of the hidden layers. [default: tanh]")
-@click.option("--init", help="spread (the default), original, xavier, kaiming or normal.")
-@click.option("--steps", type=int, help="Steps of descent. [default: 6000]")
-@click.option("--rate", type=float, help="Peak learning rate. By default it suits the network.")
-@click.option("--frames", type=int, help="Most frames. [default: 50]")
 @shared.problem
-@shared.seed
+@shared.data
+@shared.table
+@click.option("--activation", help="Of the hidden layers. [default: tanh]")
+@click.option("--init", help="The initialiser, as for gd.")
+@click.option("--rate", type=float, help="Peak learning rate. By default it suits the network.")
+@shared.force
 @shared.threads
 @shared.as_json
-@shared.data
 def animate(out: Path | None, force: bool, seed: int | None, as_json: bool, **options: Any) -> None:
     """Train a curve to fill the plane, and save its progress as a GIF."""
     out = out or shared.default_name(Path("learning.gif"), force)

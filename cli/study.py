@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import click
+import cloup
 
 import spacefill
 
@@ -30,16 +31,18 @@ def _table(rows: list[dict[str, Any]]) -> str:
     )
 
 
-@click.command()
+@cloup.command()
 @click.argument("name", type=click.Choice(["depth", "compare", "estimator", "lipschitz"]))
-@click.option("--seeds", type=click.IntRange(1, 10**4), default=5, help="Repeats. [default: 5]")
-@click.option("--seed", type=click.IntRange(0), default=0, help="The first seed. [default: 0]")
-@click.option("--quick", is_flag=True, help="A trial run, too short to draw conclusions from.")
-@click.option("--out", type=shared.FILE, help="The table, .csv or .json. [default: NAME.csv]")
-@click.option("--plot", type=shared.FILE, help="The figure. [default: a .png beside the table]")
-@click.option("--no-plot", is_flag=True, help="Draw no figure, and so need no matplotlib.")
-@shared.force
+@shared.everyday(
+    click.option("--seeds", type=click.IntRange(1, 10**4), default=5, help="Repeats. [default: 5]"),
+    shared.first_seed,
+    click.option("--quick", is_flag=True, help="A trial run, too short to draw conclusions from."),
+    click.option("--out", type=shared.FILE, help="The table, .csv or .json. [default: NAME.csv]"),
+    click.option("--plot", type=shared.FILE, help="The figure. [default: a .png beside the table]"),
+    click.option("--no-plot", is_flag=True, help="Draw no figure, and so need no matplotlib."),
+)
 @shared.executor
+@shared.force
 @shared.threads
 @shared.as_json
 def study(

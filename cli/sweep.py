@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import click
+import cloup
 
 import spacefill
 from spacefill.spec.fields import kind_of
@@ -60,23 +61,26 @@ def _report(rows: list[Any], before: int, varied: list[str], out: Path, as_json:
         sys.exit(1)
 
 
-@click.command()
+@cloup.command()
 @click.argument("trainer", type=click.Choice(list(METHODS)))
 @click.argument("settings", nargs=-1, metavar="[NAME=VALUES]...")
-@click.option(
-    "--seeds", type=click.IntRange(1, 10**6), default=1, help="Runs of each. [default: 1]"
-)
-@click.option("--seed", type=click.IntRange(0), default=0, help="The first seed. [default: 0]")
-@click.option(
-    "--out", type=shared.FILE, default="sweep.csv", show_default=True, help="A .csv or .jsonl file."
-)
-@click.option("--networks", type=shared.FILE, help="Save each run's network in this folder.")
-@click.option("--retry", is_flag=True, help="Run failed runs again.")
+@shared.everyday(
+    click.option(
+        "--seeds", type=click.IntRange(1, 10**6), default=1, help="Runs of each. [default: 1]"
+    ),
+    shared.first_seed,
+    click.option(
+        "--out", type=shared.FILE, default="sweep.csv",
+        help="A .csv or .jsonl file. [default: sweep.csv]",
+    ),
+    click.option("--networks", type=shared.FILE, help="Save each run's network in this folder."),
+    click.option("--retry", is_flag=True, help="Run failed runs again."),
+    click.option("--data", type=shared.EXISTING_FILE, help="Rows to Gaussianize, or the targets."),
+)  # fmt: skip
 @shared.executor
+@shared.table
 @shared.threads
 @shared.as_json
-@click.option("--data", type=shared.EXISTING_FILE, help="The rows to Gaussianize, or the targets.")
-@shared.table
 def sweep(
     trainer: str, settings: tuple[str, ...], seeds: int, seed: int, out: Path, as_json: bool,
     **options: Any,

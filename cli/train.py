@@ -8,43 +8,51 @@ from pathlib import Path
 from typing import Any
 
 import click
+import cloup
 
 import spacefill
 from spacefill.base import files, seeds
 from spacefill.training.catalog import METHODS, Method
 
 from . import options as shared
-from .options import EXISTING_FILE, FILE, Options, parse_layers, settings_options, several, taken
+from .options import EXISTING_FILE, FILE, Options, parse_layers, several, taken
 from .progress import Display
 from .report import show_result
+from .settings import settings_options
 
 BESIDE_THE_RESULT = "auto"
 EXIT_CODES = {"finished": 0, "stopped": 1, "diverged": 1, "inadequate": 1}
 
-running = several(
-    shared.threads,
-    click.option("--out", type=FILE, help="The .npz for checkpoints and the result."),
-    shared.force,
-    click.option("--checkpoint-seconds", type=float, help="Between checkpoints. [default: 10]"),
-    click.option(
-        "--plot", is_flag=False, flag_value=BESIDE_THE_RESULT, metavar="[FILE]",
-        help="Also draw the result, by default in a .png beside it.",
-    ),
-    shared.as_json,
+drawing = click.option(
+    "--plot", is_flag=False, flag_value=BESIDE_THE_RESULT, metavar="[FILE]",
+    help="Also draw the result, by default in a .png beside it.",
 )  # fmt: skip
+running = several(
+    click.option("--checkpoint-seconds", type=float, help="Between checkpoints. [default: 10]"),
+    shared.force,
+    shared.threads,
+    shared.as_json,
+)
 # The options that stand for each of a method's inputs.
 INPUTS = {
     "problem": several(
-        click.option("--start", type=EXISTING_FILE, help="Start from this saved network."),
-        click.option(
-            "--preset", type=click.Choice(["original"]),
-            help="The original program's run, at power 2.",
-        ),
         shared.problem,
         shared.data,
+        shared.table,
+        cloup.option_group(
+            "Starting points",
+            click.option("--start", type=EXISTING_FILE, help="Start from this saved network."),
+            click.option(
+                "--preset", type=click.Choice(["original"]),
+                help="The original program's run, at power 2.",
+            ),
+        ),
     ),
-    "pairs": click.option(
-        "--pairs", type=EXISTING_FILE, help="Fit this table's rows: inputs, then outputs."
+    "pairs": cloup.option_group(
+        "Regression",
+        click.option(
+            "--pairs", type=EXISTING_FILE, help="Fit this table's rows: inputs, then outputs."
+        ),
     ),
     "executor": shared.executor,
     "rows": click.argument("data", type=EXISTING_FILE),
@@ -121,15 +129,26 @@ def _row_inputs(options: Options) -> Options:
 
 
 def _command(name: str, method: Method) -> click.Command:
-    @click.command(name, help=method.summary)
-    @click.option(
-        "--layers", type=parse_layers, metavar="WIDTHS",
-        help="From inputs to outputs. [default: to suit the table, or 1,10,2]",
+    everyday_settings, other_settings = settings_options(method.settings)
+    usual = "to suit the table" if method.takes_rows else "1,10,2, or to suit --data"
+
+    @cloup.command(name, help=method.summary)
+    @shared.everyday(
+        click.option(
+            "--layers", type=parse_layers, metavar="WIDTHS",
+            help=f"From inputs to outputs. [default: {usual}]",
+        ),
+        everyday_settings,
+        shared.seed,
+        click.option(
+            "--out", type=FILE,
+            help="The .npz for checkpoints and the result. [default: COMMAND-SEED.npz]",
+        ),
+        drawing,
     )  # fmt: skip
-    @shared.seed
-    @running
     @several(*(INPUTS[kind] for kind in method.inputs))
-    @settings_options(method.settings, without=("samples",))
+    @other_settings
+    @running
     def command(seed: int | None, **options: Any) -> None:
         inputs = (_row_inputs if method.takes_rows else _sf_inputs)(options)
         inputs["rng"] = seeds.seed_from(seed)
@@ -144,8 +163,11 @@ def _command(name: str, method: Method) -> click.Command:
 COMMANDS = [_command(name, method) for name, method in METHODS.items()]
 
 
-@click.command()
+@cloup.command()
 @click.argument("file", type=EXISTING_FILE)
+@shared.everyday(
+    click.option("--out", type=FILE, help="The .npz for checkpoints and the result."), drawing
+)
 @running
 @shared.executor
 def resume(file: Path, **options: Any) -> None:

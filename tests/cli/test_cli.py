@@ -1,4 +1,5 @@
 import json
+import re
 import signal
 import subprocess
 import sys
@@ -114,6 +115,9 @@ def test_divergence_exits_with_one():
     [
         ("ga --pop 1", "pop must be at least 2"),
         ("ga --pop many", "--pop"),
+        ("ga --popp 3", "--pop"),
+        ("gdd", "gdd"),
+        ("--pop 3 ga", "--pop"),
         ("ga --layers 1,0,2", "width"),
         ("ga --layers 1;2", "such as 1,10,2"),
         ("ga --out nowhere/run.npz", "cannot write nowhere"),
@@ -142,6 +146,15 @@ def test_bad_input_gets_one_line_and_changes_nothing(line, words):
 def test_help_names_every_activation_and_initializer():
     text = run("gd --help").stdout
     assert [name for name in (*ACTIVATIONS, *INITIALIZERS) if name not in text] == []
+
+
+@pytest.mark.parametrize("name", ["ga", "gd", "gaussianize"])
+def test_help_leads_with_a_few_everyday_options(name):
+    groups = re.split(r"^(\S.*):$", run(f"{name} --help").stdout, flags=re.MULTILINE)[1:]
+    options = [re.findall(r"^  (--[\w-]+)", text, re.MULTILINE) for text in groups[1::2]]
+    assert groups[0] == "Everyday"
+    assert {"--layers", "--seconds", "--seed", "--out"} <= set(options[0])
+    assert max(map(len, options)) <= 15
 
 
 def test_help_does_not_import_numba():

@@ -1,0 +1,66 @@
+"""A trainer's settings as options, in groups."""
+
+import dataclasses
+import re
+from typing import Any
+
+import click
+import cloup
+
+from spacefill.spec.fields import Settings, kind_of
+
+from .options import Decorator, several
+
+# Each of these settings opens a topic, and those declared after it belong to it.
+TOPICS = {
+    "seconds": "Repeating a timed run",
+    "activation": "The network",
+    "holdout": "Rows to set aside",
+    "validation": "Rows to set aside",
+    "objective": "The objective",
+    "loss": "The objective",
+    "steps": "The optimiser",
+    "mutation": "Mutation",
+    "rank_height": "Selection",
+    "tree_depth": "Mating",
+    "polish": "Gradient steps",
+    "islands": "Islands",
+}
+# What a command line cannot use: its data is never a function.
+API_ONLY = ("samples",)
+
+
+def by_topic(settings: type[Settings]) -> dict[str, list[dataclasses.Field[Any]]]:
+    """The settings under their topics, "Everyday" first."""
+    fields = {field.name: field for field in dataclasses.fields(settings)}
+    topics, topic = {"Everyday": [fields[name] for name in settings.EVERYDAY]}, ""
+    for name, field in fields.items():
+        topic = TOPICS.get(name, topic)
+        if name not in settings.EVERYDAY:
+            topics.setdefault(topic, []).append(field)
+    return dict(sorted(topics.items(), key=lambda item: item[0] == TOPICS["seconds"]))
+
+
+def _option(field: dataclasses.Field[Any]) -> Decorator:
+    flag, kind, choices = field.name.replace("_", "-"), kind_of(field), field.metadata["options"]
+    text = field.metadata["help"]
+    if needs := field.metadata["needs"]:
+        in_flags = re.sub(r"(\w+)=(True)?", r"--\1 ", needs.text).replace("' or '", "|")
+        text += f" Needs {in_flags.strip()}.".replace("'", "")
+    if field.default is not None:
+        default = ("no", "yes")[field.default] if kind is bool else field.default
+        text += f" [default: {default}]"
+    return click.option(
+        f"--{flag}/--no-{flag}" if kind is bool else f"--{flag}",
+        type=click.Choice(choices) if choices else kind, default=None, help=text,
+    )  # fmt: skip
+
+
+def settings_options(settings: type[Settings]) -> tuple[Decorator, Decorator]:
+    """The everyday settings' options, and a group of options for each other topic."""
+    topics = {
+        topic: several(*(_option(field) for field in fields if field.name not in API_ONLY))
+        for topic, fields in by_topic(settings).items()
+    }
+    everyday = topics.pop("Everyday")
+    return everyday, several(*(cloup.option_group(*topic) for topic in topics.items()))
