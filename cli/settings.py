@@ -48,7 +48,7 @@ def _option(field: dataclasses.Field[Any]) -> Decorator:
         in_flags = re.sub(r"(\w+)=(True)?", r"--\1 ", needs.text).replace("' or '", "|")
         text += f" Needs {in_flags.strip()}.".replace("'", "")
     if field.default is not None:
-        default = ("no", "yes")[field.default] if kind is bool else field.default
+        default = ("yes" if field.default else "no") if kind is bool else field.default
         text += f" [default: {default}]"
     return click.option(
         f"--{flag}/--no-{flag}" if kind is bool else f"--{flag}",

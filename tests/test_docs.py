@@ -1,6 +1,7 @@
-"""Every Python example in the docs runs, and every command in them is one that the CLI accepts."""
+"""The docs' examples run, their commands and links hold, and the reference is fresh."""
 
 import re
+import runpy
 import shlex
 from pathlib import Path
 
@@ -8,8 +9,11 @@ import click
 import pytest
 from spacefill_cli.main import commands
 
+import spacefill as sf
+
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+REFERENCE = ROOT / "docs" / "reference"
 EXTRAS = ("torch", "sklearn")
 
 
@@ -48,5 +52,24 @@ def test_commands_parse(page, monkeypatch):
 
 @pages_with(r"\]\(")
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    for name, anchor in re.findall(r"\]\((?!https?:)([\w./-]*)#?([\w-]*)\)", page.read_text()):
+        target = page.parent / (name or page.name)
+        assert target.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text().lower(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", text).replace(" ", "-") for text in headings]
+
+
+def test_the_reference_is_fresh():
+    pages = runpy.run_path(str(REFERENCE / "write.py"))["pages"]()
+    stale = [name for name, text in pages.items() if (REFERENCE / name).read_text("utf-8") != text]
+    assert not stale, "run: python docs/reference/write.py"
+
+
+def test_the_reference_has_every_name_that_python_sees():
+    api, options = (REFERENCE / "api.md").read_text(), (REFERENCE / "settings.md").read_text()
+    members = [name for name in dir(sf.Network) if name[0] != "_" and name != "kind"]
+    for name in {*sf.__all__, *sf.kernels.__all__, *sf.plots.__all__, *members}:
+        assert re.search(rf"[`. ]{name}(\(|`|$)", api, re.MULTILINE), name
+    for settings in (sf.GASettings, sf.GDSettings, sf.GaussianizeSettings):
+        assert [name for name in vars(settings()) if f"`{name}`" not in options] == []

@@ -76,6 +76,7 @@ class MLP:
 
     @property
     def layers(self) -> tuple[int, ...]:
+        """The widths, from inputs to outputs."""
         return self._layers
 
     @property
@@ -107,6 +108,7 @@ class MLP:
 
     @property
     def params(self) -> np.ndarray:
+        """All parameters, as one flat float32 array. Assigning to it checks and copies."""
         return self._params
 
     @params.setter
@@ -125,10 +127,12 @@ class MLP:
 
     @property
     def weights(self) -> list[np.ndarray]:
+        """Each layer's (out, in) matrix, as a view of `params`."""
         return [weights for weights, _ in self.split(self._params)]
 
     @property
     def biases(self) -> list[np.ndarray]:
+        """Each layer's vector, as a view of `params`."""
         return [biases for _, biases in self.split(self._params)]
 
     def with_params(self: Self, params: ArrayLike) -> Self:

@@ -99,6 +99,7 @@ def _for_text(column: Any) -> Any:
 
 
 def header_line(names: Sequence[str], separator: str) -> str:
+    """A text file's first line, with names that a spreadsheet keeps as text."""
     # A leading apostrophe keeps a spreadsheet from running the name as a formula.
     safe = ["'" + name if name.lstrip().startswith(tuple("=+-@")) else name for name in names]
     # Other locales split cells at other separators, so a name that holds one is quoted too.

@@ -142,7 +142,8 @@ class _Resume(Controls):
 def evolve(layers: Start, problem: Problem | None = None, **options: Any) -> Result:
     """Lower SF with the genetic algorithm, from layer widths or from a `Network`.
 
-    It takes the fields of `GASettings` and of `Controls`. `executor` runs the islands.
+    It takes the fields of `GASettings` and of `Controls`. `rng` is a seed or a NumPy generator,
+    `preset="original"` gives the original program's run, and `executor` runs the islands.
     """
     return train("ga", layers=layers, problem=problem, **options)
 
@@ -152,7 +153,7 @@ def descend(layers: Start, problem: Problem | None = None, **options: Any) -> Re
     """Lower SF by gradient descent, from layer widths or from a `Network`.
 
     `pairs=(x, y)` fits those pairs instead, by least squares unless `problem` has power 1.
-    It takes the fields of `GDSettings` and of `Controls`.
+    It takes the fields of `GDSettings` and of `Controls`, and `rng` and `preset` as `evolve` does.
     """
     if options.get("pairs") is not None:
         problem, options = problem or Problem(power=2), pair_options(layers, options)
@@ -165,7 +166,7 @@ def gaussianize(rows: Any, layers: Sequence[int] | None = None, **options: Any) 
 
     `rows` is an array, a data frame, or a function `draw(count)` that returns one; it is passed
     a generator if it has a parameter called `rng`. `columns` names the columns in the saved file.
-    It takes the fields of `GaussianizeSettings` and of `Controls`.
+    It takes the fields of `GaussianizeSettings` and of `Controls`, and a seed as `rng`.
     """
     return train("gaussianize", rows=rows, layers=layers, **options)
 

@@ -89,9 +89,11 @@ class Result:
 
     @property
     def success(self) -> bool:
+        """Whether `status` is "finished"."""
         return self.status == "finished"
 
     def save(self, path: PathLike, *, overwrite: bool = True) -> None:
+        """Write an .npz file, which `load_result` and `load` open."""
         storage.save(path, self.network, *self.contents(), overwrite=overwrite)
 
     def contents(self) -> tuple[dict[str, Any], Arrays]:
