@@ -25,6 +25,19 @@ def rng():
 
 
 @pytest.fixture
+def idle_machine(monkeypatch):
+    """Kernels get the threads that a test sets, however busy the cores are."""
+    from spacefill.kernels.runtime import neighbours, threads
+
+    if (usual := threads.get_threads()) < 2:
+        pytest.skip("needs two threads")
+    monkeypatch.setattr(neighbours.Neighbours, "room", lambda self, count: usual)
+    threads.POOL.look()
+    yield
+    threads.set_threads(usual)
+
+
+@pytest.fixture
 def compilations():
     """A function that counts the signatures which the exported kernels have been compiled for."""
     from spacefill import kernels

@@ -1,6 +1,5 @@
 """Rounds of tasks that build on one another's results. On dask, those stay with the workers."""
 
-import asyncio
 import contextlib
 import functools
 import warnings
@@ -63,6 +62,8 @@ class _DaskCrew(Crew):
             return dask_client(self._executor).map(function, *columns, **options)
 
     def fetch(self, handles: list[Any]) -> list[Any]:
+        import asyncio
+
         client = dask_client(self._executor)
 
         async def gather() -> list[Any]:

@@ -9,7 +9,6 @@ import numpy as np
 
 from spacefill.base.files import PathLike
 from spacefill.formats.archive import blaming, group, grouped
-from spacefill.measure.bounds import collapsed_sf, lower_bound
 from spacefill.measure.estimate import Estimate
 from spacefill.measure.normality import Report
 from spacefill.model import storage
@@ -67,12 +66,16 @@ class Result:
     @property
     def bound(self) -> float | None:
         """The least SF that any network can have, which is known for Gaussian targets."""
+        from spacefill.measure.bounds import lower_bound  # It imports SciPy.
+
         known = self.problem and not self.problem.units
         return lower_bound(self.network.outputs, self.problem) if known else None
 
     @property
     def collapsed(self) -> float | None:
         """The SF of the best constant output."""
+        from spacefill.measure.bounds import collapsed_sf
+
         if self.holdout or not self.problem or self.problem.lacks_rows:
             return self.holdout.constant if self.holdout else None
         return collapsed_sf(self.network.outputs, self.problem)

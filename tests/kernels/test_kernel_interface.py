@@ -1,5 +1,8 @@
 """What `spacefill.kernels` promises to those who call it directly."""
 
+import inspect
+import pickle
+
 import numba
 import numpy as np
 import pytest
@@ -7,6 +10,7 @@ from numpy.testing import assert_array_equal
 
 import spacefill as sf
 from spacefill import kernels
+from spacefill.kernels import serial
 from spacefill.kernels.runtime.jit import read_only
 
 NAMES = [name for name in kernels.__all__ if hasattr(getattr(kernels, name), "py_func")]
@@ -202,14 +206,30 @@ def test_sizes_that_do_not_rise_are_refused(name):
         called(name, {3: np.array([8, 5])})
 
 
-@pytest.mark.skipif(numba.config.NUMBA_NUM_THREADS < 2, reason="needs two threads")
 @every_kernel
-def test_one_and_two_threads_give_the_same_bits(name):
-    usual, results = sf.get_threads(), []
-    try:
-        for threads in (1, 2):
-            sf.set_threads(threads)
-            results.append(called(name))
-    finally:
-        sf.set_threads(usual)
-    assert_same(*results)
+def test_one_and_two_threads_give_the_same_bits(name, idle_machine):
+    sf.set_threads(1)
+    alone = called(name)
+    sf.set_threads(2)
+    assert_same(called(name), alone)
+
+
+def test_every_name_has_a_serial_twin_with_its_signature_and_help():
+    assert serial.__all__ == kernels.__all__
+    for name in kernels.__all__:
+        twin, usual = getattr(serial, name), getattr(kernels, name)
+        assert (twin.__name__, twin.__doc__) == (name, usual.__doc__)
+        assert inspect.signature(twin) == inspect.signature(usual)
+
+
+@pytest.mark.parametrize("name", ["breed", "fill_normal", "forward", "mutate", "sf_losses"])
+def test_a_serial_twin_gives_the_same_bits(name):
+    args = arguments()[name]
+    getattr(serial, name)(*args)
+    assert_same(args, called(name))
+
+
+@every_kernel
+def test_a_kernel_unpickles_as_itself(name):
+    for kernel in getattr(kernels, name), getattr(serial, name):
+        assert pickle.loads(pickle.dumps(kernel)) is kernel

@@ -61,15 +61,11 @@ def test_resuming_twice_gives_the_unbroken_result(run, tmp_path):
 
 
 @every_run
-def test_threads_do_not_change_the_bits(run):
-    before = sf.get_threads()
-    try:
-        sf.set_threads(1)
-        alone = run()
-        sf.set_threads(1000)
-        assert_same(run(), alone)
-    finally:
-        sf.set_threads(before)
+def test_threads_do_not_change_the_bits(run, idle_machine):
+    sf.set_threads(1)
+    alone = run()
+    sf.set_threads(1000)
+    assert_same(run(), alone)
 
 
 @every_run

@@ -2,28 +2,30 @@
 
 import atexit
 import contextlib
+import multiprocessing
 import os
 import pickle
 import subprocess
 import sys
-import time
+import threading
 from collections.abc import Sequence
 from typing import Any
 
-from .cache import writable_folder
+import numba
+
+from .cache import log, writable_folder
 from .threads import get_threads
 
 _SCRIPT = """
-import os, pickle, sys
-sys.path[:] = pickle.load(sys.stdin.buffer)
-for kernel, signature in pickle.load(sys.stdin.buffer):
-    kernel.compile(signature)
+import sys
+sys.path[:] = sys.argv[1:]
+import os, pickle
+kernel, signature = pickle.load(sys.stdin.buffer)
+kernel.compile(signature)
 os._exit(0)
 """
 _ASKED: set[tuple[Any, Any]] = set()
-_PENDING: dict[tuple[Any, Any], "subprocess.Popen[bytes]"] = {}
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_PENDING.clear)
+_HELPERS: dict[tuple[Any, Any], threading.Thread] = {}  # Each thread ends with its process.
 
 
 def compile_ahead(*kernels: Any, types: Sequence[type] = ()) -> None:
@@ -31,21 +33,13 @@ def compile_ahead(*kernels: Any, types: Sequence[type] = ()) -> None:
 
     `types` has the named tuples that stand for a kernel's arguments of no fixed type.
     """
-    jobs = [job for kernel in kernels if (job := _missing(kernel, tuple(types)))]
-    helpers = min(len(jobs), get_threads() - 1) if jobs and writable_folder() else 0
-    if getattr(sys, "frozen", False):  # sys.executable would be the user's own program.
+    # A pool's workers fill the cores already, and a frozen program would start itself again.
+    if multiprocessing.parent_process() or getattr(sys, "frozen", False) or not sys.executable:
         return
-    for share in (jobs[first::helpers] for first in range(helpers)):
-        with contextlib.suppress(OSError):  # Then the caller compiles them after all.
-            process = subprocess.Popen(
-                [sys.executable, "-c", _SCRIPT], stdin=subprocess.PIPE,
-                stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL,
-            )  # fmt: skip
-            atexit.register(_stop, process)
-            assert process.stdin
-            with process.stdin:
-                process.stdin.write(pickle.dumps(sys.path) + pickle.dumps(share))
-            _PENDING.update(dict.fromkeys(share, process))
+    jobs = [job for kernel in kernels if (job := _missing(kernel, tuple(types)))]
+    for job in jobs[: get_threads() - 1] if jobs and writable_folder() else ():
+        with contextlib.suppress(OSError):  # Then the caller compiles it after all.
+            _start(job)
 
 
 def _missing(kernel: Any, types: tuple[type, ...]) -> tuple[Any, Any] | None:
@@ -57,13 +51,26 @@ def _missing(kernel: Any, types: tuple[type, ...]) -> tuple[Any, Any] | None:
     return None if known else (kernel, signature)
 
 
-def _stop(process: "subprocess.Popen[bytes]") -> None:
-    process.kill()
-    process.wait()
+def _start(job: tuple[Any, Any]) -> None:
+    process = subprocess.Popen(
+        [sys.executable, "-c", _SCRIPT, *map(str, sys.path)],
+        env=os.environ | {"NUMBA_CACHE_DIR": str(numba.config.CACHE_DIR)},
+        stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL,
+    )  # fmt: skip
+    helper = threading.Thread(target=process.communicate, args=[pickle.dumps(job)], daemon=True)
+    helper.start()
+    _HELPERS[job] = helper
+    atexit.register(_stop, process, os.getpid())
+
+
+def _stop(process: "subprocess.Popen[bytes]", parent: int) -> None:
+    if os.getpid() == parent:  # A fork inherits what is to run at exit.
+        process.kill()
+        process.wait()
 
 
 def wait_for(kernel: Any, signature: Any) -> None:
-    """If another process is compiling this kernel, wait until it has saved it or has ended."""
-    process = _PENDING.pop((kernel, signature), None)
-    while process and process.poll() is None and not kernel._cache.has(signature):
-        time.sleep(0.01)
+    """If another process is compiling this kernel, wait until it has ended."""
+    if helper := _HELPERS.get((kernel, signature)):
+        log.info("waiting for %s", kernel.__name__)
+        helper.join()

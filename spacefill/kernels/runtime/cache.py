@@ -18,6 +18,7 @@ from typing import Any
 
 import llvmlite
 import numba
+from llvmlite import binding
 from numba.core import caching, compiler, serialize
 from numba.core.registry import cpu_target
 from numba.core.runtime import rtsys
@@ -83,11 +84,7 @@ class KernelCache(caching.NullCache):
                 content = (folder / self._file(signature)).read_bytes()
                 checksum, payload = content[:CHECKSUM_BYTES], content[CHECKSUM_BYTES:]
                 if hashlib.sha256(payload).digest() == checksum:
-                    # Loaded code needs numba's allocator, but not its slow compiler tables.
-                    rtsys.initialize(context)
-                    return _reloading(
-                        compiler.CompileResult._rebuild(context, *pickle.loads(payload))
-                    )
+                    return _load(context, *pickle.loads(payload))
         if writable_folder():
             log.info("compiling %s", self._name)
         return None
@@ -109,7 +106,30 @@ class KernelCache(caching.NullCache):
                     other.unlink()
 
 
+def _load(context: Any, library: Any, described: Any, *rest: Any) -> Any:
+    rtsys.initialize(context)  # Loaded code needs numba's allocator, but not its compiler tables.
+    # Only compiled callers need the bitcode. Until one comes, the entry's name stands in for it.
+    name, kind, (code, bitcode) = library
+    entry = f'define void @"{described.llvm_cpython_wrapper_name}"() {{ ret void }}'
+    light = name, kind, (code, binding.parse_assembly(entry).as_bitcode())
+    compiled = _numbas_rebuild(context, light, described, *rest)
+    compiled.library._get_module_for_linking = functools.cache(
+        lambda: binding.parse_bitcode(bitcode)
+    )
+    return _reloading(compiled)
+
+
 def _reloading(compiled: Any) -> Any:
     """A user's cached function holds a copy of the kernel, and must start the pool as it loads."""
     compiled.library._reload_init = {start_pool}
     return compiled
+
+
+def _rebuild(*parts: Any) -> Any:
+    """So must that function's cached callers, which numba forgets if it loaded the function."""
+    compiled = _numbas_rebuild(*parts)
+    return _reloading(compiled) if start_pool in (compiled.reload_init or ()) else compiled
+
+
+_numbas_rebuild = compiler.CompileResult._rebuild
+compiler.CompileResult._rebuild = staticmethod(_rebuild)

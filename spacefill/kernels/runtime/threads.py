@@ -70,10 +70,18 @@ LOOK_SECONDS = 0.05
 
 
 def _uses_tbb() -> bool:
-    with contextlib.suppress(ImportError):
-        parallel._check_tbb_version_compatible()
-        return numba.config.THREADING_LAYER not in ("omp", "workqueue", "forksafe")
+    layer = str(numba.config.THREADING_LAYER).lower()
+    first = numba.config.THREADING_LAYER_PRIORITY[0] if layer == "default" else layer
+    if first not in ("omp", "workqueue"):
+        with contextlib.suppress(ImportError):
+            parallel._check_tbb_version_compatible()
+            return True
     return False
+
+
+def _try_to_launch() -> None:
+    with contextlib.suppress(ValueError):  # The caller meets it again, on its own thread.
+        numba.get_num_threads()
 
 
 class Pool:
@@ -89,12 +97,13 @@ class Pool:
                 return
             stale = inherited_openmp()
             method = multiprocessing.get_start_method(allow_none=True)
-            if _uses_tbb():  # It warns of a fork from any thread but its starter.
-                numba.get_num_threads()
-            else:  # OpenMP resets its starter's thread count, which PyTorch shares.
-                starter = threading.Thread(target=numba.get_num_threads)
+            # OpenMP resets its starter's thread count, which PyTorch shares. But TBB warns of a
+            # fork from any thread but its starter.
+            if not _uses_tbb():
+                starter = threading.Thread(target=_try_to_launch)
                 starter.start()
                 starter.join()
+            numba.get_num_threads()
             multiprocessing.set_start_method(method, force=True)  # numba fixes it in passing.
             layer = numba.threading_layer()
             # The workqueue layer aborts the process if two loops launch at once.
