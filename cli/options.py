@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,8 @@ import cloup
 
 import spacefill
 from spacefill.base import files
+from spacefill.spec.fields import kind_of
+from spacefill.spec.problem import OPTIONS, options_for, refuse_unused
 
 Decorator = Callable[[Any], Any]
 Options = dict[str, Any]
@@ -56,6 +59,27 @@ def parse_clip(text: str) -> float:
     return math.inf if text.strip().lower() == "none" else float(text)
 
 
+# Fields that take a word as well as a number: the parser, and what help shows.
+SPELLINGS = {"n": (parse_n, "N"), "clip": (parse_clip, "X|none")}
+
+
+def option_for(field: dataclasses.Field[Any]) -> Decorator:
+    """The option for a setting, or for a field of `Problem`. It is None unless it is given."""
+    flag, facts = field.name.replace("_", "-"), field.metadata
+    (kind, metavar), text = SPELLINGS.get(field.name) or (kind_of(field), None), facts["help"]
+    if needs := facts.get("needs"):
+        in_flags = re.sub(r"(\w+)=(True)?", r"--\1 ", needs.text).replace("' or '", "|")
+        text += f" Needs {in_flags.strip()}.".replace("'", "")
+    if field.default is not None:
+        default = ("yes" if field.default else "no") if kind is bool else field.default
+        text += f" [default: {default}]"
+    return click.option(
+        f"--{flag}/--no-{flag}" if kind is bool else f"--{flag}",
+        type=click.Choice(facts["options"]) if facts.get("options") else kind,
+        metavar=metavar, default=None, help=text,
+    )  # fmt: skip
+
+
 def _use_threads(context: click.Context, option: click.Parameter, count: int | None) -> None:
     if count is not None:
         spacefill.set_threads(count)
@@ -82,18 +106,7 @@ executor = cloup.option_group(
     click.option("--workers", type=click.IntRange(1), help="Run on this many local processes."),
 )
 problem = cloup.option_group(
-    "The problem",
-    click.option(
-        "--n", type=parse_n, metavar="N", help="Outputs that a target picks from. [default: 100]"
-    ),
-    click.option("--power", type=int, help="Power of the distance, 1 or 2. [default: 1]"),
-    click.option("--scale", type=float, help="Deviation of the targets. [default: 0.3]"),
-    click.option(
-        "--clip",
-        type=parse_clip,
-        metavar="X|none",
-        help="Limit on a target's coordinates. [default: 1]",
-    ),
+    "The problem", *(option_for(OPTIONS[name]) for name in options_for(False))
 )
 table = cloup.option_group(
     "Reading a table",
@@ -107,11 +120,7 @@ table = cloup.option_group(
 data = cloup.option_group(
     "Targets from a table",
     click.option("--data", type=EXISTING_FILE, help="Draw targets from this table's rows."),
-    click.option(
-        "--standardize/--no-standardize",
-        default=None,
-        help="Measure distances in units of each column's spread. [default: yes]",
-    ),
+    *(option_for(field) for field in OPTIONS.values() if field.metadata["on_data"]),
 )
 
 
@@ -129,16 +138,10 @@ def read_table(path: Path | None, options: Options, **more: Any) -> Any:
 
 def read_problem(options: Options, base: Any = None, pairs: bool = False) -> Any:
     """Take the problem and data options. What was not given comes from `base`."""
-    given, base = (
-        taken(options, "n", "power", "scale", "clip", "standardize"),
-        base or spacefill.Problem(),
-    )
+    given, base = taken(options, *OPTIONS), base or spacefill.Problem()
     if (path := options.pop("data", None)) is not None:
         table = read_table(path, options, by_name=base.columns)
         given["data"] = dataclasses.replace(table, names=base.columns or table.names)
     result = dataclasses.replace(base, **given)
-    if result.units is None and "standardize" in given and not pairs:
-        raise ValueError("--standardize describes a table's columns, and none was given")
-    if result.units is not None and given.keys() & {"scale", "clip"}:
-        raise ValueError("--scale and --clip describe Gaussian targets, and do not apply to data")
+    refuse_unused(given, pairs or result.units is not None)
     return result

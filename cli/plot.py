@@ -8,6 +8,7 @@ import click
 import cloup
 
 import spacefill
+from spacefill.spec.problem import OPTIONS
 
 from . import options as shared
 from .progress import Display
@@ -61,7 +62,7 @@ def _subject(file: Path, kind: str, options: shared.Options) -> Any:
     if subject.gaussianizes or kind == "gaussianization":
         if table := shared.read_table(options["data"], options, by_name=subject.network.columns):
             subject = dataclasses.replace(subject, rows=table.rows)
-        for name in shared.taken(options, "n", "power", "scale", "clip"):
+        for name in shared.taken(options, *OPTIONS):
             raise ValueError(f"--{name} describes SF, which does not apply to a Gaussianization")
     elif any(value is not None for value in options.values()):
         problem = shared.read_problem(options, subject.problem)

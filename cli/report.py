@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 import spacefill
+from spacefill.spec.problem import options_for
 
 Facts = dict[str, Any]
 
@@ -49,7 +50,7 @@ def describe_sf(
         "sf": estimate.value, "stderr": estimate.stderr, "bound": bound, "above_bound": above,
         "collapsed": collapsed, "share": share, "upper_estimate": estimate.upper,
         "n_targets": estimate.n_targets,
-        **{k: v for k, v in settings.items() if not (problem.units and k in ("scale", "clip"))},
+        **{k: v for k, v in settings.items() if k in options_for(problem.units is not None)},
     }  # fmt: skip
     on = "the rows given" if problem.units else "fresh draws"
     if holdout:

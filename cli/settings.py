@@ -1,15 +1,13 @@
 """A trainer's settings as options, in groups."""
 
 import dataclasses
-import re
 from typing import Any
 
-import click
 import cloup
 
-from spacefill.spec.fields import Settings, kind_of
+from spacefill.spec.fields import Settings
 
-from .options import Decorator, several
+from .options import Decorator, option_for, several
 
 # Each of these settings opens a topic, and those declared after it belong to it.
 TOPICS = {
@@ -41,25 +39,10 @@ def by_topic(settings: type[Settings]) -> dict[str, list[dataclasses.Field[Any]]
     return dict(sorted(topics.items(), key=lambda item: item[0] == TOPICS["seconds"]))
 
 
-def _option(field: dataclasses.Field[Any]) -> Decorator:
-    flag, kind, choices = field.name.replace("_", "-"), kind_of(field), field.metadata["options"]
-    text = field.metadata["help"]
-    if needs := field.metadata["needs"]:
-        in_flags = re.sub(r"(\w+)=(True)?", r"--\1 ", needs.text).replace("' or '", "|")
-        text += f" Needs {in_flags.strip()}.".replace("'", "")
-    if field.default is not None:
-        default = ("yes" if field.default else "no") if kind is bool else field.default
-        text += f" [default: {default}]"
-    return click.option(
-        f"--{flag}/--no-{flag}" if kind is bool else f"--{flag}",
-        type=click.Choice(choices) if choices else kind, default=None, help=text,
-    )  # fmt: skip
-
-
 def settings_options(settings: type[Settings]) -> tuple[Decorator, Decorator]:
     """The everyday settings' options, and a group of options for each other topic."""
     topics = {
-        topic: several(*(_option(field) for field in fields if field.name not in API_ONLY))
+        topic: several(*(option_for(field) for field in fields if field.name not in API_ONLY))
         for topic, fields in by_topic(settings).items()
     }
     everyday = topics.pop("Everyday")

@@ -10,6 +10,7 @@ import cloup
 
 import spacefill
 from spacefill.spec.fields import kind_of
+from spacefill.spec.problem import OPTIONS
 from spacefill.training.catalog import METHODS
 
 from . import options as shared
@@ -17,10 +18,10 @@ from .progress import Display
 from .report import show
 
 PARSERS: dict[str, Callable[[str], Any]] = {
-    "layers": shared.parse_layers, "n": shared.parse_n, "power": click.INT, "scale": click.FLOAT,
-    "standardize": click.BOOL, "clip": shared.parse_clip,
+    "layers": shared.parse_layers,
     "preset": lambda text: None if text == "none" else text,
-}  # fmt: skip
+    **{name: parse for name, (parse, _) in shared.SPELLINGS.items()},
+}
 
 
 def _parse_grid(trainer: str, words: tuple[str, ...]) -> dict[str, list[Any]]:
@@ -34,7 +35,7 @@ def _parse_grid(trainer: str, words: tuple[str, ...]) -> dict[str, list[Any]]:
         name = name.replace("-", "_")
         grids.check_name(trainer, name)
         parse = PARSERS.get(name) or click.types.convert_type(
-            kind_of(grids.fields_of(trainer)[name])
+            kind_of((grids.fields_of(trainer) | OPTIONS)[name])
         )
         texts = listed.split("/" if name == "layers" else ",")
         try:

@@ -16,11 +16,11 @@ from spacefill.base import checks
 from spacefill.model.network import Network
 from spacefill.spec.activations import listed
 from spacefill.spec.initializers import INITIALIZERS
+from spacefill.spec.problem import OPTIONS, refuse_unused
 from spacefill.training.catalog import METHODS
 from spacefill.training.methods import prepared, settled
 from spacefill.training.setup import problem_for, usual_layers
 
-PROBLEM_NAMES = ("n", "power", "scale", "clip", "standardize")
 MOST_RUNS = 10**6
 
 
@@ -30,7 +30,7 @@ def fields_of(trainer: str) -> dict[str, dataclasses.Field[Any]]:
 
 def names_of(trainer: str) -> list[str]:
     """Everything that a grid may vary."""
-    on_sf = () if METHODS[trainer].takes_rows else (*PROBLEM_NAMES, "preset")
+    on_sf = () if METHODS[trainer].takes_rows else (*OPTIONS, "preset")
     return ["layers", *on_sf, *fields_of(trainer)]
 
 
@@ -73,7 +73,7 @@ class Point:
         given = dict(self.given)
         if METHODS[self.trainer].takes_rows:
             return given | self.inputs
-        changes = {name: given.pop(name) for name in PROBLEM_NAMES if name in given}
+        changes = {name: given.pop(name) for name in OPTIONS if name in given}
         usual = problem_for(None, given.get("preset"))
         problem = dataclasses.replace(usual, **changes, **self.inputs)
         return given | {"layers": given.get("layers") or usual_layers(problem), "problem": problem}
@@ -120,10 +120,7 @@ def points(
         if not some:
             raise ValueError(f"the grid needs a list of values for {name}, got {values!r}")
         axes[name] = [_checked(trainer, name, value) for value in some]
-    if "data" in inputs and axes.keys() & {"scale", "clip"}:
-        raise ValueError("scale and clip describe Gaussian targets, and do not apply to data")
-    if not inputs and "standardize" in axes:
-        raise ValueError("standardize does not apply here: it needs data")
+    refuse_unused(axes, bool(inputs))
     checks.whole("the number of runs", seeds * math.prod(map(len, axes.values())), 1, MOST_RUNS)
     for values in itertools.product(*axes.values()):
         yield Point(trainer, dict(zip(axes, values, strict=True)), inputs)

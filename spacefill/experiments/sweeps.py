@@ -14,7 +14,7 @@ from spacefill.base import checks
 from spacefill.base.files import PathLike, check_writable
 from spacefill.parallel.executors import finished_tasks
 from spacefill.spec.fields import Inapplicable
-from spacefill.spec.problem import Problem, as_problem
+from spacefill.spec.problem import Problem, as_problem, options_for
 from spacefill.tables import as_table
 from spacefill.training.catalog import METHODS
 from spacefill.training.methods import train
@@ -87,7 +87,7 @@ def _with_problem(
     """A problem supplies whatever the grid and the fixed settings leave open."""
     if inputs or as_problem(problem).table:
         inputs = {"data": problem.table, "units": problem.units} | inputs
-    names = ("n", "power", "standardize") if inputs else ("n", "power", "scale", "clip")
+    names = options_for(bool(inputs))
     return {name: getattr(problem, name) for name in names if name not in grid} | fixed, inputs
 
 

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import math
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -20,6 +21,11 @@ SMALLEST_SCALE, LARGEST_SCALE = 1e-9, 1e9
 LARGEST_OFFSET = 100
 
 
+def _option(default: Any, help: str, on_data: bool | None = None) -> Any:
+    """A field that files, sweeps and commands take too. `on_data` ties it to one kind of target."""
+    return field(default=default, metadata={"help": help, "on_data": on_data})
+
+
 @dataclass(frozen=True, eq=False)
 class Problem:
     """SF = E min over i = 1..n of |net(X_i) - Y|^power, with independent X_i ~ N(0, I).
@@ -32,12 +38,12 @@ class Problem:
     data=new_rows)` keeps them. A saved run's problem has its units but none of its rows.
     """
 
-    n: Any = 100
-    power: int = 1
-    scale: float = 0.3
-    clip: float | None = 1.0
+    n: Any = _option(100, "Outputs that a target picks from.")
+    power: int = _option(1, "Power of the distance, 1 or 2.")
+    scale: float = _option(0.3, "Deviation of the targets.", on_data=False)
+    clip: float | None = _option(1.0, "Limit on a target's coordinates.", on_data=False)
     data: Any = field(default=None, repr=False)
-    standardize: bool = True
+    standardize: bool = _option(True, "Measure in units of each column's spread.", on_data=True)
     units: Units | None = field(default=None, repr=False)
     # `data` with its names and row numbers.
     table: Table | None = field(default=None, repr=False)
@@ -123,9 +129,8 @@ class Problem:
 
     def settings(self) -> dict[str, Any]:
         """Everything but the table, in a form that JSON can hold and `Problem` takes back."""
-        n = "inf" if self.n == math.inf else self.n
-        on_data = {"standardize": self.standardize} if self.units else {}
-        return {"n": n, "power": self.power, "scale": self.scale, "clip": self.clip, **on_data}
+        values = {name: getattr(self, name) for name in options_for(None if self.units else False)}
+        return values | {"n": "inf" if self.n == math.inf else self.n}
 
     def centre_and_spread(self) -> tuple[Any, float]:
         """The targets' mean, and roughly their standard deviation in one coordinate."""
@@ -153,6 +158,22 @@ class Problem:
 
     def __hash__(self) -> int:
         return hash(tuple(self.settings().values()))
+
+
+OPTIONS = {option.name: option for option in dataclasses.fields(Problem) if option.metadata}
+
+
+def options_for(on_data: bool | None) -> list[str]:
+    """The options that apply to rows of data, to Gaussian targets, or with None to either."""
+    unused = () if on_data is None else (not on_data,)
+    return [name for name, option in OPTIONS.items() if option.metadata["on_data"] not in unused]
+
+
+def refuse_unused(given: Collection[str], on_data: bool) -> None:
+    for name in OPTIONS:
+        if name in given and name not in options_for(on_data):
+            needs = "Gaussian targets, and not data" if on_data else "data as targets"
+            raise ValueError(f"`{name}` does not apply here: it needs {needs}")
 
 
 def _precision(rows: np.ndarray, scales: np.ndarray) -> type:

@@ -127,6 +127,7 @@ def test_divergence_exits_with_one():
         ("ga --layers 1,9999999,9999999,2", "GiB"),
         ("gd --power 3", "power must be one of 1, 2"),
         ("gd --columns a", "none was given"),
+        ("gd --no-standardize", "--standardize does not apply"),
         ("sf taken.npz", "damaged or not a spacefill file"),
         ("sf missing.npz", "does not exist"),
         ("resume taken.npz", "damaged"),

@@ -140,7 +140,7 @@ def test_text_stays_text_and_numbers_stay_numbers(tmp_path):
         ({"layers": (1, 10, 2)}, {}, "sequence of widths"),
         (RATES, {"rate": 1}, "both"),
         (RATES, {"seeds": []}, "empty"),
-        ({"scale": [1]}, {"data": [[0.0, 0.1]]}, "do not apply"),
+        ({"scale": [1]}, {"data": [[0.0, 0.1]]}, "`scale` does not apply"),
     ],
 )
 def test_mistakes_are_refused_before_any_work(tmp_path, started, grid, options, message):
