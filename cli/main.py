@@ -1,6 +1,8 @@
 """The command group, and how errors and Ctrl-C end a command."""
 
+import atexit
 import contextlib
+import gc
 import os
 import re
 import shlex
@@ -130,5 +132,6 @@ def stop_on_signals() -> None:
 
 
 def main() -> None:
+    atexit.register(gc.freeze)  # Collecting numba's objects at exit takes a tenth of a second.
     stop_on_signals()
     commands(prog_name="spacefill")

@@ -119,7 +119,13 @@ def apply(
             "that needs the one-to-one map that gaussianize trains by default"
         )
     wanted = _output_names(net) if inverse else net.columns
+    picked = options["columns"]
     table = shared.read_table(data, options, by_name=wanted, keep_gaps=True)
+    if not (wanted or picked) and table.names and {*table.names} == {*(net.output_columns or ())}:
+        raise ValueError(
+            f"{file} takes draws from N(0, I), and {data} has the columns of its outputs; "
+            "use `spacefill sample` for new rows, or name the inputs with --columns"
+        )
     if table.rows.shape[1] != net.inputs:
         raise ValueError(
             f"{data} has {table.rows.shape[1]} columns of numbers, but the network takes "

@@ -37,7 +37,7 @@ class _CompileNotice(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         if record.levelno > self.shown:
             self.shown = record.levelno
-            usual = "Compiling kernels for this machine; later runs start at once."
+            usual = "Compiling kernels for this job; later runs start at once."
             _Log.say(usual if record.levelno < logging.WARNING else record.getMessage())
 
 

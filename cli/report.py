@@ -32,6 +32,7 @@ def show(facts: Facts, lines: dict[str, str], as_json: bool) -> None:
 def describe_network(net: Any) -> tuple[Facts, dict[str, str]]:
     facts = {name: getattr(net, name) for name in ("layers", "activation", "output_activation")}
     last = "" if net.activation == net.output_activation else f", {net.output_activation} output"
+    last += ", one to one" * bool(net.kind)
     return facts, {"network": f"{','.join(map(str, net.layers))}, {net.activation}{last}"}
 
 

@@ -95,7 +95,7 @@ def _inputs(trainer: str, data: Any, columns: Sequence[str] | None) -> dict[str,
     takes_rows = METHODS[trainer].takes_rows
     if data is None:
         if takes_rows:
-            raise ValueError(f"a sweep of {trainer} needs data")
+            raise ValueError(f"a sweep of {trainer} needs `data`")
         return {}
     return {"rows" if takes_rows else "data": as_table(data, columns)}
 

@@ -89,6 +89,15 @@ def test_gaussianize_then_apply_by_name():
     assert np.array_equal(np.loadtxt("z.tsv", np.float32, skiprows=1, usecols=(1, 2)), expected)
 
 
+def test_a_generator_does_not_take_its_own_table_for_inputs():
+    sf.Network((2, 2), output_columns=["a", "b"]).save("net.npz")
+    Path("rows.csv").write_text("b,a\n1,2\n")
+    refused = run("apply net.npz rows.csv")
+    assert (refused.exit_code, refused.stdout) == (2, "")
+    assert "spacefill sample" in refused.stderr
+    assert run("apply net.npz rows.csv --columns a,b").stdout == "a,b\n0,0\n"
+
+
 def test_sample_writes_csv_to_stdout():
     net = sf.Network.random((2, 4, 3), rng=0)
     net.save("net.npz")
