@@ -30,11 +30,12 @@ COMMANDS = [
 ]
 
 
-def _run(command, folder, cache):
+def run_command(command, folder, cache, **environment):
+    """Its seconds and peak MiB."""
     began = time.perf_counter()
     done = subprocess.run(
         [sys.executable, "-c", REPORTING, *command.split()], cwd=folder, check=True, text=True,
-        env={**os.environ, "NUMBA_CACHE_DIR": str(cache)}, capture_output=True,
+        env={**os.environ, "NUMBA_CACHE_DIR": str(cache), **environment}, capture_output=True,
     )  # fmt: skip
     return time.perf_counter() - began, int(done.stderr.split()[-2]) / 1024
 
@@ -50,8 +51,8 @@ def commands():
 
         def row(index, command):
             cache = folder / f"cache{index}"
-            first = _run(command, folder, cache)[0]
-            warm, memory = min(_run(command, folder, cache) for _ in range(2))
+            first = run_command(command, folder, cache)[0]
+            warm, memory = min(run_command(command, folder, cache) for _ in range(2))
             shown = command.split(" --out")[0]
             return [f"`spacefill {shown}`", duration(first), duration(warm), f"{memory:.0f} MiB"]
 
