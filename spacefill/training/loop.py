@@ -15,6 +15,7 @@ import numpy as np
 from spacefill.base import checks
 from spacefill.base.files import unused_name
 from spacefill.formats.archive import grouped
+from spacefill.kernels.runtime.clock import working_time
 from spacefill.model import storage
 from spacefill.model.network import Network
 
@@ -60,9 +61,7 @@ class Run:
         self.path = None if controls.out is None else Path(controls.out)
         self._owns_path = controls.overwrite
         self._history = [saved.history] if saved else []
-        self._began = time.perf_counter() - (
-            saved.seconds if saved else budget.clock() if budget else 0.0
-        )
+        self._earlier = saved.seconds if saved else budget.clock() if budget else 0.0
         self._budget, self._skips = budget, parse_skips(trainer.job.settings.skips)
         interval = max(-(-trainer.steps // WATCHES), FEWEST_STEPS_BETWEEN_WATCHES)
         self._watch_interval = _rounded_up(interval, trainer.least_chunk)
@@ -71,7 +70,7 @@ class Run:
 
     def go(self, position: Position | None = None) -> Result:
         """Run to the end, from the start or from a checkpoint's position."""
-        with contextlib.closing(self.trainer):
+        with contextlib.closing(self.trainer), working_time() as self._clock:
             self.position = position or self._watched(Position(self.trainer.start()))
             try:
                 return self._finish(self._train())
@@ -104,7 +103,7 @@ class Run:
             self._history.append(done.history)
             reached = Position(
                 done.state, step + len(losses), taken + len(losses),
-                time.perf_counter() - self._began, len(self._history), self.position.watch,
+                self._earlier + self._clock(), len(self._history), self.position.watch,
             )  # fmt: skip
             due = reached.step % self._watch_interval == 0 or self._is_over(reached)
             self.position = self._watched(reached) if due and not done.failure else reached
@@ -161,7 +160,7 @@ class Run:
         return Result(
             network=network, sf=None, seed=job.seed, method=self.method, problem=job.problem,
             nit=at.taken, nfev=at.taken * self.trainer.evaluations_per_step, status="stopped",
-            message=self._stopped_at(), seconds=time.perf_counter() - self._began,
+            message=self._stopped_at(), seconds=self._earlier + self._clock(),
             settings=dataclasses.asdict(job.settings) | {"skips": skips_text(self._skips)},
             history=joined(self._history[: at.chunks]), watch=watch,
             held_out=self.trainer.held_out(), wild_rows=tuple(map(int, job.arrays.get("wild", ()))),
@@ -180,7 +179,7 @@ class Run:
         result = dataclasses.replace(
             result, sf=sf, holdout=holdout, report=verdict.report, status=status,
             message=f"{message}; {wild_note(result.wild_rows)}" if result.wild_rows else message,
-            seconds=time.perf_counter() - self._began,
+            seconds=self._earlier + self._clock(),
         )  # fmt: skip
         saved = self.path and self._saved(result, "the result is not saved")
         return dataclasses.replace(result, path=self.path if saved else None)

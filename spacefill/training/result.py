@@ -30,6 +30,7 @@ class Result:
 
     `status` is "finished", "stopped" (it can be resumed), "diverged", or "inadequate" for a
     Gaussianizer whose outputs are not Gaussian. `settings` has every default filled in.
+    `seconds` leaves out the time spent compiling.
 
     `sf` is measured on draws or rows that training never used, and is None where SF does not apply.
     `history` maps names such as "loss" to an array with an entry for each step. `watch` holds
@@ -130,10 +131,8 @@ def result_from(saved: storage.Saved, path: PathLike) -> Result:
     if "method" not in saved.meta:
         raise ValueError(f"{path} holds a network but no training run")
     with blaming(path):
-        meta, names = (
-            migrated(saved).meta,
-            dataclasses.fields(METHODS[saved.meta["method"]].settings),
-        )
+        meta = migrated(saved).meta
+        names = dataclasses.fields(METHODS[meta["method"]].settings)
         for entry in set(meta["entries"]) - saved.arrays.keys():
             raise KeyError(entry)
         for name in {setting.name for setting in names} - meta["settings"].keys():

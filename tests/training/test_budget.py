@@ -1,9 +1,11 @@
 """`seconds`, against a clock that only the steps move."""
 
 import contextlib
+import time
 
 import numpy as np
 import pytest
+from numba.core.compiler_lock import global_compiler_lock
 
 import spacefill as sf
 from spacefill.training import methods
@@ -74,3 +76,13 @@ def test_a_budget_too_short_for_a_step_still_gives_a_result():
 def test_bad_budgets_are_named(options):
     with pytest.raises(ValueError, match=next(iter(options))):
         RUNS["gd"](**options)
+
+
+def test_a_runs_seconds_leave_out_compiling():
+    def compile_slowly(progress):
+        with global_compiler_lock:
+            time.sleep(0.3)
+
+    began = time.perf_counter()
+    result = sf.descend((1, 4, 2), steps=1, rng=0, callback=compile_slowly)
+    assert 0 < result.seconds < time.perf_counter() - began - 0.29
