@@ -116,15 +116,13 @@ def blaming(path: PathLike) -> Iterator[None]:
 
 
 def _contents(path: PathLike) -> tuple[dict[str, np.ndarray], str | None]:
-    if tensor_file.is_named(path):
-        with blaming(path):
-            arrays, metadata = tensor_file.decode(Path(path).read_bytes())
-        return arrays, metadata.get(_META_KEY)
-    with open(path, "rb") as file:
+    with open(path, "rb") as file, blaming(path):
+        if tensor_file.is_named(path):
+            arrays, metadata = tensor_file.decode(file.read())
+            return arrays, metadata.get(_META_KEY)
         try:
             with np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
                 arrays = dict(archive)
         except _UNREADABLE as error:
-            raise ValueError(f"{path} is damaged or not a spacefill file: {error}") from None
-    with blaming(path):
+            raise ValueError(error) from None
         return arrays, str(arrays.pop("meta").item())

@@ -72,11 +72,8 @@ def network_from(meta: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> N
     net = Network.from_state_dict(state, meta["activation"], meta["output_activation"])
     if tuple(meta["layers"]) != net.layers:
         raise ValueError(f"its arrays have layers {net.layers}, its metadata {meta['layers']}")
-    net.bias, net.columns, net.output_columns = (
-        meta["bias"],
-        meta["columns"],
-        meta["output_columns"],
-    )
+    for name in ("bias", "columns", "output_columns"):
+        setattr(net, name, meta[name])
     return net
 
 

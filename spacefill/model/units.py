@@ -19,12 +19,9 @@ def standardized(net: Any, problem: Problem | None) -> tuple[Any, Problem]:
     problem = as_problem(problem).ordered(getattr(net, "output_columns", None))
     if isinstance(net, Network):
         problem.check_outputs(net.outputs)
-        plain = (
-            net
-            if problem.standard is problem
-            else standard_outputs(net, *problem.centre_and_scales())
-        )
-        return for_kernels(plain), problem.standard
+        if problem.standard is not problem:
+            net = standard_outputs(net, *problem.centre_and_scales())
+        return for_kernels(net), problem.standard
     if problem.standard is problem or not callable(net):
         return net, problem.standard
 

@@ -78,7 +78,5 @@ def _on_cluster(content: bytes, client: Any) -> Iterator[str]:
         yield name
     finally:
         if client.status == "running":
-            with contextlib.suppress(
-                OSError, ValueError
-            ):  # The scheduler never got it, or is gone.
+            with contextlib.suppress(OSError, ValueError):  # The scheduler lacks it, or is gone.
                 client.unregister_worker_plugin(name)

@@ -10,7 +10,7 @@ from spacefill.base.files import PathLike, atomic_write
 from spacefill.measure.estimate import estimate_sf
 from spacefill.model.network import Network
 from spacefill.spec.problem import Problem
-from spacefill.training.loop import Progress
+from spacefill.training.controls import Progress
 from spacefill.training.methods import descend
 from spacefill.training.result import Result
 

@@ -81,10 +81,8 @@ def _plane(
     width, title = outputs.shape[1], "Range"
     if isinstance(view, str):
         checks.choice("view", view, ("widest", "narrowest"))
-        title, ends = (
-            f"Range, in its {view} plane",
-            slice(2) if view == "widest" else slice(-2, None),
-        )
+        title = f"Range, in its {view} plane"
+        ends = slice(2) if view == "widest" else slice(-2, None)
         if problem.data is None:
             directions = np.linalg.svd(outputs - outputs.mean(axis=0), full_matrices=False)[2]
             labels = [f"principal axis {k + 1} of {width}" for k in range(len(directions))]

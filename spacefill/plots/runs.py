@@ -7,7 +7,6 @@ from pathlib import Path
 import numpy as np
 
 from spacefill.base.files import PathLike
-from spacefill.measure.bounds import lower_bound
 from spacefill.training.result import Result, load_result
 
 from .canvas import COLOURS, Axes, legend, new_figure, readable_y, shortened
@@ -63,8 +62,7 @@ def _names(results: Sequence[Result]) -> list[str]:
 def _bound(result: Result, name: str) -> float:
     if result.problem is None:
         raise ValueError(f"{name} was not trained on SF, so it cannot be compared with other runs")
-    on_data = result.problem.units is not None
-    return 0.0 if on_data else lower_bound(result.network.outputs, result.problem)
+    return result.bound or 0.0
 
 
 def _scale(ax: Axes, seconds: Sequence[float], bounded: bool) -> None:

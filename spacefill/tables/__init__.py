@@ -125,10 +125,8 @@ def as_table(
                 raise ValueError(
                     f"`columns` has {len(labels)} names for {len(source.columns)} columns"
                 )
-            source, columns = (
-                replace(source, names=list(map(str, labels))),
-                range(1, len(labels) + 1),
-            )
+            source = replace(source, names=list(map(str, labels)))
+            columns = range(1, len(labels) + 1)
         table = gather(source, columns, by_name, keep_gaps)
     return (
         replace(table, row_numbers=data.row_numbers[table.row_numbers - 1]) if is_table else table

@@ -9,11 +9,10 @@ from typing import Any
 import numpy as np
 
 from spacefill.base.checks import extra, notice
+from spacefill.base.files import PathLike
 
 from .frames import array_source, frame_source
 from .table import Source
-
-PathLike = str | os.PathLike[str]
 
 
 def read_text(content: PathLike | bytes, as_text: bool, **options: Any) -> Source:
