@@ -7,6 +7,7 @@ import ast
 import functools
 import importlib
 import inspect
+import itertools
 import math
 import re
 from pathlib import Path
@@ -109,6 +110,9 @@ def class_entries(name, module, kind):
     start = found.get("__init__")
     code = signature(name, start) if start else f"{name}({', '.join(fields)})"
     yield described(f"### {name}", code, kind)
+    for field, after in itertools.pairwise(kind.body):
+        if isinstance(field, ast.AnnAssign) and isinstance(after, ast.Expr):  # Its docstring.
+            yield f"- `{name_of(field)}`\n\n  {' '.join(prose(after.value.value).split())}"
     for key, node in public.items():
         if isinstance(node, ast.FunctionDef):
             prefix = f"{name}." * bool(re.search("(class|static)method", decorators(node)))
