@@ -20,7 +20,7 @@ def finish(process, errors=""):
         output, said = process.communicate(timeout=300)
     finally:
         process.kill()
-    assert (process.returncode, said.strip()) == (0, errors)
+    assert (process.returncode, said.strip()) == (0, errors), said
     return output.strip()
 
 

@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import multiprocessing
 import os
 import threading
 import time
@@ -96,7 +95,9 @@ class Pool:
             if self.cores:
                 return
             stale = inherited_openmp()
-            method = multiprocessing.get_start_method(allow_none=True)
+            # Making numba's own lock would fix multiprocessing's start method, and a fork that was
+            # killed while it held the lock would hang its parent.
+            parallel._backend_init_process_lock = contextlib.nullcontext()
             # OpenMP resets its starter's thread count, which PyTorch shares. But TBB warns of a
             # fork from any thread but its starter.
             if not _uses_tbb():
@@ -104,7 +105,6 @@ class Pool:
                 starter.start()
                 starter.join()
             numba.get_num_threads()
-            multiprocessing.set_start_method(method, force=True)  # numba fixes it in passing.
             layer = numba.threading_layer()
             # The workqueue layer aborts the process if two loops launch at once.
             _SHARED[LOOPS] = 1 if layer == "workqueue" else 2**62
