@@ -151,7 +151,7 @@ def test_intervals_cover(name, method, n_targets, thorough, record_property):
     net, problem, value = stored(name)
     # With 2,000 repeats, 93% and 97% are each four standard errors from 95%.
     share = coverage(net, problem, value, method, n_targets, 2000)
-    record_property("coverage", share)
+    record_property("coverage", float(share))
     assert 0.93 <= share <= 0.97
 
 

@@ -213,7 +213,6 @@ def test_local_workers_start_with_one_thread(monkeypatch):
 
 
 def test_a_callers_own_executor_gets_one_thread_a_task():
-    pytest.importorskip("threadpoolctl")
     script = """
 from concurrent.futures import ThreadPoolExecutor
 import threadpoolctl, spacefill as sf, spacefill.parallel.executors as e
