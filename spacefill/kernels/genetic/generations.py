@@ -16,7 +16,7 @@ from spacefill.kernels.runtime.jit import (
     Topology,
     kernel,
 )  # fmt: skip
-from spacefill.kernels.runtime.workers import worker
+from spacefill.kernels.runtime.workers import inline, worker
 from spacefill.kernels.vector.pointers import Ptr, doubles, integers, scalars
 from spacefill.kernels.vector.rng import item_seed
 from spacefill.kernels.vector.team import (
@@ -25,6 +25,7 @@ from spacefill.kernels.vector.team import (
     DISBANDED,
     ITEMS,
     KIND,
+    MEMBERS,
     MOST_ITEMS,
     STEP,
     disband,
@@ -68,6 +69,12 @@ class Breeding(NamedTuple):
     select_seed: int
     breed_seed: int
     mutate_seed: int
+
+
+@inline
+def _shares(count: int, members: int) -> int:
+    """Enough items to even out slow threads. Each one costs a claim."""
+    return min(count, 12 * members if members > 1 else 1, MOST_ITEMS)
 
 
 @worker
@@ -142,7 +149,9 @@ def _serve(
             if board[STEP] == len(coolings):
                 disband(board)
             else:
-                open_phase(board, kind, min(task.draws if kind == DRAW else pop, MOST_ITEMS))
+                open_phase(
+                    board, kind, _shares(task.draws if kind == DRAW else pop, board[MEMBERS])
+                )
         elif kind == DRAW:
             for draw in range(item, task.draws, items):
                 draw_task(task, net, generation, draw, shared, spare)
@@ -181,7 +190,7 @@ def run_generations(
     room = np.empty(floats_for(size), np.float32)
     fill(workspace(room) + BOARD, task.shared, 0.0)
     kind, items = (DRAW, task.draws) if task.draws else (SCORE, pop)
-    form_team(integers(workspace(room)), members, kind, min(items, MOST_ITEMS))
+    form_team(integers(workspace(room)), members, kind, _shares(items, members))
     for _member in prange(members):
         _serve(
             task, plan, mating, mutation, net, scales, first, coolings,
