@@ -1,0 +1,95 @@
+"""Teachers: good curves and sheets, laid out with no network, for one to start from.
+
+A teacher maps one or two inputs to outputs, and its `detail` is about the number of straight
+pieces that it is made of.
+"""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from spacefill import kernels
+from spacefill.spec.problem import Problem
+
+Teacher = Callable[[np.ndarray], np.ndarray]
+MOST_INPUTS = 2
+ROUNDS, NODES_PER_PIECE, TARGETS_PER_NODE = 60, 2, 4
+
+
+def draw_targets(problem: Problem, count: int, width: int, rng: np.random.Generator) -> np.ndarray:
+    if problem.data is not None:
+        return problem.data[rng.integers(len(problem.data), size=count)].astype(np.float32)
+    edge = problem.clip or math.inf
+    return np.clip(problem.scale * rng.standard_normal((count, width), np.float32), -edge, edge)
+
+
+def _chances(x: np.ndarray) -> np.ndarray:
+    """Close to the normal distribution function."""
+    return (1 + np.tanh(0.7979 * x * (1 + 0.0447 * x * x))) / 2
+
+
+def spiral(problem: Problem, detail: float) -> Teacher:
+    """Two arms that wind out from the centre of Gaussian targets in the plane."""
+    # The best outputs are spread wider than the targets, and more so at a higher power.
+    spread, turns = problem.scale * math.sqrt(1 + problem.power / 2), math.sqrt(detail) / 1.6
+    edge = min(0.97 * (problem.clip or math.inf), 3.2 * problem.scale)
+
+    def teacher(x: np.ndarray) -> np.ndarray:
+        u = 2 * _chances(x[:, :1].astype(np.float64)) - 1
+        inside = -math.expm1(-((edge / spread) ** 2) / 2)
+        radius = spread * np.sqrt(-2 * np.log1p(-np.abs(u) * inside))
+        angle = 2 * math.pi * turns * radius / edge
+        return np.sign(u) * radius * np.hstack([np.cos(angle), np.sin(angle)])
+
+    return teacher
+
+
+def _along(grid: np.ndarray, axis: int, places: np.ndarray) -> np.ndarray:
+    """The grid at `places` from 0 to 1 along one axis, by straight lines between its nodes."""
+    at = places * (grid.shape[axis] - 1)
+    low = np.minimum(at.astype(int), grid.shape[axis] - 2)
+    share = (at - low).reshape(-1, *[1] * (grid.ndim - axis - 1))
+    return grid.take(low, axis) * (1 - share) + grid.take(low + 1, axis) * share
+
+
+def _blurred(grid: np.ndarray, axis: int) -> np.ndarray:
+    grid = np.moveaxis(grid, axis, 0)
+    blurred = 2 * grid
+    blurred[1:] += grid[:-1]
+    blurred[:-1] += grid[1:]
+    return np.moveaxis(blurred, 0, axis)
+
+
+def kohonen(
+    problem: Problem, inputs: int, outputs: int, detail: float, rng: np.random.Generator
+) -> Teacher:
+    """A self-organising map that grows from a few nodes, so that it folds without crossing.
+
+    Each round moves every node to the mean of the targets that are nearest to it or its neighbours.
+    """
+    last = max(NODES_PER_PIECE * detail ** (1 / inputs), 4)
+    grid = draw_targets(problem, 2**inputs, outputs, rng).reshape(*[2] * inputs, outputs)
+    for side in np.geomspace(3, 1.3 * last, ROUNDS).clip(max=last).astype(int):
+        for axis in range(inputs):
+            grid = _along(grid, axis, np.linspace(0, 1, side))
+        nodes = np.ascontiguousarray(grid.reshape(-1, outputs), np.float32)
+        targets = draw_targets(problem, TARGETS_PER_NODE * len(nodes) + 500, outputs, rng)
+        squared, index = np.empty(len(targets), np.float32), np.empty(len(targets), np.int64)
+        kernels.nearest(nodes, targets, squared, index)
+        # A node counts itself as one more target, so that one that won none stays put.
+        sums = [np.bincount(index, column, len(nodes)) for column in (*targets.T, None)]
+        sums = np.column_stack(sums) + np.column_stack([nodes, np.ones(len(nodes))])
+        sums = sums.reshape(*[side] * inputs, -1)
+        for axis in list(range(inputs)) * 2:
+            sums = _blurred(sums, axis)
+        grid = sums[..., :-1] / sums[..., -1:]
+
+    def teacher(x: np.ndarray) -> np.ndarray:
+        at = _chances(x.astype(np.float64)) * (len(grid) - 1)
+        low = np.minimum(at.astype(int), len(grid) - 2)
+        corners = np.indices([2] * inputs).reshape(inputs, -1).T
+        shares = [np.prod(1 - np.abs(at - low - corner), axis=1)[:, None] for corner in corners]
+        return sum(s * grid[tuple((low + c).T)] for s, c in zip(shares, corners, strict=True))
+
+    return teacher
