@@ -14,12 +14,10 @@ from spacefill.spec.problem import MAX_N, Problem, as_problem
 
 from .generators import Function, Generator, as_generator
 from .range_distance import range_terms
-from .terms import Mean, Terms, network_terms, set_work, sliced_terms
+from .terms import Mean, Terms, network_terms, set_work, sliced_terms, targets_per_term
 
 METHODS = ("shared", "fresh")
 Callback = Callable[[int, int], object]
-# More targets per set would gain a little on trained networks, and lose on untrained ones.
-MOST_TARGETS_PER_SET = 64
 # Terms can be skewed, and Student's interval needs about this many to cover as it should.
 WANTED_TERMS = 256
 LARGEST_PILOT = 2**16
@@ -134,7 +132,7 @@ def _plan(
 ) -> tuple[Terms, int, int]:  # fmt: skip
     """The source of terms, the targets in each term, and the number of terms."""
     fresh, endless = checks.choice("method", method, METHODS) == "fresh", problem.n == math.inf
-    per_term = 1 if fresh or endless else MOST_TARGETS_PER_SET
+    per_term = 1 if fresh or endless else targets_per_term(int(sizes[-1]))
     wanted = WANTED_TERMS * (4 if net.outputs == 1 else 1)  # Gaps on a line are the most skewed.
     if n_targets is not None:
         n_targets = checks.whole("n_targets", n_targets, 2, MOST_TARGETS)

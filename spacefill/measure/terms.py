@@ -33,6 +33,11 @@ def set_work(net: Network, n: int, targets: int) -> float:
     return n * forward + search_work(n, targets, net.outputs)
 
 
+def targets_per_term(n: int) -> int:
+    """More would gain a little on trained networks, and lose on untrained ones."""
+    return min(max(1 << (n // 8).bit_length() >> 1, 64), 1024)
+
+
 @dataclass(frozen=True)
 class Terms:
     """`draw(seed, stream, out, advance)` fills each row of `out` with a term for each size of set.

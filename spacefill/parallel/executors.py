@@ -27,7 +27,7 @@ def _blas() -> Any:
     return ThreadpoolController().select(user_api="blas")
 
 
-def _serial_blas() -> contextlib.AbstractContextManager[object]:
+def serial_blas() -> contextlib.AbstractContextManager[object]:
     """The count is process-wide, so a task that finds it lowered leaves it to whoever did that."""
     if any(library["num_threads"] != 1 for library in _blas().info()):
         return _blas().limit(limits=1)
@@ -39,7 +39,7 @@ def on_one_thread(function: Callable[..., T], *arguments: Any) -> T:
     before = get_threads()
     set_threads(1)
     try:
-        with _serial_blas():
+        with serial_blas():
             return function(*(a.value() if isinstance(a, Shared) else a for a in arguments))
     finally:
         set_threads(before)
@@ -100,7 +100,7 @@ def finished_tasks(
         )
     futures, errors = {}, []
     # BLAS is held here too, for workers that are threads of this process.
-    with explaining(executor), _serial_blas(), contextlib.ExitStack() as stack:
+    with explaining(executor), serial_blas(), contextlib.ExitStack() as stack:
         first = tuple(stack.enter_context(sharing(value, executor)) for value in first)
         try:
             for index, task in enumerate(tasks):

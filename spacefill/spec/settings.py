@@ -32,7 +32,9 @@ class NetworkSettings(Settings):
         None, "The last layer's. By default the same, or identity if that suits the targets."
     )
     init: str | None = setting(
-        None, "spread (the default), smooth, original, xavier, kaiming or normal."
+        None,
+        "taught (the default where it helps), spread (elsewhere), smooth, original, xavier, "
+        "kaiming or normal.",
     )
     bias: str | None = setting(
         None, "Starting biases. With none they stay zero.", options=("zero", "random", "none")
@@ -53,7 +55,9 @@ class TableSettings(Settings):
 @dataclass(frozen=True, kw_only=True)
 class GASettings(TableSettings, NetworkSettings):
     pop: int = setting(200, "Specimens (on each island).", 2)
-    generations: int = setting(1000, "Generations.", 1)
+    generations: int | None = setting(
+        None, "Generations. By default, more for smaller networks.", 1
+    )
     objective: str = setting("sf", "SF itself, or the original's pairs.", options=("sf", "proxy"))
     sets: int | None = setting(None, "Sets of n inputs drawn each generation.", 1, needs=ON_SF)
     targets: int | None = setting(None, "Targets for each set.", 1, needs=ON_SF)
@@ -90,9 +94,6 @@ class GASettings(TableSettings, NetworkSettings):
     crossover_reach: float = setting(
         0.4, "The larger of its positive and negative weight sums.", needs=DENSE_CROSSOVER
     )
-    difference: float = setting(
-        0.0, "A child also gains this share of the difference of two mates.", 0, 1, format_1=0.0
-    )
     polish: int = setting(0, "Gradient steps on each specimen in each generation.")
     polish_rate: float | None = setting(None, "Adam's starting rate for those steps.", needs=POLISH)
     islands: int = setting(1, "Separate populations, joined in a ring.", 1, 10**4)
@@ -106,7 +107,7 @@ class GASettings(TableSettings, NetworkSettings):
             "pop": 512, "generations": 200, "objective": "proxy", "init": "original",
             "mutation": "sparse", "mutation_shrink": 0.9, "mutation_jitter": 0.1,
             "mutation_noise": 0.3, "adapt": False, "survival_pressure": -3.0,
-            "consanguinity": 2, "clone_generations": 7, "difference": 0.0,
+            "consanguinity": 2, "clone_generations": 7,
         }
     }  # fmt: skip
 
@@ -158,10 +159,11 @@ class GDSettings(TableSettings, OptimizerSettings, NetworkSettings):
     objective: str = setting(
         "sf", "SF itself, fixed pairs, or anchored stretching.", options=("sf", "proxy", "stretch")
     )
-    starts: int | None = setting(None, "Starts that share the first half of the steps.", 1, 1000)
-    sets: int | None = setting(
-        None, "Sets of n inputs in a step. Threads work on different sets.", 1, needs=ON_SF
+    optimizer: str | None = setting(  # type: ignore[assignment]
+        None, "By default soap, or adam where that is as good.", options=OPTIMIZERS
     )
+    starts: int | None = setting(None, "Starts that share the first half of the steps.", 1, 1000)
+    sets: int | None = setting(None, "Sets of n inputs in a step.", 1, needs=ON_SF)
     targets: int | None = setting(None, "Targets for each set.", 1, needs=ON_SF)
     lead_in: float | None = setting(
         None,

@@ -9,12 +9,12 @@ import numpy as np
 
 from spacefill import kernels
 from spacefill.base import checks
-from spacefill.measure.terms import Mean, network_terms, set_work
+from spacefill.measure.terms import Mean, network_terms, set_work, targets_per_term
 from spacefill.model.network import UNITS, Network
 from spacefill.model.whitening import standard_outputs
 from spacefill.spec.activations import listed, record
 from spacefill.spec.fields import Inapplicable
-from spacefill.spec.initializers import INITIALIZERS, starting_biases
+from spacefill.spec.initializers import INITIALIZERS, TAUGHT, starting_biases
 from spacefill.spec.problem import Problem, as_problem
 from spacefill.spec.settings import NetworkSettings
 
@@ -115,7 +115,7 @@ def with_start(job: Job, init: str) -> Any:
     """The job's settings, with `init` and its usual biases unless others were chosen."""
     if not job.from_widths:
         return job.settings
-    init = checks.choice("init", job.settings.init or init, INITIALIZERS)
+    init = checks.choice("init", job.settings.init or init, (*INITIALIZERS, TAUGHT))
     return job.settings.filled(init=init, bias=starting_biases(None, init))
 
 
@@ -131,13 +131,14 @@ def check_start(start: Network, given: dict[str, Any]) -> None:
 def starting_networks(job: Job, stream: int = 0) -> Iterator[Network]:
     """Independent starts without end, or the job's own network again and again."""
     s, rng = job.settings, np.random.default_rng([job.key("start"), stream])
+    init = "spread" if s.init == TAUGHT else s.init
     while True:
-        yield job.network.redrawn(s.init, s.bias, job.targets, rng) if s.init else job.network
+        yield job.network.redrawn(init, s.bias, job.targets, rng) if init else job.network
 
 
-def targets_per_set(n: int) -> int:
+def targets_per_set(n: int, most: int = 1024) -> int:
     """About one target for each output, as a power of two, which Sobol points need."""
-    return min(max(1 << (n - 1).bit_length(), 128), 1024)
+    return min(max(1 << (n - 1).bit_length(), 128), most)
 
 
 def proxy_pairs(job: Job) -> tuple[np.ndarray, np.ndarray]:
@@ -152,8 +153,9 @@ def proxy_pairs(job: Job) -> tuple[np.ndarray, np.ndarray]:
 
 def validation_sf(net: Network, problem: Problem, seed: int, sets: int) -> float:
     """SF on draws fixed by `seed`, for comparing networks. Large problems get fewer sets."""
-    sets = int(min(sets, max(4, sets * 2e7 / set_work(net, problem.n, 64))))
-    terms = network_terms(net, problem, np.array([problem.n]), 64, False)
+    targets = targets_per_term(problem.n)
+    sets = int(min(sets, max(4, sets * 2e7 / set_work(net, problem.n, targets))))
+    terms = network_terms(net, problem, np.array([problem.n]), targets, False)
     return float(np.nan_to_num(Mean(terms, seed).extend_to(sets).value[0], nan=math.inf))
 
 

@@ -42,8 +42,7 @@ class Mating(NamedTuple):
 
     Sparse crossover takes each gene from the primary or a fitter mate. Dense crossover weighs a
     mate by (1 + depth)^-depth_decay * (its fitness - the primary's), and scales the weights so
-    that the larger of their positive and negative sums is `reach`. After either, the child gains
-    `difference` times the difference of two mates, which follows the shape of the population.
+    that the larger of their positive and negative sums is `reach`.
     """
 
     nearest: int
@@ -51,7 +50,6 @@ class Mating(NamedTuple):
     dense: bool
     depth_decay: float
     reach: float
-    difference: float = 0.0
 
 
 class Family(NamedTuple):
@@ -189,14 +187,10 @@ def make_child(
         child[gene] = own[gene]
     tree, size, depths = family.lineage, family.size, family.depths
     count = _search(tree, size, depths, primary, mating.nearest, splitmix(seed, 0), mates, most)
-    plus = mates[2 * int(unit_interval(seed, 2) * count)]
-    minus = mates[2 * int(unit_interval(seed, 3) * count)]
     if mating.dense:
         _cross_dense(family, primary, mates, count, mating, child, scalars(spare))
     else:
         _cross_sparse(family, primary, mates, count, splitmix(seed, 1), child, spare)
-    if count > 0 and mating.difference != 0:
-        _add_difference(family, plus, minus, mating.difference, child)
     kin[0], kin[1] = index, index + 1
     for i in range(2 * depths - 2):
         kin[i + 2] = family.first_child[tree[primary * depths * 2 + i]]

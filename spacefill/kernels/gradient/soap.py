@@ -50,6 +50,14 @@ def block_table(net: np.ndarray) -> np.ndarray:
     return np.array(table, np.int64)
 
 
+def step_work(blocks: np.ndarray) -> float:
+    """About the multiply-adds in a step."""
+    return sum(
+        4.0 * rows * (columns + HALF) * (rows + columns + HALF)
+        for _, _, rows, columns, *_ in blocks.tolist()
+    )
+
+
 def fresh_factors(blocks: np.ndarray) -> np.ndarray:
     """No moments yet, and bases that turn nothing, so that the first steps are Adam's."""
     pieces = []

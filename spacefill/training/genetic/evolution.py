@@ -1,5 +1,6 @@
 """The genetic algorithm, as a trainer."""
 
+import functools
 import math
 from typing import Any
 
@@ -10,17 +11,16 @@ from spacefill.base import checks
 from spacefill.kernels.genetic.generations import HISTORY, LEAST, SIZE, Breeding, run_generations
 from spacefill.kernels.runtime.ahead import compile_ahead
 from spacefill.model.network import Network
-from spacefill.spec.initializers import PILOTED
+from spacefill.spec.initializers import TAUGHT
 from spacefill.spec.problem import Problem
 from spacefill.training.setup import by_layer, starting_networks, steepness, validation_sf
 from spacefill.training.trainer import Advance, Arrays, Job, Trainer, next_multiple
 
+from .founders import first_mutation_size, founders
 from .objective import Objective
 from .polish import Polisher
 
-# A spread start takes a pilot batch to make, so a population grows from this many founders.
-FOUNDERS = 32
-# Generations between checks of the leader on the validation draws.
+# Generations between checks of the leader on the validation draws, for each thousand of a run.
 CHAMPION_INTERVAL = 50
 OVERFLOWED = "every specimen overflowed; lower mutation_noise, or use a bounded activation"
 
@@ -50,18 +50,13 @@ class Evolution(Trainer):
         )
         self.objective = Objective(job)
         compile_ahead(run_generations, types=[type(self.objective.task)])
-        self.first = next(starting_networks(job))
-        ones = [1.0] * (len(net.layers) - 1)
-        self.scales = by_layer(net, ones, ones if net.bias else [0.0] * len(ones))
-        if s.adapt:
-            self.scales = _gene_scales(self.first, self.problem)
         self.mutation = kernels.Mutation(
             s.mutation == "dense", s.mutation_rate, s.mutation_shrink, s.mutation_jitter,
             s.mutation_noise,
         )  # fmt: skip
         self.mating = kernels.Mating(
             s.consanguinity + 1, s.parents - 1, s.crossover == "dense", s.crossover_decay,
-            s.crossover_reach, s.difference,
+            s.crossover_reach,
         )  # fmt: skip
         self.plan = Breeding(
             s.rank_height, s.rank_stretch, s.rank_exponent, s.survival_pressure,
@@ -69,21 +64,39 @@ class Evolution(Trainer):
             s.loss_gap if s.adapt else -1.0, s.clone_generations, s.objective == "proxy",
             *map(job.key, ("select", "breed", "mutate")),
         )  # fmt: skip
-        self.polisher = Polisher(job, self.first) if s.polish else None
+        self.champion_interval = CHAMPION_INTERVAL * max(self.steps // 1000, 1)
         self.elite_size = min(s.pop, max(s.migrants, 8))
 
+    @functools.cached_property
+    def founders(self) -> list[Network]:
+        return founders(self.job)
+
+    @functools.cached_property
+    def first(self) -> Network:
+        return (
+            self.founders[0] if self.settings.init == TAUGHT else next(starting_networks(self.job))
+        )
+
+    @functools.cached_property
+    def scales(self) -> np.ndarray:
+        if self.settings.adapt:
+            return _gene_scales(self.first, self.problem)
+        ones = [1.0] * (len(self.job.network.layers) - 1)
+        return by_layer(self.job.network, ones, [float(self.job.network.bias)] * len(ones))
+
+    @functools.cached_property
+    def polisher(self) -> Polisher | None:
+        return Polisher(self.job, self.first) if self.settings.polish else None
+
     def start(self) -> Arrays:
-        s = self.settings
-        distinct = min(s.pop, FOUNDERS) if s.init in PILOTED else s.pop if s.init else 1
-        starts = starting_networks(self.job)
-        founders = np.array([next(starts).params for _ in range(distinct)])
-        population = founders[np.arange(s.pop) % distinct]
+        s, found = self.settings, np.array([founder.params for founder in self.founders])
+        population, size = found[np.arange(s.pop) % len(found)], first_mutation_size(self.job)
         net, seed = self.job.network.topology, self.plan.mutate_seed
-        kernels.mutate(population, net, self.mutation, 1.0, self.scales, seed, 0)
+        kernels.mutate(population, net, self.mutation, size, self.scales, seed, 0)
         return {
             "population": population,
             "lineage": kernels.new_lineage(s.pop, s.tree_depth - 1),
-            "size": np.array(1.0),
+            "size": np.array(size),
             "elite": np.tile(self.first.params, (self.elite_size, 1)),
             "champion": self.first.params,
             "champion_sf": np.array(self._validate(self.first.params, 64)),
@@ -98,11 +111,13 @@ class Evolution(Trainer):
     def boundary(self, step: int) -> int:
         if self.polisher:
             return step + 1
-        return self.steps if self.plan.exact else next_multiple(step - 1, CHAMPION_INTERVAL) + 1
+        return (
+            self.steps if self.plan.exact else next_multiple(step - 1, self.champion_interval) + 1
+        )
 
     def at_boundary(self, state: Arrays, step: int) -> Arrays:
         """The leader becomes champion if it is the best so far on the validation draws."""
-        if self.plan.exact or step % CHAMPION_INTERVAL != 1:
+        if self.plan.exact or step % self.champion_interval != 1:
             return state
         if (score := self._validate(state["elite"][0], 64)) < state["champion_sf"]:
             return {**state, "champion": state["elite"][0], "champion_sf": np.array(score)}

@@ -1,6 +1,6 @@
 """Gradient descent on SF, on pairs, or by stretching, as a trainer."""
 
-import bisect
+import dataclasses
 import functools
 import math
 from concurrent.futures import Executor
@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from spacefill.kernels.gradient import soap
 from spacefill.measure.terms import set_work
 from spacefill.model.network import Network
 from spacefill.model.whitening import fold_whitening
-from spacefill.spec.initializers import PILOTED
+from spacefill.spec.initializers import PILOTED, TAUGHT
 from spacefill.spec.optimizers import OPTIMIZERS
 from spacefill.spec.problem import Problem
 from spacefill.spec.settings import GDSettings
@@ -20,21 +21,24 @@ from spacefill.training.setup import (
     USUAL_SPREAD,
     Start,
     proxy_pairs,
-    starting_networks,
     targets_per_set,
     validation_sf,
     with_start,
 )
+from spacefill.training.starts.pupils import check_taught, has_teacher
 from spacefill.training.trainer import Advance, Arrays, Job, Trainer, Verdict
 
-from .batches import pair_batch, sf_batch, stretch_batch
-from .optimizers import fresh_state, layer_scales, usual_sf_rate
+from .batches import pair_batch, sf_batch, sf_work, stretch_batch
+from .lessons import has_lesson, make_start, rate_share
+from .optimizers import fresh_state, layer_scales, usual_sf_rate, usual_soap_rate
 from .pairs import checked_pairs, pairs_job
+from .race import WINNER, Stage, stages
 from .schedule import rates, with_optimizer
 from .stepper import Stepper
 
 # The default number of steps spends about this many multiply-adds, within these limits.
 WORK, FEWEST_STEPS, MOST_STEPS = 2.5e10, 2000, 64_000
+MOST_TARGETS = 4096
 # Small networks have poor local optima, and can afford a start for each so many steps.
 STEPS_PER_START, MOST_STARTS = 8000, 8
 # The winning start goes on at this share of the rate, so that it stays in its basin.
@@ -42,6 +46,8 @@ WINNER_RATE = 0.5
 STRETCH_RATE = 0.05
 # At power 1, a small, far group of rows pulls too weakly to draw any output to it.
 LEAD_IN = 0.25
+# SOAP is the default where its own arithmetic is under this share of the gradient's.
+SOAP_SHARE = 0.25
 
 
 def prepare(
@@ -53,10 +59,22 @@ def prepare(
 
 
 def defaults(job: Job) -> GDSettings:
-    s = with_start(job, "spread").filled(sets=4, targets=targets_per_set(job.targets.n))
-    affordable = int(min(max(WORK / _work(job, s), FEWEST_STEPS), MOST_STEPS))
-    s = s.filled(steps=FEWEST_STEPS if _same_draws(s) else affordable)
-    starts = min(max(s.steps // STEPS_PER_START, 1), MOST_STARTS)
+    net, n, folding = job.network, job.targets.n, has_teacher(job)
+    s = with_start(job, TAUGHT if folding else "spread")
+    if s.init == TAUGHT:
+        check_taught(job)
+    # A large set is steady enough by itself, and more steps then gain more than more sets.
+    sets = 4 if n < 500 else 2 if n < 5000 else 1
+    s = s.filled(sets=sets, targets=targets_per_set(n, MOST_TARGETS))
+    work, own = _work(job, s), soap.step_work(soap.block_table(net.topology))
+    worth_it = folding or (own < SOAP_SHARE * work and s.objective != "stretch")
+    s = s.filled(optimizer="soap" if worth_it else "adam")
+    affordable = WORK * (1 + folding) / (work + own * (s.optimizer == "soap"))
+    fewest = FEWEST_STEPS * (2 if s.objective == "sf" and s.sets < 4 else 1)
+    s = s.filled(steps=fewest if _same_draws(s) else int(min(max(affordable, fewest), MOST_STEPS)))
+    # Teachers suit tanh. With other activations the spread start often wins, so it always races.
+    racing = folding and s.init == TAUGHT and s.steps >= FEWEST_STEPS and net.activation != "tanh"
+    starts = min(max(s.steps // STEPS_PER_START, 1 + racing), MOST_STARTS)
     s = s.filled(starts=starts if s.objective == "sf" and s.init else 1)
     tabular = job.from_widths and "y_scales" in job.arrays and job.targets.power == 1
     s = s.filled(lead_in=LEAD_IN if tabular and s.optimizer != "lipschitz" else 0.0)
@@ -79,7 +97,7 @@ def _work(job: Job, s: Any) -> float:
     """About the multiply-adds in an update."""
     net, n = job.network, job.targets.n
     if s.objective == "sf":
-        return s.sets * (set_work(net, n, s.targets) + 2 * set_work(net, min(n, s.targets), 0))
+        return s.sets * sf_work(net, n, s.targets)
     if s.objective == "stretch":
         return set_work(net, 128, 1)
     return 3 * set_work(net, max(_batch_size(s), 32), 1)
@@ -89,6 +107,8 @@ def _usual_rate(job: Job, s: Any) -> float:
     net, problem = job.network, job.targets
     adam_on_sf = s.optimizer == "adam" and s.objective != "proxy"
     rate = usual_sf_rate(net) if adam_on_sf else OPTIMIZERS[s.optimizer].rate
+    if s.optimizer == "soap" and s.objective != "proxy":
+        rate = usual_soap_rate(net, has_teacher(job))
     if s.objective != "stretch":
         return rate
     # Stretching multiplies the rate by a loss, and each step sees a single target.
@@ -107,10 +127,8 @@ class Descent(Trainer):
         self.evaluations_per_step = self.updates_per_step * self.stepper.gradients_per_update
         if s.starts > 1 and not (s.objective == "sf" and s.init and 2 * s.starts <= self.steps):
             raise ValueError("starts needs the sf objective, layer widths, and two steps a start")
-        # Between these steps lie a trial for each start, if there are several, and the last stage.
-        trial = self.steps // (2 * s.starts)
-        self.edges = [trial * i for i in range(s.starts + (s.starts > 1))] + [self.steps]
-        self.lead_in = int((s.lead_in or 0) * self.edges[1])
+        self.stages = stages(s, [has_lesson(job, start) for start in range(s.starts)])
+        self._start = functools.lru_cache(2)(functools.partial(make_start, job))
 
     @functools.cached_property
     def _pairs(self) -> tuple[np.ndarray, np.ndarray]:
@@ -131,13 +149,10 @@ class Descent(Trainer):
             x, y = x[order], y[order]
         return pair_batch(net, x, y, min(_batch_size(s), len(x)))
 
-    def _start(self, index: int) -> Network:
-        return next(starting_networks(self.job, index))
-
     def _fresh(self, start: Network) -> Arrays:
         s, spread = self.settings, self.problem.centre_and_spread()[1]
         scales = layer_scales(start, s.layer_rates, spread)
-        if s.layer_rates != "auto" or s.optimizer == "adam":
+        if s.layer_rates != "auto" or s.optimizer in ("adam", "soap"):
             return fresh_state(start, scales, s)
         if s.objective == "proxy" and s.init not in PILOTED:  # The plain textbook rule.
             scales = layer_scales(start, "equal")
@@ -146,40 +161,52 @@ class Descent(Trainer):
             scales = scales**2 * np.float32(USUAL_SPREAD / spread) ** self.problem.power
         return fresh_state(start, scales, s)
 
+    def _begun(self, stage: Stage) -> Arrays:
+        start, spread = self._start(stage.start), self.problem.centre_and_spread()[1]
+        lesson = start.lesson_state(spread) if stage.loss == "teacher" else {}
+        return self._fresh(start.network) | lesson
+
     def start(self) -> Arrays:
-        first = self._start(0)
-        return {**self._fresh(first), "winner": first.params, "winner_sf": np.array(math.inf)}
+        state = self._begun(self.stages[0])
+        state |= {"winner": self.stepper.network(state).params, "winner_sf": np.array(math.inf)}
+        return state | ({"winner_share": np.array(1.0)} if self.settings.init == TAUGHT else {})
+
+    def _stage(self, step: int) -> Stage:
+        return next(stage for stage in self.stages if step < stage.end)
 
     def run(self, state: Arrays, step: int, count: int) -> Advance:
-        stage, per_step = bisect.bisect(self.edges, step) - 1, self.updates_per_step
-        begin, end = self.edges[stage : stage + 2]
-        share = WINNER_RATE if begin > 0 and end == self.steps else 1.0
-        stepper = (
-            self.squaring if self.squaring and step < self._lead_in_end(step) else self.stepper
-        )
-        scheduled = share * rates(self.settings, step - begin, count, end - begin)
+        stage, per_step = self._stage(step), self.updates_per_step
+        done, length = step - stage.first, stage.last - stage.first
+        if stage.loss == "teacher":
+            learnt = self._start(stage.start).learn(state, done, count, length, self.stepper.cost)
+            names = self.stepper.history_names
+            rows = {n: learnt.history.get(n, learnt.history["loss"] * np.nan) for n in names}
+            return dataclasses.replace(learnt, history=rows)
+        if stage.start == WINNER:
+            share = WINNER_RATE * float(state.get("winner_share", 1.0))
+        else:
+            share = rate_share(self.job, stage.start)
+        stepper = self.squaring if self.squaring and stage.loss == "squared" else self.stepper
+        scheduled = share * rates(self.settings, done, count, length)
         return stepper.run(state, step * per_step, scheduled.repeat(per_step), per_step)
 
-    def _lead_in_end(self, step: int) -> int:
-        """Each start has a lead-in, and the winner of a race needs no second one."""
-        begin = self.edges[bisect.bisect(self.edges, step) - 1]
-        return begin if 0 < begin == self.edges[-2] else begin + self.lead_in
-
     def boundary(self, step: int) -> int:
-        if step < (end := self._lead_in_end(step)):
-            return end
-        return self.edges[bisect.bisect(self.edges, step)]
+        return self._stage(step).end
 
     def at_boundary(self, state: Arrays, step: int) -> Arrays:
         """Score the start whose trial has ended, and go on with the next one or the winner."""
-        if step == self.steps or step not in self.edges:
+        if step == self.steps:
             return state
-        tried = self.stepper.network(state)
+        ended, stage, tried = self._stage(step - 1), self._stage(step), self.stepper.network(state)
+        if ended.start == stage.start:
+            return {**state, **self._fresh(tried)} if ended.loss == "teacher" else state
         score = validation_sf(tried, self.problem, self.job.key("validation"), 512)
         if score < state["winner_sf"]:
             state = {**state, "winner": tried.params, "winner_sf": np.array(score)}
-        if step < self.edges[-2]:
-            return {**state, **self._fresh(self._start(self.edges.index(step)))}
+            if "winner_share" in state:
+                state["winner_share"] = np.array(rate_share(self.job, ended.start))
+        if stage.start != WINNER:
+            return {**state, **self._begun(stage)}
         winner = self._fresh(tried.with_params(state["winner"]))
         return {**state, **winner, "winner_sf": np.array(math.inf)}
 
@@ -192,7 +219,10 @@ class Descent(Trainer):
 
     def review(self, state: Arrays) -> Verdict:
         """Bounded activations saturate where others overflow, so the loss stays finite."""
-        before, after = self._score(self._start(0)), self._score(self.stepper.network(state))
+        before, after = (
+            self._score(self._start(0).network),
+            self._score(self.stepper.network(state)),
+        )
         if after <= 1.5 * before:
             return Verdict()
         return Verdict(

@@ -25,16 +25,12 @@ def rule_for(
 ) -> updates.Rule:
     name = settings.optimizer
     _, momentum, smoothing, epsilon, _ = OPTIMIZERS[name]
-    if name == "lipschitz" and settings.rate is not None:
-        raise ValueError("the lipschitz optimizer sets its own rate; leave rate out")
     if name == "lipschitz" and not same_draws:
         # Stretching alternates between two losses, so one's momentum would mislead the other.
         stretching = getattr(settings, "objective", None) == "stretch"
         momentum = 0.0 if stretching else NOISY_LIPSCHITZ_MOMENTUM
-    if name != "lipschitz" and (settings.backtrack or settings.momentum == 1):
-        raise ValueError(f"backtrack and a momentum of 1 need the lipschitz optimizer, not {name}")
-    if settings.fold_rate and name not in ("sgd", "lipschitz"):
-        raise ValueError(f"fold_rate needs sgd or lipschitz: {name} rescales the gradient")
+    if name != "lipschitz" and settings.momentum == 1:
+        raise ValueError(f"a momentum of 1 needs the lipschitz optimizer, not {name}")
     return RULES.get(name, updates.Rule)(
         kind=list(OPTIMIZERS).index(name),
         power=power,
@@ -50,12 +46,22 @@ def rule_for(
     )
 
 
-def usual_sf_rate(net: Network) -> float:
-    """Adam moves every weight at once, so wide and deep networks need shorter steps."""
+def _depth_and_width(net: Network) -> tuple[int, float]:
     hidden = net.layers[1:-1]
     width = math.exp(np.mean(np.log(hidden))) if hidden else net.inputs
-    depth, width = max(len(hidden), 1), max(width, 10)
+    return max(len(hidden), 1), max(width, 10)
+
+
+def usual_sf_rate(net: Network) -> float:
+    """Adam moves every weight at once, so wide and deep networks need shorter steps."""
+    depth, width = _depth_and_width(net)
     return max(0.08 * (10 / width) ** 1.6 / depth, 0.6 / width / depth**2)
+
+
+def usual_soap_rate(net: Network, folding: bool) -> float:
+    """A shallow network that must fold its range needs longer steps."""
+    depth, width = _depth_and_width(net)
+    return min(0.25 / width / depth**0.75 * (1 + 4 * folding / depth), 0.03)
 
 
 def layer_scales(start: Network, how: str, spread: float = USUAL_SPREAD) -> np.ndarray:

@@ -29,6 +29,8 @@ class Stepper:
         soaping = self.rule.kind == updates.SOAP
         self.blocks = soap.block_table(shape.topology) if soaping else shape.topology[:0]
         self.is_lipschitz = self.rule.kind == updates.LIPSCHITZ
+        self.history_names = [n for n in updates.HISTORY if self.is_lipschitz or n != "lipschitz"]
+        self.cost = work + soap.step_work(self.blocks)
         per_part = batch.scratch * LANES + len(shape.params)
         state = 3 * (updates.SLOT_COUNT + soaping * 2 * soap.MATRICES) * len(shape.params)
         checks.fits_in_memory("a step of descent", 4 * (batch.parts * per_part + state))
@@ -50,9 +52,7 @@ class Stepper:
             float(self.work), self.blocks,
             own["slots"], own["memory"], own.get("factors", np.empty(0, np.float32)), rows,
         )  # fmt: skip
-        history = dict(zip(updates.HISTORY, rows[:done:per_step].T, strict=True))
-        if not self.is_lipschitz:
-            del history["lipschitz"]
+        history = {n: rows[:done:per_step, updates.HISTORY.index(n)] for n in self.history_names}
         failure = None
         if done < len(rates):
             cure = "rescale the data" if self.is_lipschitz else "lower the rate, or use lipschitz"

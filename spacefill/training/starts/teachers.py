@@ -1,7 +1,6 @@
 """Teachers: good curves and sheets, laid out with no network, for one to start from.
 
-A teacher maps one or two inputs to outputs, and its `detail` is about the number of straight
-pieces that it is made of.
+A teacher maps one or two inputs to outputs, and is made of about `pieces` straight pieces.
 """
 
 import math
@@ -29,10 +28,10 @@ def _chances(x: np.ndarray) -> np.ndarray:
     return (1 + np.tanh(0.7979 * x * (1 + 0.0447 * x * x))) / 2
 
 
-def spiral(problem: Problem, detail: float) -> Teacher:
+def spiral(problem: Problem, pieces: float) -> Teacher:
     """Two arms that wind out from the centre of Gaussian targets in the plane."""
     # The best outputs are spread wider than the targets, and more so at a higher power.
-    spread, turns = problem.scale * math.sqrt(1 + problem.power / 2), math.sqrt(detail) / 1.6
+    spread, turns = problem.scale * math.sqrt(1 + problem.power / 2), math.sqrt(pieces) / 1.6
     edge = min(0.97 * (problem.clip or math.inf), 3.2 * problem.scale)
 
     def teacher(x: np.ndarray) -> np.ndarray:
@@ -62,13 +61,13 @@ def _blurred(grid: np.ndarray, axis: int) -> np.ndarray:
 
 
 def kohonen(
-    problem: Problem, inputs: int, outputs: int, detail: float, rng: np.random.Generator
+    problem: Problem, inputs: int, outputs: int, pieces: float, rng: np.random.Generator
 ) -> Teacher:
     """A self-organising map that grows from a few nodes, so that it folds without crossing.
 
     Each round moves every node to the mean of the targets that are nearest to it or its neighbours.
     """
-    last = max(NODES_PER_PIECE * detail ** (1 / inputs), 4)
+    last = max(NODES_PER_PIECE * pieces ** (1 / inputs), 4)
     grid = draw_targets(problem, 2**inputs, outputs, rng).reshape(*[2] * inputs, outputs)
     for side in np.geomspace(3, 1.3 * last, ROUNDS).clip(max=last).astype(int):
         for axis in range(inputs):

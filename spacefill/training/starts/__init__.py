@@ -1,0 +1,1 @@
+"""Starts that are taught a good range before SF is lowered."""
