@@ -9,7 +9,7 @@ import time
 
 import datasets
 import numpy as np
-import peers_flows as peers
+from peers import flows as peers
 from sklearn.datasets import load_breast_cancer
 from sklearn.decomposition import PCA
 from sklearn.linear_model import LogisticRegression
@@ -221,7 +221,7 @@ def gaussianization_targets():
 
 def gaussianization_speed():
     """The sliced loss, with the same batch and steps in PyTorch, on moons, through 2,64,64,2."""
-    import peers_eager as eager
+    from peers import eager
 
     rng = np.random.default_rng(0)
     training, held = datasets.moons(10_000, rng), datasets.moons(2000, rng)

@@ -4,7 +4,7 @@ import time
 from unittest import mock
 
 import numpy as np
-import peers_jax as jax
+from peers import jitted as jax
 from timing import duration, race, shape, table
 
 import spacefill as sf

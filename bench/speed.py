@@ -4,8 +4,8 @@ import contextlib
 import functools
 
 import numpy as np
-import peers_eager as eager
-import peers_jax as jax
+from peers import eager
+from peers import jitted as jax
 from timing import agree, by_library, duration, race, shape, table
 
 import spacefill as sf

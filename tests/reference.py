@@ -162,3 +162,23 @@ def lanes(seed, stream, item):
 def normals(bits, count):
     """The next `count` vectors of a generator from `lanes`, as normal draws (count, LANES)."""
     return ndtri((np.array(take(bits, count)) + 0.5) / 2**32)
+
+
+def soap(gradient, weights, rate, steps):
+    """SOAP on one matrix, with its moments and factors held in the original basis."""
+    bases = [np.eye(size) for size in weights.shape]
+    factors, first, second = [0, 0], 0, 0
+    for step in range(1, steps + 1):
+        g, (left, right) = gradient(weights), bases
+        if step % 2:
+            factors = [0.95 * factors[0] + g @ g.T, 0.95 * factors[1] + g.T @ g]
+        first, second = 0.9 * first + 0.1 * g, 0.99 * second + 0.01 * (left.T @ g @ right) ** 2
+        turned = left.T @ first @ right / (1 - 0.9**step) / np.sqrt(second / (1 - 0.99**step))
+        weights = weights - rate * left @ turned @ right.T
+        if step % 12 == 0:
+            bases = [
+                np.linalg.qr(factor @ basis[:, np.argsort(-np.diag(basis.T @ factor @ basis))])[0]
+                for factor, basis in zip(factors, bases, strict=True)
+            ]
+            second = (bases[0].T @ left) ** 2 @ second @ (right.T @ bases[1]) ** 2
+    return weights

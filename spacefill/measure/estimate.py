@@ -88,7 +88,7 @@ def estimate_sf(
     sizes = np.array([1 if problem.n == math.inf else problem.n])
     if rtol is not None:
         checks.real("rtol", rtol, 1e-6, 1)
-        n_targets = WANTED_TERMS * MOST_TARGETS_PER_SET // 4 if n_targets is None else n_targets
+        n_targets = 16 * WANTED_TERMS if n_targets is None else n_targets
     source = as_generator(net, inputs)
     terms, per_term, count = _plan(source, problem, sizes, method, n_targets, rtol is not None)
     tally = _Tally(callback, per_term)

@@ -42,7 +42,7 @@ def test_deep_networks_train(activation):
 
 @pytest.mark.parametrize("power", [1, 2])
 @pytest.mark.parametrize("objective", ["sf", "stretch"])
-@pytest.mark.parametrize("optimizer", ["sgd", "adam", "adadelta", "lipschitz"])
+@pytest.mark.parametrize("optimizer", ["sgd", "adam", "adadelta", "lipschitz", "soap"])
 def test_every_optimizer_lowers_sf(optimizer, objective, power):
     problem, start = sf.Problem(power=power), sf.Network.random((5, 10, 25), rng=0)
     steps = 500 if objective == "sf" else 8000

@@ -64,6 +64,7 @@ class Breeding(NamedTuple):
     survival: float
     roulette: float
     loss_gap: float
+    least_size: float
     clone_generations: int
     exact: bool
     select_seed: int
@@ -78,15 +79,15 @@ def _shares(count: int, members: int) -> int:
 
 
 @worker
-def _steered(size: float, good: float, median: float, gap: float, cooling: float) -> float:
+def _steered(size: float, good: float, median: float, plan: Breeding, cooling: float) -> float:
     """Larger mutations spread the losses out, so steer their size to hold a shrinking gap.
 
     Letting each specimen inherit its own size works worse: small sizes win at once, and the search
     stalls.
     """
-    wanted, found = gap * cooling * abs(good), median - good
+    wanted, found = plan.loss_gap * cooling * abs(good), median - good
     error = math.log(wanted / max(found, wanted / math.e)) if found < math.e * wanted else -1.0
-    return min(max(size * math.exp(STEERING * error), 0.01 * cooling), 10.0)
+    return min(max(size * math.exp(STEERING * error), plan.least_size * cooling), 10.0)
 
 
 @worker
@@ -104,7 +105,7 @@ def _choose_parents(
     list_primaries(first_child, pop, primaries)
     least, good, median = losses[order[0]], losses[order[pop // 10]], losses[order[pop // 2]]
     if plan.loss_gap >= 0:
-        notes[SIZE] = _steered(notes[SIZE], good, median, plan.loss_gap, cooling)
+        notes[SIZE] = _steered(notes[SIZE], good, median, plan, cooling)
     record[0], record[1], record[2] = least, median, notes[SIZE]
     crowned, (places, genes) = plan.exact and least < notes[LEAST], elite.shape
     if crowned:

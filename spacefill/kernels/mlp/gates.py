@@ -1,4 +1,6 @@
-"""The smooth steps behind sigmoid, SiLU and GELU. bench/fit_approximations.py fits the constants.
+"""The smooth steps behind sigmoid, SiLU and GELU.
+
+bench/tools/fit_approximations.py fits the constants.
 
 Each gate is logistic(x * P(x^2)) for its own polynomial P, so one piece of code serves them all.
 """

@@ -1,9 +1,15 @@
 """The nearest-output search for many sets at once, where a call for each would cost more."""
 
+from typing import Any
+
 from numba import prange
 
-from spacefill.kernels import serial
 from spacefill.kernels.runtime.jit import Ints, OutFloats, OutInts, Sets, kernel, signed
+
+from .nearest import nearest
+
+_parallel: Any = nearest
+_nearest = _parallel.serial
 
 
 @kernel
@@ -16,4 +22,4 @@ def nearest_in_sets(
     for pair in prange(len(point_sets)):
         part = slice(signed(pair) * count, (signed(pair) + 1) * count)
         own, wanted = points[point_sets[pair]], targets[target_sets[pair]]
-        serial.nearest(own, wanted, squared[part], index[part])
+        _nearest(own, wanted, squared[part], index[part])

@@ -1,4 +1,4 @@
-"""Elementary functions on vectors. bench/fit_approximations.py fits the constants."""
+"""Elementary functions on vectors. bench/tools/fit_approximations.py fits the constants."""
 
 import math
 

@@ -243,7 +243,7 @@ def lowest_at(typing: Any, rows: Any, least: Any, first: Any, place: Any) -> Any
     """`first` plus the earliest row that holds `lowest`, or `place` if none is under `least`."""
 
     def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return _fold_rows(builder, *args[:3], builder.extract_value(args[3], 0))
+        return _fold_rows(builder, args[0], args[1], args[2], builder.extract_value(args[3], 0))
 
     return place(rows, least, types.int64, place), codegen
 

@@ -61,7 +61,8 @@ class Evolution(Trainer):
         self.plan = Breeding(
             s.rank_height, s.rank_stretch, s.rank_exponent, s.survival_pressure,
             s.roulette_pressure,
-            s.loss_gap if s.adapt else -1.0, s.clone_generations, s.objective == "proxy",
+            s.loss_gap if s.adapt else -1.0, min(first_mutation_size(job) / 2, 0.01),
+            s.clone_generations, s.objective == "proxy",
             *map(job.key, ("select", "breed", "mutate")),
         )  # fmt: skip
         self.champion_interval = CHAMPION_INTERVAL * max(self.steps // 1000, 1)

@@ -42,7 +42,7 @@ class Objective:
             checks.fits_in_memory("a generation's draws", 12 * draws)
             self._law = kernels.target_law(self.problem, net.outputs, self.targets)
             self.work = self.sets * set_work(net, n, self.targets)
-            kind = SFTask if plan(n, self.targets, net.outputs) else SmallSFTask
+            kind: Any = SFTask if plan(n, self.targets, net.outputs) else SmallSFTask
             shared = sets_size(net.topology, self.sets, n, self.targets)
             private = STATE + sf_loss_size(net.topology, n, self.targets)
             sizes = self.sets, int(shared), int(private)

@@ -1,5 +1,7 @@
 """The batches that the descent kernels take, built from a problem or from pairs."""
 
+from typing import Any
+
 import numpy as np
 
 from spacefill import kernels
@@ -35,7 +37,7 @@ def sf_batch(
     n, worth = problem.n, sf_work(net, problem.n, targets) // WORK_PER_SLICE
     slices = int(max(min(-(-parts // sets), worth, min(n, targets) // LEAST_SLICE), 1))
     law = kernels.target_law(problem, net.outputs, -(-targets // slices))
-    kind = SFBatch if plan(n, targets, net.outputs) else SmallSFBatch
+    kind: Any = SFBatch if plan(n, targets, net.outputs) else SmallSFBatch
     scratch = sf_scratch(n, targets, slices, net.layers)
     return kind(sets * slices, *scratch, slices, seed, n, targets, *law)
 

@@ -88,7 +88,7 @@ def fresh_state(start: Network, scales: np.ndarray, settings: OptimizerSettings)
         slots[lipschitz.ANCHOR] = slots[updates.PARAMS]
         memory[updates.RATE] = lipschitz.FIRST_RATE
         memory[[updates.GROWTH, updates.LEAST_LOSS]] = math.inf
-    state = {"slots": slots, "memory": memory}
+    state: Arrays = {"slots": slots, "memory": memory}
     if settings.optimizer == "soap":
         state["factors"] = soap.fresh_factors(soap.block_table(start.topology))
     return state

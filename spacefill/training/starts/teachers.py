@@ -77,8 +77,8 @@ def kohonen(
         squared, index = np.empty(len(targets), np.float32), np.empty(len(targets), np.int64)
         kernels.nearest(nodes, targets, squared, index)
         # A node counts itself as one more target, so that one that won none stays put.
-        sums = [np.bincount(index, column, len(nodes)) for column in (*targets.T, None)]
-        sums = np.column_stack(sums) + np.column_stack([nodes, np.ones(len(nodes))])
+        won = [np.bincount(index, column, len(nodes)) for column in (*targets.T, None)]
+        sums = np.column_stack(won) + np.column_stack([nodes, np.ones(len(nodes))])
         sums = sums.reshape(*[side] * inputs, -1)
         for axis in list(range(inputs)) * 2:
             sums = _blurred(sums, axis)
@@ -89,6 +89,6 @@ def kohonen(
         low = np.minimum(at.astype(int), len(grid) - 2)
         corners = np.indices([2] * inputs).reshape(inputs, -1).T
         shares = [np.prod(1 - np.abs(at - low - corner), axis=1)[:, None] for corner in corners]
-        return sum(s * grid[tuple((low + c).T)] for s, c in zip(shares, corners, strict=True))
+        return np.sum(np.multiply(shares, [grid[tuple((low + c).T)] for c in corners]), axis=0)
 
     return teacher

@@ -16,5 +16,5 @@ if __name__ == "__main__":
     # SciPy walks in Gray-code order, in which point 2^(k+1) - 1 is direction k by itself.
     directions = points[2 ** np.arange(1, BITS + 1) - 1] * 2**16
     np.save(
-        Path(__file__).parents[1] / "spacefill/kernels/sf/sobol.npy", directions.astype(np.uint16)
+        Path(__file__).parents[2] / "spacefill/kernels/sf/sobol.npy", directions.astype(np.uint16)
     )

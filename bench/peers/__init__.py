@@ -1,0 +1,1 @@
+"""What spacefill is compared with."""
