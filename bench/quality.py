@@ -1,15 +1,12 @@
 """How good the default runs are, and how soon they get there."""
 
 import time
-from unittest import mock
 
 import numpy as np
 from peers import jitted as jax
 from timing import duration, race, shape, table
 
 import spacefill as sf
-from spacefill import kernels
-from spacefill.kernels.runtime.jit import Kernel
 
 PROBLEM = sf.Problem(power=2)
 SEEDS = range(5)
@@ -73,48 +70,6 @@ def genetic():
 
     header = ["layers", "SF", "time", "pycma's SF", "its time", "our time to match it"]
     return table(header, (row(*case) for case in (((1, 10, 2), 1000), ((5, 10, 25), 500))))
-
-
-def _serial_seconds(layers, generations):
-    """A run's time outside the parallel kernels, plus what those do before their loops start."""
-    call, inside, empty = Kernel.__call__, [], []
-
-    def timed_call(kernel, *arguments):
-        result, seconds = timed(call, kernel, *arguments)
-        inside.append(seconds if kernel._parallel else 0)
-        if kernel is kernels.sf_losses:  # The only one with serial work to speak of.
-            population, *rest, losses = arguments
-            empty.append(timed(call, kernel, population[:0], *rest, losses[:0])[1])
-        return result
-
-    with mock.patch.object(Kernel, "__call__", timed_call):
-        whole = timed(sf.evolve, layers, PROBLEM, generations=generations, rng=0)[1]
-    return whole - sum(inside), whole - sum(empty)
-
-
-def scaling():
-    """A generation of the default GA on one thread and on all, and its serial share on one."""
-
-    def row(layers, generations=sf.GASettings.generations):
-        def run(threads):
-            sf.set_threads(threads)
-            return sf.evolve(layers, PROBLEM, generations=generations, rng=0)
-
-        cores = sf.get_threads()
-        times = race({"one": lambda: run(1), "all": lambda: run(cores)}, 4)
-        sf.set_threads(1)
-        serial, whole = _serial_seconds(layers, generations)
-        sf.set_threads(cores)
-        each = [duration(times[name] / generations) for name in ("one", "all")]
-        return [
-            shape(layers),
-            *each,
-            f"{times['one'] / times['all']:.2f}x",
-            f"{serial / whole:.1%}",
-        ]
-
-    header = ["layers", "one thread", "all", "speed-up", "serial"]
-    return table(header, (row(layers) for layers in ((1, 10, 2), (5, 10, 25))))
 
 
 def _recipe_start(layers, activation, seed, gain):
@@ -206,9 +161,14 @@ def original():
         ("descent", (5, 10, 25)): "2.14 (2.12-2.17)",
     }
 
+    def last_sf(method, layers, seed):
+        if method == "descent":
+            return sf.descend(layers, preset="original", rng=seed).sf.value
+        # The original reports its last leader, where evolve returns the best that it saw.
+        return sf.evolve(layers, preset="original", pop=200, rng=seed).watch["sf"][-1]
+
     def row(method, layers):
-        train, options = (sf.evolve, {"pop": 200}) if method == "GA" else (sf.descend, {})
-        values = [train(layers, preset="original", rng=s, **options).sf.value for s in range(11)]
+        values = [last_sf(method, layers, seed) for seed in range(11)]
         ours = f"{np.median(values):.3g} ({min(values):.3g}-{max(values):.3g})"
         return [method, shape(layers), ours, published[method, layers]]
 
@@ -268,4 +228,4 @@ def precision():
     return table(["layers", "network", "gain for three seeds"], (row(*case) for case in cases))
 
 
-SECTIONS = [genetic, scaling, descent, other_problems, original, lipschitz, precision]
+SECTIONS = [genetic, descent, other_problems, original, lipschitz, precision]

@@ -7,17 +7,23 @@ A table sits between the comments <!-- name --> and <!-- /name -->.
 """
 
 import importlib.metadata
+import inspect
 import platform
 import re
 import sys
 from pathlib import Path
 
 import commands
+import cores
+import folding
 import gaussianization
+import machines
 import peak
 import quality
 import remote
 import speed
+import tables
+import torch_loss
 
 import spacefill as sf
 
@@ -43,7 +49,8 @@ def write(name, text):
 
 
 def main(wanted):
-    modules = speed, peak, quality, gaussianization, remote, commands
+    modules = speed, torch_loss, peak, quality, folding, cores, gaussianization, tables, remote
+    modules += machines, commands
     sections = {s.__name__: s for s in [machine, *(s for m in modules for s in m.SECTIONS)]}
     if unknown := set(wanted) - set(sections):
         raise SystemExit(f"no table called {', '.join(unknown)}; choose from {', '.join(sections)}")
@@ -52,7 +59,7 @@ def main(wanted):
         speed.LOST.clear()
         body = sections[name]()
         lost = f"\n\nLost: {'; '.join(speed.LOST)}." if speed.LOST else ""
-        write(name, f"{sections[name].__doc__}\n\n{body}{lost}")
+        write(name, f"{inspect.getdoc(sections[name])}\n\n{body}{lost}")
 
 
 if __name__ == "__main__":

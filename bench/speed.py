@@ -206,9 +206,9 @@ def epoch():
     return table(LAYOUTS_HEADER, (epoch_row(network(*case)) for case in SHAPES))
 
 
-def nearest_row(n, width):
-    points, targets = normal(n, width), normal(4096, width)
-    squared, index = np.empty(4096, np.float32), np.empty(4096, np.int64)
+def nearest_row(n, width, count=4096):
+    points, targets = normal(n, width), normal(count + 1, width)[1:]
+    squared, index = np.empty(count, np.float32), np.empty(count, np.int64)
 
     def ours():
         kernels.nearest(points, targets, squared, index)
@@ -216,15 +216,18 @@ def nearest_row(n, width):
     ours()
     peers = eager.nearest(points, targets)
     if n > 10_000 and width > 8:
-        del peers["cKDTree/all"]  # It takes several seconds here.
+        del peers["cKDTree/all"], peers["pykdtree/all"]  # They take several seconds here.
+    if count > 10_000 and width <= 8:
+        del peers["BLAS/whole"], peers["BLAS/blocks"]
     for name, peer in peers.items():
         agree(name, ((points[peer()] - targets) ** 2).sum(1), squared, 1e-4)
-    return row(f"{width} dimensions", f"n = {n:,}", ours, peers)
+    return row(f"{width} dimensions", f"n = {n:,}, {count:,} targets", ours, peers)
 
 
 def nearest():
-    """The nearest of n outputs for 4,096 targets, through the kernel. The tree's build counts."""
+    """The nearest of n outputs for each target, through the kernel. The tree's build counts."""
     cases = [(n, width) for n in (100, 1000, 100_000) for width in (2, 8, 25)]
+    cases += [(1000, 64), (20_000, 5, 20_000), (100_000, 3, 100_000), (10**6, 2, 10**6)]
     return table(["outputs", *HEADER[1:]], (nearest_row(*case) for case in cases))
 
 

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 import torch
+from pykdtree.kdtree import KDTree
 from scipy.spatial import cKDTree
 from scipy.special import ndtri
 
@@ -141,6 +142,7 @@ def nearest(points, targets):
         "BLAS/whole": lambda: by_blas(min(len(targets), 2**26 // len(points))),
         "BLAS/blocks": lambda: by_blas(max(16, 2**18 // len(points))),
         "cKDTree/all": lambda: cKDTree(points).query(targets, workers=-1)[1],
+        "pykdtree/all": lambda: KDTree(points).query(targets)[1],
     }
 
 

@@ -9,7 +9,11 @@ import pytest
 
 import spacefill as sf
 
-FIXTURES = Path(__file__).parents[1] / "data" / "format-1"
+FIXTURES = {
+    f"{listing.parent.name}/{name}": (listing.parent / name, expected)
+    for listing in sorted(Path(__file__).parents[1].glob("data/format-*/outputs.json"))
+    for name, expected in json.loads(listing.read_text()).items()
+}
 NET = sf.Network.random((2, 5, 3), "sine", "identity", bias="random", rng=0)
 
 
@@ -34,13 +38,15 @@ def test_a_file_is_plain_arrays_under_pytorchs_names(saved):
     assert np.array_equal(sf.load(saved)([[1, 2]]), NET([[1, 2]]))
 
 
-@pytest.mark.parametrize("name", sorted(json.loads((FIXTURES / "outputs.json").read_text())))
+@pytest.mark.parametrize("name", FIXTURES)
 def test_released_files_still_open_and_resume(name, tmp_path):
-    expected = json.loads((FIXTURES / "outputs.json").read_text())[name]
-    np.testing.assert_allclose(sf.load(FIXTURES / name)(expected["x"]), expected["y"], atol=1e-5)
-    if name != "network.npz":
-        result = sf.resume(shutil.copy(FIXTURES / name, tmp_path))
+    path, expected = FIXTURES[name]
+    np.testing.assert_allclose(sf.load(path)(expected["x"]), expected["y"], atol=1e-5)
+    if path.name != "network.npz":
+        result = sf.resume(shutil.copy(path, tmp_path))
         assert result.nit == len(result.history["loss"]) == 20
+        if "loss" in expected:
+            np.testing.assert_allclose(result.history["loss"], expected["loss"], rtol=2e-2)
 
 
 def test_any_damage_gives_a_clear_error_or_the_same_network(saved):
@@ -81,7 +87,7 @@ def test_inconsistent_files_are_named(saved, changes, words):
     ],
 )
 def test_a_checkpoint_that_disagrees_with_itself_is_refused(name, change, tmp_path):
-    source = FIXTURES / "ga-checkpoint.npz"
+    source = FIXTURES["format-1/ga-checkpoint.npz"][0]
     path = rewritten(source, tmp_path / "run.npz", **{name: change(np.load(source)[name])})
     with pytest.raises(ValueError, match="damaged"):
         sf.resume(path)

@@ -24,13 +24,11 @@ def test_reported_sf_is_not_the_training_score():
     assert np.median(result.history["loss"]) < 0.7 * result.sf.value
 
 
-@pytest.mark.parametrize(
-    ("layers", "low", "high"), [((1, 10, 2), 0.118, 0.160), ((5, 10, 25), 2.31, 2.59)]
-)
-def test_original_preset_lands_in_the_original_range(layers, low, high):
-    runs = [sf.evolve(layers, preset="original", pop=200, rng=seed) for seed in range(7)]
+@pytest.mark.parametrize(("layers", "median"), [((1, 10, 2), 0.138), ((5, 10, 25), 2.41)])
+def test_original_preset_lands_near_the_originals_median(layers, median):
+    runs = [sf.evolve(layers, preset="original", pop=200, rng=seed) for seed in range(15)]
     # The original reports its last leader, which is what `watch` follows.
-    assert low < np.median([run.watch["sf"][-1] for run in runs]) < high
+    assert np.median([run.watch["sf"][-1] for run in runs]) == pytest.approx(median, rel=0.1)
 
 
 def test_given_arguments_override_the_preset():
@@ -58,7 +56,8 @@ def test_the_recorded_seed_repeats_the_run(rng):
 
 
 def test_polishing_helps():
-    runs = [sf.evolve((5, 10, 25), SQUARED, polish=k, rng=0, **SMALL) for k in (0, 4)]
+    options = {"init": "spread", "rng": 0, **SMALL}
+    runs = [sf.evolve((5, 10, 25), SQUARED, polish=k, **options) for k in (0, 4)]
     assert runs[1].sf.value < runs[0].sf.value - 0.02
 
 
@@ -104,7 +103,9 @@ def test_on_fixed_pairs_the_best_specimen_seen_is_returned(islands):
 
 @pytest.mark.parametrize("winner", range(3))
 def test_islands_return_their_best_winner(winner):
-    islands = Archipelago(ga_job((1, 4, 2), None, None, 0, {"islands": 3, **SMALL}))
+    islands = Archipelago(
+        ga_job((1, 4, 2), None, None, 0, {"islands": 3, "init": "spread", **SMALL})
+    )
     state = islands.saved(islands.start())
     for name in state:
         if name.endswith(("population", "elite", "champion")) and int(name[0]) != winner:

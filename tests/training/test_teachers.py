@@ -36,13 +36,12 @@ def test_a_map_follows_the_rows_of_a_table():
 
 def test_least_squares_recovers_a_teacher_that_the_network_can_match():
     rng = np.random.default_rng(0)
-    teacher = sf.Network.random((2, 6, 3), bias="random", rng=rng)
+    teacher = sf.Network.random((2, 6, 3), "tanh", "identity", bias="random", rng=rng)
     pupil = teacher.with_params(teacher.params.copy())
     pupil.weights[-1][:] = 0
-    for _ in range(2):
-        LastLayer(pupil, rng).follow(teacher)
+    LastLayer(pupil, rng).follow(teacher)
     x = rng.standard_normal((500, 2))
-    assert np.std(pupil(x) - teacher(x)) < 0.2 * teacher(x).std(axis=0).mean()
+    assert np.std(pupil(x) - teacher(x)) < 0.01 * teacher(x).std(axis=0).mean()
 
 
 @pytest.mark.parametrize(("layers", "most"), [((1, 24, 24, 2), 1.3), ((1, 24, 24, 3), 1.45)])
@@ -62,7 +61,7 @@ def test_a_short_ga_from_taught_founders_comes_close_to_the_bound(layers, most):
 def test_a_run_resumes_within_a_lesson_and_after_it(stop, tmp_path):
     job = {"layers": (1, 12, 12, 3), "steps": 400, "starts": 2, "rng": 0}
     path = tmp_path / "run.npz"
-    sf.descend(**job, checkpoint=path, callback=lambda p: p.step >= stop, callback_every=10)
+    sf.descend(**job, out=path, callback=lambda p: p.step >= stop, callback_every=10)
     np.testing.assert_array_equal(sf.resume(path).network.params, sf.descend(**job).network.params)
 
 

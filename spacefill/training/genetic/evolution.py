@@ -20,7 +20,8 @@ from .founders import first_mutation_size, founders
 from .objective import Objective
 from .polish import Polisher
 
-# Generations between checks of the leader on the validation draws, for each thousand of a run.
+# Generations between checks of the leader on the validation draws. A taught run has many cheap
+# generations, so there it is this for each thousand.
 CHAMPION_INTERVAL = 50
 OVERFLOWED = "every specimen overflowed; lower mutation_noise, or use a bounded activation"
 
@@ -65,7 +66,8 @@ class Evolution(Trainer):
             s.clone_generations, s.objective == "proxy",
             *map(job.key, ("select", "breed", "mutate")),
         )  # fmt: skip
-        self.champion_interval = CHAMPION_INTERVAL * max(self.steps // 1000, 1)
+        thousands = max(self.steps // 1000, 1) if s.init == TAUGHT else 1
+        self.champion_interval = CHAMPION_INTERVAL * thousands
         self.elite_size = min(s.pop, max(s.migrants, 8))
 
     @functools.cached_property

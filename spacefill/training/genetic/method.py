@@ -71,7 +71,7 @@ def trainer(job: Job, executor: Executor | None) -> Trainer:
     if job.settings.islands > 1:
         return Archipelago(job, executor)
     if executor is not None:
-        raise ValueError("an executor or scheduler runs islands, so it needs two or more of them")
+        raise ValueError("workers each run an island, so they need `islands` of 2 or more")
     return Evolution(job)
 
 

@@ -40,7 +40,7 @@ from .stepper import Stepper
 WORK, FEWEST_STEPS, MOST_STEPS = 2.5e10, 2000, 64_000
 MOST_TARGETS = 4096
 # Small networks have poor local optima, and can afford a start for each so many steps.
-STEPS_PER_START, MOST_STARTS = 8000, 8
+STEPS_PER_START, MOST_STARTS, SHORTEST_RACE = 8000, 8, 200
 # The winning start goes on at this share of the rate, so that it stays in its basin.
 WINNER_RATE = 0.5
 STRETCH_RATE = 0.05
@@ -72,8 +72,9 @@ def defaults(job: Job) -> GDSettings:
     affordable = WORK * (1 + folding) / (work + own * (s.optimizer == "soap"))
     fewest = FEWEST_STEPS * (2 if s.objective == "sf" and s.sets < 4 else 1)
     s = s.filled(steps=fewest if _same_draws(s) else int(min(max(affordable, fewest), MOST_STEPS)))
-    # Teachers suit tanh. With other activations the spread start often wins, so it always races.
-    racing = folding and s.init == TAUGHT and s.steps >= FEWEST_STEPS and net.activation != "tanh"
+    # Teachers suit a few layers of tanh. Elsewhere the spread start often wins, so it races.
+    doubtful = net.activation != "tanh" or len(net.layers) > 5
+    racing = folding and s.init == TAUGHT and doubtful and s.steps >= SHORTEST_RACE
     starts = min(max(s.steps // STEPS_PER_START, 1 + racing), MOST_STARTS)
     s = s.filled(starts=starts if s.objective == "sf" and s.init else 1)
     tabular = job.from_widths and "y_scales" in job.arrays and job.targets.power == 1

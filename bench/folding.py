@@ -1,0 +1,78 @@
+"""How close the trainers come to the bound where inputs are few."""
+
+import numpy as np
+from quality import score, timed
+from timing import duration, race, shape, table
+
+import spacefill as sf
+
+SECONDS = 10
+DESCENTS = [
+    ((1, 32, 32, 2), 1000), ((1, 32, 32, 3), 1000), ((1, 64, 64, 2), 10_000),
+    ((1, 64, 64, 25), 100), ((1, 64, 64, 25), 1000), ((2, 48, 48, 4), 2000),
+    ((2, 64, 64, 8), 10_000),
+]  # fmt: skip
+
+
+def _runs(train, layers, problem, seeds, **options):
+    """Each seed's SF, and the median time."""
+    runs = [timed(train, layers, problem, rng=seed, **options) for seed in range(seeds)]
+    return [score(run.network, problem) for run, _ in runs], np.median([t for _, t in runs])
+
+
+def _excess(train, layers, n, **options):
+    problem = sf.Problem(n, 2)
+    values, seconds = _runs(train, layers, problem, 3, **options)
+    return f"{np.median(values) / sf.lower_bound(layers[-1], problem):.3f}", duration(seconds)
+
+
+def folded_descent():
+    """SF over the bound for tanh at power 2, as the median of 3 seeds."""
+
+    def row(layers, n):
+        sf.descend(layers, sf.Problem(n, 2), steps=10)  # Compiles.
+        budgeted = _excess(sf.descend, layers, n, seconds=SECONDS)
+        return [shape(layers), f"{n:,}", *_excess(sf.descend, layers, n), *budgeted]
+
+    header = ["layers", "n", "default", "time", f"`seconds={SECONDS}`", "time"]
+    return table(header, (row(*case) for case in DESCENTS))
+
+
+def folded_ga():
+    """The default GA at n = 100, over 10 seeds in the first row and 3 in the others."""
+
+    def rows():
+        values, seconds = _runs(sf.evolve, (1, 10, 2), sf.Problem(), 10, pop=200)
+        spread = f"median {np.median(values):.4f}, worst {max(values):.4f}"
+        yield ["1,10,2", "SF at power 1", spread, duration(seconds)]
+        for layers in (1, 32, 32, 2), (2, 64, 64, 8), (5, 64, 64, 25):
+            yield [shape(layers), "SF over the bound at power 2", *_excess(sf.evolve, layers, 100)]
+
+    return table(["layers", "measure", "result", "time"], rows())
+
+
+def step_cost():
+    """A step of Adam on one set of n outputs and n targets, less the run's set-up."""
+
+    def row(layers):
+        def step(n):
+            def run(steps):
+                start, plain = (
+                    sf.Network.random(layers, init="spread", rng=0),
+                    {"sets": 1, "rng": 0},
+                )
+                options = {"targets": n, "steps": steps, "optimizer": "adam", **plain}
+                return lambda: sf.descend(start, sf.Problem(n, 2), **options)
+
+            count = 4_000_000 // n
+            times = race({"long": run(count + 1), "short": run(1)}, 2)
+            return (times["long"] - times["short"]) / count
+
+        times = [step(n) for n in (1000, 10_000, 100_000)]
+        return [shape(layers), *map(duration, times), f"{times[-1] / times[0]:.0f}x"]
+
+    header = ["layers", "n = 1,000", "10,000", "100,000", "growth"]
+    return table(header, (row(layers) for layers in ((1, 32, 32, 2), (2, 32, 32, 4))))
+
+
+SECTIONS = [folded_descent, folded_ga, step_cost]
