@@ -39,19 +39,21 @@ def _selection_seconds(arguments):
 
 def _profile(train):
     """On one thread: the set-up, the rest, its time in no parallel loop, and the items in one."""
-    call, calls = Kernel.__call__, []
+    call, calls, latest = Kernel.__call__, [], {}
 
     def timed_call(kernel, *arguments):
         began = time.perf_counter()
         result = call(kernel, *arguments)
-        calls.append((kernel, arguments, began, time.perf_counter()))
+        calls.append((kernel, began, time.perf_counter()))
+        latest[kernel] = arguments
         return result
 
     with one_thread(), mock.patch.object(Kernel, "__call__", timed_call):
         began, steps = time.perf_counter(), train().nit
     loops = [made for made in calls if made[0] in (run_generations, descend_steps)]
-    (_, _, first, _), (loop, arguments, _, last) = loops[0], loops[-1]
-    inside = sum(b - a for k, _, a, b in calls if k._parallel and first <= a and b <= last)
+    (_, first, _), (loop, _, last) = loops[0], loops[-1]
+    arguments = latest[loop]
+    inside = sum(b - a for k, a, b in calls if k._parallel and first <= a and b <= last)
     serial = last - first - inside
     if loop is run_generations:
         serial, items = serial + steps * _selection_seconds(arguments), len(arguments[9]) // 2

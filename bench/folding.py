@@ -52,17 +52,15 @@ def folded_ga():
 
 
 def step_cost():
-    """A step of Adam on one set of n outputs and n targets, less the run's set-up."""
+    """A step of Adam for a trained network, on n outputs and n targets, less the run's set-up."""
 
     def row(layers):
+        start = sf.descend(layers, sf.Problem(1000, 2), rng=0).network
+
         def step(n):
             def run(steps):
-                start, plain = (
-                    sf.Network.random(layers, init="spread", rng=0),
-                    {"sets": 1, "rng": 0},
-                )
-                options = {"targets": n, "steps": steps, "optimizer": "adam", **plain}
-                return lambda: sf.descend(start, sf.Problem(n, 2), **options)
+                options = {"sets": 1, "targets": n, "optimizer": "adam", "rate": 1e-4, "rng": 0}
+                return lambda: sf.descend(start, sf.Problem(n, 2), steps=steps, **options)
 
             count = 4_000_000 // n
             times = race({"long": run(count + 1), "short": run(1)}, 2)

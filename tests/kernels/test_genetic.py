@@ -1,5 +1,6 @@
 """The genetic operators, against their definitions."""
 
+import numba
 import numpy as np
 import pytest
 import reference
@@ -8,6 +9,8 @@ from scipy import stats
 
 import spacefill as sf
 from spacefill import kernels
+from spacefill.kernels.genetic.selection import sort_losses
+from spacefill.kernels.vector.pointers import scalars
 
 SIGNIFICANCE = 1e-4
 SPARSE_MATING = kernels.Mating(3, 49, False, 0.6, 0.4)
@@ -212,3 +215,17 @@ def test_scales_set_each_genes_noise(mutation):
     plain = mutated((3, 7, 2), mutation, 0.0, 500)
     assert plain.any(axis=0).all()
     assert_array_equal(mutated((3, 7, 2), mutation, 0.0, 500, scales=scales), plain * scales)
+
+
+@pytest.mark.parametrize("size", [1, 7, 256, 257, 1500])
+def test_losses_are_ordered_as_by_a_stable_sort(size, rng):
+    @numba.njit
+    def ordered(losses, runs):
+        sort_losses(
+            scalars(losses), size, scalars(runs), scalars(runs) + size, scalars(runs) + 2 * size
+        )
+        return runs[0]
+
+    losses = rng.choice([*rng.normal(size=size // 2), 0.0, -0.0, np.inf, -np.inf, np.nan], size)
+    order = ordered(losses, np.empty((3, size), np.int64))
+    assert np.array_equal(order, np.argsort(losses, kind="stable"))

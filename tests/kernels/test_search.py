@@ -8,6 +8,7 @@ from scipy.spatial import cKDTree
 import spacefill as sf
 from spacefill import kernels
 from spacefill.kernels.search.finder import PRUNED, SCREENED, plan
+from spacefill.kernels.search.sets import nearest_in_sets
 
 
 def curve(rng, count, width):
@@ -98,3 +99,16 @@ def test_estimators_and_fitness_agree_with_a_kd_tree(n, width, methods):
     kernels.sf_losses(net.params[None], net.topology, x, y, 2, losses)
     assert_allclose(terms, expected, rtol=1e-5)
     assert_allclose(losses, np.mean(expected, axis=0)[1], rtol=1e-5)
+
+
+@pytest.mark.parametrize(("n", "m", "width"), [(1, 1, 1), (20, 33, 3), (3000, 700, 2)])
+def test_sets_are_searched_in_the_pairs_given(n, m, width, rng):
+    points, targets = (rng.standard_normal((3, size, width), np.float32) for size in (n, m))
+    points[2, 0, 0], pairs = np.nan, np.array([[1, 0, 0, 2], [0, 2, 1, 1]])
+    squared, index = np.empty((4, m), np.float32), np.empty((4, m), np.int64)
+    nearest_in_sets(points, pairs[0], targets, pairs[1], squared.ravel(), index.ravel())
+    for row, (own, wanted) in enumerate(pairs.T[:3]):
+        distances, winners = cKDTree(points[own]).query(targets[wanted])
+        np.testing.assert_allclose(squared[row], distances**2, rtol=1e-5)
+        assert np.array_equal(index[row], winners)
+    assert np.isnan(squared[3]).all()

@@ -8,16 +8,26 @@ from spacefill.kernels.vector.pointers import Ptr, doubles, scalars
 from spacefill.kernels.vector.rng import item_seed, unit_interval
 
 _LARGEST = 2**63 - 1
+# Up to these lengths, comparing with every entry takes a few vector steps, and beats halving.
+_COUNTED_RUN, _COUNTED_SPAN = 256, 256
 
 
 @worker
 def sort_losses(losses: Ptr, size: int, order: Ptr, keys: Ptr, spare: Ptr) -> None:
-    """What a stable `np.argsort` gives, by merging. Each of the last three holds `size` int64."""
+    """What a stable `np.argsort` gives. Each of the last three holds `size` int64."""
     for s in range(size):
-        doubles(keys)[s], order[s] = losses[s] + 0.0, s
+        doubles(keys)[s], order[s] = losses[s] + 0.0, -1
         # As integers in this form, floats keep their order, and NaN comes last.
         keys[s] = keys[s] ^ (keys[s] >> 63 & _LARGEST) if losses[s] == losses[s] else _LARGEST
-    span = 1
+    for s in range(size):
+        place = start = s - s % _COUNTED_RUN
+        key, run = keys[s], keys + start
+        for other in range(min(size - start, _COUNTED_RUN)):
+            place += run[other] < key
+        while order[place] >= 0:
+            place += 1
+        order[place] = s
+    span = _COUNTED_RUN
     while span < size:
         for s in range(size):
             spare[s] = order[s]
@@ -79,10 +89,14 @@ def allot_children(
         free -= first_child[s + 1]
     for place in range(free):
         spin, low, span = unit_interval(key, size + place) * turned, 0, size
-        while span > 1:
+        while span > _COUNTED_SPAN:
             half = span >> 1
             low += half * (wheel[low + half - 1] <= spin)
             span -= half
+        run = wheel + low
+        for other in range(span):
+            low += run[other] <= spin
+        low = min(low, size - 1)
         first_child[1 + (low if turned > 0 else fittest)] += 1
     first_child[0] = 0
     for s in range(size):

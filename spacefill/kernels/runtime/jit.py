@@ -6,7 +6,6 @@ allocated once for each thread, not for each item.
 """
 
 import functools
-import gc
 import importlib
 import inspect
 import time
@@ -23,6 +22,7 @@ from numba.core.registry import CPUDispatcher
 from .ahead import wait_for
 from .cache import KernelCache
 from .linking import KernelCompiler
+from .shortcuts import hurried
 from .threads import POOL
 
 if config.DISABLE_JIT:
@@ -126,13 +126,8 @@ class Kernel(CPUDispatcher):
         with global_compiler_lock:  # So that the wait counts as compiling.
             wait_for(self, signature)
         POOL.look()
-        collecting = gc.isenabled()
-        gc.disable()  # The compiler makes many objects, and frees few.
-        try:
+        with global_compiler_lock, hurried():
             return super().compile(signature)
-        finally:
-            if collecting:
-                gc.enable()
 
     @functools.cached_property
     def serial(self) -> "Kernel":

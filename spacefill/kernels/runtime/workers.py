@@ -14,6 +14,7 @@ from numba.core.typing import templates
 from numba.extending import lower_builtin
 
 from .linking import piecewise_codegen
+from .shortcuts import WorkerCompiler
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -25,7 +26,9 @@ def _compiled(function: Callable[..., Any], args: tuple[Any, ...], inlined: bool
     flags.error_model, flags.forceinline = "numpy", inlined
     typing, target = cpu_target.typing_context, cpu_target.target_context
     library = piecewise_codegen().create_library(function.__name__)
-    return compiler.compile_extra(typing, target, function, args, None, flags, {}, library)
+    return compiler.compile_extra(
+        typing, target, function, args, None, flags, {}, library, WorkerCompiler
+    )
 
 
 def define(name: F, choose: Callable[..., Callable[..., Any]], *, inlined: bool = False) -> F:

@@ -1,6 +1,7 @@
 """The search as kernels on rows."""
 
 import math
+from typing import Any
 
 import numpy as np
 from numba import prange
@@ -35,11 +36,11 @@ def _team_and_room(points: Rows, m: int) -> tuple[int, int]:
     n, width = points.shape
     members = threads_for(float(n) * (m + LANES) * (width + 1))
     index = index_size(n, width) if plan(n, m, width) else 0
-    return members, floats_for(BOARD + members * _own_size(width) + index)
+    return members, floats_for(BOARD + members * own_size(width) + index)
 
 
 @worker
-def _own_size(width: int) -> int:
+def own_size(width: int) -> int:
     return 2 + width + spare_size(width)
 
 
@@ -51,15 +52,29 @@ def _begin(points: Rows, m: int, members: int, room: np.ndarray) -> None:
 
 
 @worker
+def match_tile(
+    job: Any, points: Points, targets: Ptr, number: int, others: bool, squared: Ptr, index: Ptr,
+    best: Ptr,
+) -> None:  # fmt: skip
+    """One tile of the rows at `targets`. `best` has room for `own_size` vectors."""
+    start, width = number * LANES, points.width
+    winners, tile, count = bit_vectors(best + 1), best + 2, min(points.m - start, LANES)
+    rows_to_tiles(targets + start * width, count, width, tile)
+    find(job, points, tile, start if others else -1, best, winners, tile + width)
+    for lane in range(count):
+        squared[start + lane], index[start + lane] = scalars(best)[lane], scalars(winners)[lane]
+
+
+@worker
 def _serve(
     rows: Rows, targets: Rows, others: bool, squared: OutFloats, index: OutInts,
     room: np.ndarray,
 ) -> None:  # fmt: skip
     (n, width), m, board = rows.shape, len(targets), integers(workspace(room))
-    own, size, member = workspace(room) + BOARD, _own_size(width), join(board)
+    own, size, member = workspace(room) + BOARD, own_size(width), join(board)
     best = own + member * size
     points = Points(scalars(rows), width, 1, n, width, m, own + board[MEMBERS] * size)
-    winners, tile, spare = bit_vectors(best + 1), best + 2, best + (2 + width)
+    spare, source, distances = best + (2 + width), scalars(targets), scalars(squared)
     while True:
         item = next_item(board, member)
         if item == DISBANDED:
@@ -74,20 +89,16 @@ def _serve(
             index_stage(AnySize(0), points, stage, item, items, spare)
         else:
             for t in range(item * tiles_for(m) // items, (item + 1) * tiles_for(m) // items):
-                start, count = t * LANES, min(m - t * LANES, LANES)
-                rows_to_tiles(scalars(targets) + start * width, count, width, tile)
-                find(AnySize(0), points, tile, start if others else -1, best, winners, spare)
-                for lane in range(count):
-                    squared[start + lane] = scalars(best)[lane]
-                    index[start + lane] = scalars(winners)[lane]
+                match_tile(AnySize(0), points, source, t, others, distances, scalars(index), best)
 
 
 @worker
-def _any_not_finite(values: Ptr, count: int) -> bool:
+def spoil_if_not_finite(values: Ptr, count: int, squared: Ptr, targets: int) -> None:
     found = False
     for i in range(count):
         found |= not abs(values[i]) < math.inf
-    return found
+    for i in range(targets if found else 0):
+        squared[i] = math.nan
 
 
 @kernel
@@ -107,9 +118,7 @@ def nearest(points: Rows, targets: Rows, squared: OutFloats, index: OutInts) -> 
     _begin(points, len(targets), members, room)
     for _member in prange(members):
         _serve(points, targets, False, squared, index, room)
-    if _any_not_finite(scalars(points), points.size):
-        for i in range(len(squared)):
-            squared[i] = math.nan
+    spoil_if_not_finite(scalars(points), points.size, scalars(squared), len(squared))
 
 
 @kernel
