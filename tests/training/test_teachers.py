@@ -70,3 +70,10 @@ def test_a_run_resumes_within_a_lesson_and_after_it(stop, tmp_path):
 def test_a_job_that_cannot_be_taught_says_why(train, options):
     with pytest.raises(ValueError, match="needs the sf objective, random biases"):
         train((1, 8, 2), init="taught", **options)
+
+
+@pytest.mark.parametrize("activation", ["gelu", "silu"])
+def test_founders_survive_rounds_that_go_astray(activation):
+    problem = sf.Problem(n=1)
+    result = sf.evolve((2, 40, 3), problem, activation=activation, pop=20, generations=5, rng=0)
+    assert result.sf.value < 1.3 * result.bound

@@ -7,7 +7,7 @@ import numpy as np
 from spacefill.model.network import Network
 from spacefill.spec.initializers import PILOTED, TAUGHT
 from spacefill.training.setup import starting_networks, validation_sf
-from spacefill.training.starts.last_layer import LastLayer
+from spacefill.training.starts.last_layer import LastLayer, fitting_work
 from spacefill.training.starts.pupils import has_spiral, has_teacher, taught
 from spacefill.training.trainer import Job
 
@@ -17,6 +17,13 @@ SPREAD_FOUNDERS = 32
 SPIRALS, MAPS, SETTLED = 16, 4, 3
 # Selection can move this many genes far from where they start. More can only be fine-tuned.
 SEARCHABLE_GENES = 400
+# For each second of a time budget, a founder may take this many multiply-adds to teach.
+WORK_PER_SECOND = 3e9
+
+
+def can_afford_teaching(job: Job) -> bool:
+    seconds = job.settings.seconds
+    return not seconds or fitting_work(job.network) < WORK_PER_SECOND * seconds
 
 
 def is_fine_tuned(job: Job) -> bool:
@@ -43,7 +50,9 @@ def founders(job: Job) -> list[Network]:
     for _ in range(count if has_teacher(job) else 0):
         found.append(taught(job, net.layers[-2] * rng.uniform(1, 3), rng)[0])
     found.sort(key=lambda founder: validation_sf(founder, problem, key, 32))
-    found = found[:SETTLED]
-    for founder in found:
+    # The rounds can go astray where few outputs win, so the best founder also stays as it was.
+    settled = [founder.with_params(founder.params.copy()) for founder in found[:SETTLED]]
+    for founder in settled:
         LastLayer(founder, rng).settle(problem)
-    return sorted(found, key=lambda founder: validation_sf(founder, problem, key, 256))[: s.pop]
+    found = sorted([*settled, found[0]], key=lambda one: validation_sf(one, problem, key, 256))
+    return found[: min(SETTLED, s.pop)]

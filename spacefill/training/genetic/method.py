@@ -12,19 +12,23 @@ from spacefill.spec.settings import GASettings
 from spacefill.training.gradient.optimizers import usual_sf_rate
 from spacefill.training.holdout import sf_job
 from spacefill.training.setup import Start, targets_per_set, with_start
-from spacefill.training.starts.pupils import can_be_taught, check_taught, has_teacher
+from spacefill.training.starts.pupils import (
+    NARROWEST_PUPIL,
+    can_be_taught,
+    check_taught,
+    has_teacher,
+    is_heavily_clipped,
+)
 from spacefill.training.trainer import Job, Trainer
 
 from .evolution import Evolution
-from .founders import is_fine_tuned
+from .founders import can_afford_teaching, is_fine_tuned
 from .islands import Archipelago
 
 # Cheap networks get more sets, up to this many multiply-adds a specimen. That steadies the
 # ranking, and keeps the serial share of a generation small.
 WORK_PER_SPECIMEN = 1.6e6
 GENERATIONS, FINE_GENERATIONS, SEARCH_SETS, TEACHING_SHARE = 1000, 300, 4, 0.15
-# A narrower layer of random features cannot follow a teacher as well as selection can shape it.
-NARROWEST_DEEP_PUPIL = 12
 
 
 def prepare(layers: Start, settings: GASettings, seed: int, problem: Problem) -> Job:
@@ -33,8 +37,10 @@ def prepare(layers: Start, settings: GASettings, seed: int, problem: Problem) ->
 
 def defaults(job: Job) -> GASettings:
     net, problem = job.network, job.targets
-    learns = len(net.layers) == 3 or net.layers[-2] >= NARROWEST_DEEP_PUPIL
-    s = with_start(job, TAUGHT if can_be_taught(job) and learns else "spread")
+    learns = len(net.layers) == 3 or min(net.layers[1:-1], default=0) >= NARROWEST_PUPIL
+    learns &= not is_heavily_clipped(problem)
+    teaching = can_be_taught(job) and learns and can_afford_teaching(job)
+    s = with_start(job, TAUGHT if teaching else "spread")
     s = s.filled(targets=targets_per_set(problem.n))
     sets = min(max(WORK_PER_SPECIMEN / set_work(net, problem.n, s.targets), 2), 32)
     if s.init == TAUGHT:

@@ -25,7 +25,12 @@ from spacefill.training.setup import (
     validation_sf,
     with_start,
 )
-from spacefill.training.starts.pupils import check_taught, has_teacher
+from spacefill.training.starts.pupils import (
+    NARROWEST_PUPIL,
+    check_taught,
+    has_teacher,
+    is_heavily_clipped,
+)
 from spacefill.training.trainer import Advance, Arrays, Job, Trainer, Verdict
 
 from .batches import pair_batch, sf_batch, sf_work, stretch_batch
@@ -72,8 +77,11 @@ def defaults(job: Job) -> GDSettings:
     affordable = WORK * (1 + folding) / (work + own * (s.optimizer == "soap"))
     fewest = FEWEST_STEPS * (2 if s.objective == "sf" and s.sets < 4 else 1)
     s = s.filled(steps=fewest if _same_draws(s) else int(min(max(affordable, fewest), MOST_STEPS)))
-    # Teachers suit a few layers of tanh. Elsewhere the spread start often wins, so it races.
-    doubtful = net.activation != "tanh" or len(net.layers) > 5
+    # Teachers suit a few wide layers of tanh on Gaussian targets. Elsewhere the spread start races.
+    doubtful = net.activation != "tanh" or len(net.layers) > 5 or job.targets.data is not None
+    doubtful |= min(net.layers[1:-1], default=0) < NARROWEST_PUPIL or is_heavily_clipped(
+        job.targets
+    )
     racing = folding and s.init == TAUGHT and doubtful and s.steps >= SHORTEST_RACE
     starts = min(max(s.steps // STEPS_PER_START, 1 + racing), MOST_STARTS)
     s = s.filled(starts=starts if s.objective == "sf" and s.init else 1)

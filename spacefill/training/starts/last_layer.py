@@ -12,7 +12,22 @@ from .teachers import Teacher, draw_targets
 ROWS_PER_UNIT, FEWEST_ROWS = 32, 1024
 # Keeps weights small, since large ones that cancel would not survive a mutation or a step.
 RIDGE = 1e-5
-LLOYD_ROUNDS, LLOYD_MOMENTUM = 40, 0.7
+# Lloyd's rounds spend about this many multiply-adds, within these limits.
+LLOYD_WORK, FEWEST_ROUNDS, MOST_ROUNDS, LLOYD_MOMENTUM = 5e9, 5, 100, 0.7
+
+
+def _rows(net: Network) -> int:
+    return max(ROWS_PER_UNIT * net.layers[-2], FEWEST_ROWS)
+
+
+def _rounds(net: Network) -> int:
+    affordable = LLOYD_WORK / (3 * _rows(net) * len(net.params))
+    return int(min(max(affordable, FEWEST_ROUNDS), MOST_ROUNDS))
+
+
+def fitting_work(net: Network) -> float:
+    """About the multiply-adds that it takes to follow a teacher and then to settle."""
+    return _rows(net) * ((10.0 + 3 * _rounds(net)) * len(net.params) + 2 * net.layers[-2] ** 2)
 
 
 class LastLayer:
@@ -20,7 +35,7 @@ class LastLayer:
 
     def __init__(self, net: Network, rng: np.random.Generator) -> None:
         self.net, self.rng = net, rng
-        self.rows = max(ROWS_PER_UNIT * net.layers[-2], FEWEST_ROWS)
+        self.rows = _rows(net)
         *weights, self.weights = net.weights
         *biases, self.biases = net.biases
         hidden = Network.from_arrays(weights, biases)
@@ -56,11 +71,14 @@ class LastLayer:
         m = min(2 * n + 32, 4 * self.rows)
         sets = np.arange(-(-2 * self.rows // m))
         squared, index = np.empty(len(sets) * m, np.float32), np.empty(len(sets) * m, np.int64)
-        for left in range(LLOYD_ROUNDS, 0, -1):
+        rounds = _rounds(net)
+        for left in range(rounds, 0, -1):
             x = self.rng.standard_normal((len(sets) * n, net.inputs), np.float32)
             z, y = net(x), draw_targets(problem, len(index), net.outputs, self.rng)
+            if not np.abs(z).max() < 1e6 * np.abs(y).max():  # The rounds have gone astray.
+                return
             in_sets = z.reshape(len(sets), n, -1), sets, y.reshape(len(sets), m, -1), sets
             nearest_in_sets(*in_sets, squared, index)
             winners = index + n * sets.repeat(m)
             velocity = LLOYD_MOMENTUM * velocity + self._correction(x[winners], y - z[winners])
-            self._add(velocity * min(2 * left / LLOYD_ROUNDS, 1))
+            self._add(velocity * min(2 * left / rounds, 1))

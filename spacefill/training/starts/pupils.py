@@ -1,10 +1,13 @@
 """Which teacher a job can have, and the network that starts from it."""
 
+import math
+
 import numpy as np
 
 from spacefill.model.network import Network
 from spacefill.spec.activations import is_bounded
 from spacefill.spec.fields import Inapplicable
+from spacefill.spec.problem import Problem
 from spacefill.training.trainer import Job
 
 from .last_layer import LastLayer
@@ -13,6 +16,8 @@ from .teachers import MOST_INPUTS, Teacher, kohonen, spiral
 # Least squares on a wider layer would take longer than the training that it saves.
 WIDEST = 1024
 LEAST_N = 20
+# A narrower hidden layer may follow a teacher worse than training could shape it from nothing.
+NARROWEST_PUPIL = 12
 # The most pieces in a teacher for each output that is drawn, and for each bend that a network can
 # make. A map may be finer than the network, which then follows it on average.
 SPIRAL_PIECES, MAP_PIECES = (0.6, 1.2), (3.0, 1.0)
@@ -32,8 +37,14 @@ def has_teacher(job: Job) -> bool:
     return can_be_taught(job) and folds and job.targets.n >= LEAST_N
 
 
+def is_heavily_clipped(problem: Problem) -> bool:
+    """Such targets crowd the faces of a cube, where a spiral and least squares both do badly."""
+    return problem.data is None and (problem.clip or math.inf) < 2 * problem.scale
+
+
 def has_spiral(job: Job) -> bool:
-    return (job.network.inputs, job.network.outputs) == (1, 2) and job.targets.data is None
+    is_round = job.targets.data is None and not is_heavily_clipped(job.targets)
+    return is_round and (job.network.inputs, job.network.outputs) == (1, 2)
 
 
 def check_taught(job: Job) -> None:
