@@ -18,7 +18,8 @@ def test_default_run_gets_far_below_its_start_and_stays_above_the_bound():
 
 
 def test_reported_sf_is_not_the_training_score():
-    result = sf.evolve((1, 10, 2), SQUARED, pop=200, generations=40, sets=1, targets=8, rng=1)
+    noisy = {"generations": 40, "sets": 1, "targets": 8, "init": "spread"}
+    result = sf.evolve((1, 10, 2), SQUARED, pop=200, rng=1, **noisy)
     check = sf.estimate_sf(result.network, SQUARED, "fresh", 50_000, rng=7)
     assert abs(result.sf.value - check.value) < 4 * np.hypot(result.sf.stderr, check.stderr)
     assert np.median(result.history["loss"]) < 0.7 * result.sf.value

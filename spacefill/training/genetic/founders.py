@@ -13,8 +13,9 @@ from spacefill.training.trainer import Job
 
 # A spread start takes a pilot batch to make, so a population grows from this many.
 SPREAD_FOUNDERS = 32
-# A spiral is cheap to make and a map is not. The best few of either then have Lloyd's rounds.
-SPIRALS, MAPS, SETTLED = 16, 4, 3
+# How many are taught, how many of the best then have Lloyd's rounds, and their share of the usual
+# rounds. Spirals are cheap, and a search among many is less often left with a poor one.
+MAPS, SPIRALS, SEARCHED_SPIRALS = (4, 3, 1.0), (16, 3, 1.0), (48, 16, 0.4)
 # Selection can move this many genes far from where they start. More can only be fine-tuned.
 SEARCHABLE_GENES = 400
 # For each second of a time budget, a founder may take this many multiply-adds to teach.
@@ -45,14 +46,15 @@ def founders(job: Job) -> list[Network]:
         count = min(s.pop, SPREAD_FOUNDERS) if s.init in PILOTED else s.pop if s.init else 1
         return list(itertools.islice(starts, count))
     rng, key = np.random.default_rng(job.key("teacher")), job.key("validation")
-    count = SPIRALS if has_spiral(job) else MAPS
+    spirals = SPIRALS if is_fine_tuned(job) else SEARCHED_SPIRALS
+    count, kept, effort = spirals if has_spiral(job) else MAPS
     found = list(itertools.islice(starts, count // 4))
     for _ in range(count if has_teacher(job) else 0):
         found.append(taught(job, net.layers[-2] * rng.uniform(1, 3), rng)[0])
     found.sort(key=lambda founder: validation_sf(founder, problem, key, 32))
     # The rounds can go astray where few outputs win, so the best founder also stays as it was.
-    settled = [founder.with_params(founder.params.copy()) for founder in found[:SETTLED]]
+    settled = [founder.with_params(founder.params.copy()) for founder in found[:kept]]
     for founder in settled:
-        LastLayer(founder, rng).settle(problem)
+        LastLayer(founder, rng).settle(problem, effort)
     found = sorted([*settled, found[0]], key=lambda one: validation_sf(one, problem, key, 256))
-    return found[: min(SETTLED, s.pop)]
+    return found[: min(kept, s.pop)]

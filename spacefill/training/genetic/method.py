@@ -28,7 +28,7 @@ from .islands import Archipelago
 # Cheap networks get more sets, up to this many multiply-adds a specimen. That steadies the
 # ranking, and keeps the serial share of a generation small.
 WORK_PER_SPECIMEN = 1.6e6
-GENERATIONS, FINE_GENERATIONS, SEARCH_SETS, TEACHING_SHARE = 1000, 300, 4, 0.15
+GENERATIONS, FINE_GENERATIONS, SEARCH_SETS, TEACHING_SHARE = 1000, 300, 3, 0.18
 
 
 def prepare(layers: Start, settings: GASettings, seed: int, problem: Problem) -> Job:
@@ -65,7 +65,7 @@ def _after_teaching(job: Job, all_sets: float) -> GASettings:
         generations, gap = FINE_GENERATIONS, 0.01
     else:
         generations = int(round(all_sets / min(all_sets / GENERATIONS, SEARCH_SETS), -2))
-        gap = min(25 / len(job.network.params), 0.6) if has_teacher(job) else 1.0
+        gap = min(19 / len(job.network.params), 0.6) if has_teacher(job) else 1.0
     return job.settings.filled(
         generations=generations,
         sets=round(all_sets / generations),

@@ -44,6 +44,8 @@ from .stepper import Stepper
 # The default number of steps spends about this many multiply-adds, within these limits.
 WORK, FEWEST_STEPS, MOST_STEPS = 2.5e10, 2000, 64_000
 MOST_TARGETS = 4096
+# Networks that must fold their range are furthest from the bound, and gain most from more steps.
+FOLDING_EFFORT = 1.5
 # Small networks have poor local optima, and can afford a start for each so many steps.
 STEPS_PER_START, MOST_STARTS, SHORTEST_RACE = 8000, 8, 200
 # The winning start goes on at this share of the rate, so that it stays in its basin.
@@ -74,7 +76,7 @@ def defaults(job: Job) -> GDSettings:
     work, own = _work(job, s), soap.step_work(soap.block_table(net.topology))
     worth_it = folding or (own < SOAP_SHARE * work and s.objective != "stretch")
     s = s.filled(optimizer="soap" if worth_it else "adam")
-    affordable = WORK * (1 + folding) / (work + own * (s.optimizer == "soap"))
+    affordable = WORK * (FOLDING_EFFORT if folding else 1) / (work + own * (s.optimizer == "soap"))
     fewest = FEWEST_STEPS * (2 if s.objective == "sf" and s.sets < 4 else 1)
     s = s.filled(steps=fewest if _same_draws(s) else int(min(max(affordable, fewest), MOST_STEPS)))
     # Teachers suit a few wide layers of tanh on Gaussian targets. Elsewhere the spread start races.

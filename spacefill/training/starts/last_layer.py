@@ -65,13 +65,13 @@ class LastLayer:
         for _ in range(3):
             self._add(self._correction(self.x, wanted - self.net(self.x)))
 
-    def settle(self, problem: Problem) -> None:
+    def settle(self, problem: Problem, effort: float) -> None:
         """Lloyd's rounds, as in k-means: each output moves toward the targets that it serves."""
         net, n, velocity = self.net, problem.n, np.zeros(1)
         m = min(2 * n + 32, 4 * self.rows)
         sets = np.arange(-(-2 * self.rows // m))
         squared, index = np.empty(len(sets) * m, np.float32), np.empty(len(sets) * m, np.int64)
-        rounds = _rounds(net)
+        rounds = round(effort * _rounds(net))
         for left in range(rounds, 0, -1):
             x = self.rng.standard_normal((len(sets) * n, net.inputs), np.float32)
             z, y = net(x), draw_targets(problem, len(index), net.outputs, self.rng)
