@@ -8,15 +8,13 @@ within a group, where positive(v) = exp(4 asinh(v / 4)) is like exp but cannot o
 from typing import NamedTuple
 
 from spacefill.kernels.gradient.batches import gradient_of
+from spacefill.kernels.mlp.weight_gradient import add_block_of_rows
 from spacefill.kernels.runtime.jit import Bits, Floats, Rows, Topology
 from spacefill.kernels.runtime.workers import worker
 from spacefill.kernels.vector.pointers import (
     Ptr,
     bit_vectors,
-    quads,
-    registers,
     scalars,
-    stack,
     vectors,
 )
 from spacefill.kernels.vector.products import multiply
@@ -24,14 +22,11 @@ from spacefill.kernels.vector.rng import STATE, below, item_seed, next_bits, see
 from spacefill.kernels.vector.simd import (
     BLOCK,
     LANES,
-    REGISTER_LANES,
     at_least,
-    each_row,
     fma,
     splat,
     sqrt,
     total,
-    totals,
     where,
 )
 from spacefill.kernels.vector.tiles import fill
@@ -54,7 +49,6 @@ from .passes import LEAST_SLOPE, forward_record, tanh_slope
 
 # Tiles whose products are summed across lanes together.
 GROUP = 4
-_BLOCK_SIZE, _SPLIT = 4 * BLOCK, LANES // REGISTER_LANES
 
 
 class LikelihoodBatch(NamedTuple):
@@ -99,46 +93,22 @@ def _draw_tile(batch: LikelihoodBatch, place: int, state: Ptr, out: Ptr) -> None
 
 
 @worker
-def _add_products(
-    deltas: Ptr, outs: int, inputs: Ptr, ins: int, tiles: int, stride: int,
-    gradient: Ptr, row: int, spare: Ptr,
-) -> None:  # fmt: skip
-    """gradient[o * row + i] += deltas[o] * inputs[i], over all lanes of `tiles` records."""
-    fill(spare, 1, 0.0)
-    zeros, sums = stack(registers(spare), 0, _BLOCK_SIZE), scalars(spare)
-    for i in range(0, ins, 4):
-        for o in range(0, outs, BLOCK):
-            x, d, block = registers(inputs + i), registers(deltas + o), zeros
-            for _ in range(tiles):
-                for part in range(_SPLIT):
-                    outer = each_row(stack(d + part, _SPLIT, BLOCK), 4)
-                    block = fma(outer, stack(x + part, _SPLIT, 4), block)
-                x, d = x + stride * _SPLIT, d + stride * _SPLIT
-            quads(spare)[0] = totals(block)
-            for r in range(min(BLOCK, outs - o)):
-                out = gradient + ((o + r) * row + i)
-                if i + 4 <= ins:
-                    quads(out)[0] += quads(spare)[r]
-                else:
-                    for k in range(ins - i):
-                        out[k] += sums[4 * r + k]
-
-
-@worker
 def _backward_block(
     params: Ptr, block: Ptr, width: int, units: int, records: Ptr, tiles: int,
     gradient: Ptr, zero: Ptr, spare: Ptr,
 ) -> None:  # fmt: skip
     """Add a block's gradient, and replace its own inputs and their slopes by their deltas."""
     out, outs, own, owns, row = block[OUT], block[OUTS], block[OWN], block[OWNS], block[ROW]
+    fill(spare + 1, 1, 0.0)
     for deltas, inputs, count, at in (
         (out, block[SEEN], block[SEENS], block[SEEN_AT]),
         (units + out, units + own, owns, block[OWN_AT]),
     ):
-        _add_products(
-            records + deltas, outs, records + inputs, count, tiles, 2 * units,
-            gradient + at, row, spare,
-        )  # fmt: skip
+        for o in range(0, outs, BLOCK):
+            add_block_of_rows(
+                records + inputs, 2 * units, records + (deltas + o), 2 * units, tiles,
+                outs - o, count, gradient + (at + o * row), row, spare,
+            )  # fmt: skip
     for o in range(outs):
         summed = splat(0.0, 1)
         for t in range(tiles):

@@ -31,17 +31,20 @@ def _in_blocks_of(outputs: int, inputs: int) -> Callable[..., None]:
 
     @inline
     def rows(
-        x: Ptr, deltas: Ptr, fan_in: int, fan_out: int, tiles: int, left: int, columns: int,
-        weights: Ptr, spare: Ptr,
+        x: Ptr, x_step: int, deltas: Ptr, delta_step: int, tiles: int, left: int, columns: int,
+        weights: Ptr, fan_in: int, spare: Ptr,
     ) -> None:  # fmt: skip
-        """The first `columns` of the next rows, of which `left` remain."""
+        """The first `columns` of the next rows, of which `left` remain.
+
+        Tiles lie a step apart. `spare` is a vector, then zeros.
+        """
         for i in range(0, columns, inputs):
             a, d, block = registers(x + i), registers(deltas), stack(registers(spare + 1), 0, size)
             for _ in range(tiles):
                 for part in range(_SPLIT):
                     outer = each_row(stack(d + part, _SPLIT, outputs), inputs)
                     block = fma(outer, stack(a + part, _SPLIT, inputs), block)
-                a, d = a + fan_in * _SPLIT, d + fan_out * _SPLIT
+                a, d = a + x_step * _SPLIT, d + delta_step * _SPLIT
             quads(spare)[0] = totals(block)
             for q in range(min(outputs, left) * fours):
                 column = i + q % fours * 4
@@ -51,7 +54,7 @@ def _in_blocks_of(outputs: int, inputs: int) -> Callable[..., None]:
     return rows
 
 
-_SQUARE, _FLAT = _in_blocks_of(BLOCK, 4), _in_blocks_of(2, 8)
+add_block_of_rows, _add_two_rows = _in_blocks_of(BLOCK, 4), _in_blocks_of(2, 8)
 _MANY_REGISTERS = BLOCK == 4
 
 
@@ -65,9 +68,11 @@ def add_gradient(
     for o in range(0, fan_out if columns else 0, BLOCK):
         left, out = fan_out - o, weights + o * fan_in
         if _MANY_REGISTERS and left <= 2:
-            _FLAT(x, deltas + o, fan_in, fan_out, tiles, left, columns, out, spare)
+            _add_two_rows(x, fan_in, deltas + o, fan_out, tiles, left, columns, out, fan_in, spare)
         else:
-            _SQUARE(x, deltas + o, fan_in, fan_out, tiles, left, columns, out, spare)
+            add_block_of_rows(
+                x, fan_in, deltas + o, fan_out, tiles, left, columns, out, fan_in, spare
+            )
     for o in range(0, fan_out, 4):
         summed = products = stack(spare + 1, 0, 4)
         for t in range(tiles):

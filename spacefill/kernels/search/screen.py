@@ -28,7 +28,7 @@ from spacefill.kernels.vector.simd import (
     splat,
     sqrt,
 )  # fmt: skip
-from spacefill.kernels.vector.tiles import tiles_for
+from spacefill.kernels.vector.tiles import squared_distance, tiles_for
 
 from .leaves import LAST, SCREEN, Points, best_match, leaf_of
 
@@ -62,19 +62,11 @@ def find_centre(points: Points) -> None:
 
 
 @worker
-def _squared_reach(tile: Ptr, width: int, centre: Ptr) -> Vec:
-    squared = splat(0.0, 1)
-    for k in range(width):
-        squared = fma(tile[k] - centre[k], tile[k] - centre[k], squared)
-    return squared
-
-
-@worker
 def measure_reach(points: Points, branch: int, first: int, stop: int) -> None:
     part, most = _part(points), splat(0.0, 1)
     for leaf in range(first, stop):
         most = at_least(
-            most, _squared_reach(leaf_of(points, leaf), points.width, scalars(part + 1))
+            most, squared_distance(leaf_of(points, leaf), scalars(part + 1), points.width)
         )
     scalars(part)[branch] = greatest(most)
 
@@ -107,7 +99,7 @@ def screen(points: Points, tile: Ptr, own: int, matches: Ptr, spare: Ptr) -> boo
     """Lower the matches of a tile of targets. Gives up where rounding would hide too much."""
     part, width, count = _part(points), points.width, tiles_for(points.n)
     pairs, reach, centre = (width + 1) // 2, math.sqrt(greatest(part[0])), scalars(part + 1)
-    furthest = math.sqrt(greatest(_squared_reach(tile, width, centre)))
+    furthest = math.sqrt(greatest(squared_distance(tile, centre, width)))
     # At extreme sizes, exact distances underflow or overflow into ties.
     if not (1e-11 < reach < 1e15 and furthest * POINT_REACH < reach * TARGET_REACH):
         return False

@@ -46,8 +46,7 @@ class TargetLaw(NamedTuple):
 @functools.lru_cache(maxsize=32)
 def _sobol_tiles(tiles: int, width: int) -> np.ndarray:
     # Joe and Kuo's direction numbers, as SciPy ships them. bench/tools/sobol_directions.py
-    # makes the
-    # file, because importing scipy.stats takes longer than most runs. See sobol.LICENSE.
+    # makes the file, because importing scipy.stats takes longer than most runs. See sobol.LICENSE.
     directions = np.load(Path(__file__).with_name("sobol.npy")).astype(np.uint32) << 16
     points = np.zeros((1, width), np.uint32)
     for direction in directions[:, np.arange(width) % directions.shape[1]]:

@@ -6,14 +6,14 @@ import numpy as np
 from numba import prange
 
 from spacefill.kernels.runtime.jit import Bits, Floats, Ints, OutRows, OutSets, Rows, kernel, signed
-from spacefill.kernels.runtime.workers import define, worker
+from spacefill.kernels.runtime.workers import by_type, worker
 from spacefill.kernels.vector.elementary import clamp, decay
 from spacefill.kernels.vector.pointers import Ptr, bit_vectors, scalars
 from spacefill.kernels.vector.rng import STATE, below, item_seed, seed_lanes, to_normals
 from spacefill.kernels.vector.simd import LANES, fma, splat
 from spacefill.kernels.vector.tiles import fill, floats_for, tile_to_rows, tiles_for, workspace
 
-from .sampling import TargetLaw, draw_bits, draw_targets
+from .sampling import draw_bits, draw_targets
 
 
 class WeightedLaw(NamedTuple):
@@ -32,11 +32,16 @@ class WeightedLaw(NamedTuple):
     weights: Floats
 
 
-def _plain(law: TargetLaw, state: Ptr, tiles: int, width: int, out: Ptr, weights: Ptr) -> None:
+def _plain(law: Any, state: Ptr, tiles: int, width: int, out: Ptr, weights: Ptr) -> None:
+    """`draw_targets`, with a vector of weights for each tile."""
     draw_targets(law, state, tiles, width, out)
     fill(weights, tiles, 1.0)
 
 
+draw_weighted, _draws_of = by_type(_plain)
+
+
+@_draws_of(WeightedLaw)
 def _favoured(law: Any, state: Ptr, tiles: int, width: int, out: Ptr, weights: Ptr) -> None:
     draw_bits(law, state, tiles, width, out)
     if len(law.data) == 0:
@@ -65,14 +70,6 @@ def _pick_rows(law: WeightedLaw, width: int, tile: Ptr, weight: Ptr) -> None:
         scalars(weight)[lane] = law.weights[slot]
         for k in range(width):
             scalars(tile + k)[lane] = law.data[law.rows[slot], k]
-
-
-def draw_weighted(law: Any, state: Ptr, tiles: int, width: int, out: Ptr, weights: Ptr) -> None:
-    """`draw_targets` for either law, with a vector of weights for each tile."""
-
-
-# Chosen by type, so that a plain law compiles none of the weighting.
-define(draw_weighted, lambda law, *_: _favoured if law.instance_class is WeightedLaw else _plain)
 
 
 @worker
