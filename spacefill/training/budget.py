@@ -63,10 +63,10 @@ class Budget:
                 int(min(CHUNK * self.seconds * taken / (took + 1e-9), 16 * count)),
             )
         began = self.clock()
-        net = job.raw(trainer.best(state))
-        trainer.review(state)
+        best = trainer.best(state)
+        trainer.review(state, best)
         if job.problem:
-            final_sf(job, net)
+            final_sf(job, job.raw(best))
         self.ending, began = self.clock() - began, self.clock()
         if job.problem:
             rough_sf(job, job.raw(trainer.current(state)))

@@ -239,5 +239,5 @@ class Validated(Trainer):
     def close(self) -> None:
         self.inner.close()
 
-    def review(self, state: Arrays) -> Verdict:
-        return self.inner.review(state)
+    def review(self, state: Arrays, best: Network) -> Verdict:
+        return self.inner.review(state, best)

@@ -168,9 +168,10 @@ class Run:
 
     def _finish(self, early: Verdict | None) -> Result:
         trainer, job, at = self.trainer, self.trainer.job, self.position
-        result = self._unfinished(job.raw(trainer.best(at.state)))
+        best = trainer.best(at.state)
+        result = self._unfinished(job.raw(best))
         sf, holdout = final_sf(job, result.network) if job.problem else (None, None)
-        verdict = trainer.review(at.state)
+        verdict = trainer.review(at.state, best)
         if sf and not math.isfinite(sf.value):
             verdict = Verdict("diverged", "the outputs overflow; lower the rate or the weights")
         status, message, _ = early or verdict

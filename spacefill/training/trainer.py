@@ -141,8 +141,8 @@ class Trainer(ABC):
     def close(self) -> None:  # noqa: B027
         """Let go of what workers hold for this run."""
 
-    def review(self, state: Arrays) -> Verdict:
-        """Judge the network that `best` returns."""
+    def review(self, state: Arrays, best: Network) -> Verdict:
+        """Judge the network that `best` returned for this state."""
         return Verdict()
 
 

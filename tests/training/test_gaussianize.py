@@ -154,7 +154,7 @@ def test_small_and_wide_tables_end_no_worse_than_the_copula(shape, rng):
     state = trainer.advance(trainer.start(), 0, trainer.steps).state
     scores = [net.log_density(unseen).mean() for net in (trainer.best(state), trainer.copula)]
     assert scores[0] > scores[1] - 0.1 * shape[1]
-    assert "too few held-out rows" in str(trainer.report(state))
+    assert "too few held-out rows" in str(trainer.report(state, trainer.best(state)))
 
 
 def trainer_for(rows, **given):

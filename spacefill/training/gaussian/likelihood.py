@@ -156,8 +156,8 @@ class Gaussianizer(Normalizer):
         white = with_white_outputs(net, u, self.job.arrays["validation"])
         return white if _exceeds(self._gains(white) - self._gains(net), -TOLERANCE) else net
 
-    def report(self, state: Arrays) -> Report | None:
-        net, held, seed = self.best(state), self.job.arrays["held_out"], self.job.key("report")
+    def report(self, state: Arrays, net: Flow) -> Report | None:
+        held, seed = self.job.arrays["held_out"], self.job.key("report")
         outputs = net(held, seed)
         if not np.isfinite(outputs).all():
             return None

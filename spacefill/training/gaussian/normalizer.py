@@ -1,10 +1,12 @@
 """What the two Gaussianizers share: regular validation, and a verdict from held-out rows."""
 
 from abc import abstractmethod
+from typing import Any
 
 import numpy as np
 
 from spacefill.measure.normality import Report
+from spacefill.model.network import Network
 from spacefill.training.gradient.schedule import rates
 from spacefill.training.gradient.stepper import Stepper
 from spacefill.training.trainer import Advance, Arrays, Job, Trainer, Verdict, next_multiple
@@ -22,7 +24,7 @@ class Normalizer(Trainer):
         self.stepper, self.evaluations_per_step = stepper, stepper.gradients_per_update
 
     @abstractmethod
-    def report(self, state: Arrays) -> Report | None:
+    def report(self, state: Arrays, net: Any) -> Report | None:
         """The report on held-out rows, or None if their outputs overflow."""
 
     def run(self, state: Arrays, step: int, count: int) -> Advance:
@@ -34,8 +36,8 @@ class Normalizer(Trainer):
     def held_out(self) -> np.ndarray:
         return self.job.arrays["held_out"][:KEPT_ROWS].copy()
 
-    def review(self, state: Arrays) -> Verdict:
-        report = self.report(state)
+    def review(self, state: Arrays, best: Network) -> Verdict:
+        report = self.report(state, best)
         if report is None:
             return Verdict("diverged", "diverged: the outputs overflow; lower the rate")
         if report.gaussian is False:

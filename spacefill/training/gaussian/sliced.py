@@ -129,8 +129,8 @@ class Gaussianizer(Normalizer):
         net = self.job.network.with_params(state["kept"])
         return fold_whitening(net, self.job.arrays["mean"], self.job.arrays["matrix"])
 
-    def report(self, state: Arrays) -> Report | None:
-        outputs = self.current(state)(self.job.arrays["held_out"])
+    def report(self, state: Arrays, net: Network) -> Report | None:
+        outputs = net(self.job.arrays["held_out"])
         if not np.isfinite(outputs).all():
             return None
         return normality_report(outputs, (NO_INVERSE, *self._obstacles()))

@@ -53,7 +53,7 @@ def founders(job: Job) -> list[Network]:
         found.append(taught(job, net.layers[-2] * rng.uniform(1, 3), rng)[0])
     found.sort(key=lambda founder: validation_sf(founder, problem, key, 32))
     # The rounds can go astray where few outputs win, so the best founder also stays as it was.
-    settled = [founder.with_params(founder.params.copy()) for founder in found[:kept]]
+    settled = [founder.copy() for founder in found[:kept]]
     for founder in settled:
         LastLayer(founder, rng).settle(problem, effort)
     found = sorted([*settled, found[0]], key=lambda one: validation_sf(one, problem, key, 256))

@@ -13,11 +13,11 @@ from spacefill.training.gradient.optimizers import usual_sf_rate
 from spacefill.training.holdout import sf_job
 from spacefill.training.setup import Start, targets_per_set, with_start
 from spacefill.training.starts.pupils import (
-    NARROWEST_PUPIL,
     can_be_taught,
     check_taught,
     has_teacher,
     is_heavily_clipped,
+    is_narrow,
 )
 from spacefill.training.trainer import Job, Trainer
 
@@ -37,7 +37,7 @@ def prepare(layers: Start, settings: GASettings, seed: int, problem: Problem) ->
 
 def defaults(job: Job) -> GASettings:
     net, problem = job.network, job.targets
-    learns = len(net.layers) == 3 or min(net.layers[1:-1], default=0) >= NARROWEST_PUPIL
+    learns = len(net.layers) == 3 or not is_narrow(net)
     learns &= not is_heavily_clipped(problem)
     teaching = can_be_taught(job) and learns and can_afford_teaching(job)
     s = with_start(job, TAUGHT if teaching else "spread")

@@ -26,10 +26,10 @@ from spacefill.training.setup import (
     with_start,
 )
 from spacefill.training.starts.pupils import (
-    NARROWEST_PUPIL,
     check_taught,
     has_teacher,
     is_heavily_clipped,
+    is_narrow,
 )
 from spacefill.training.trainer import Advance, Arrays, Job, Trainer, Verdict
 
@@ -81,9 +81,7 @@ def defaults(job: Job) -> GDSettings:
     s = s.filled(steps=fewest if _same_draws(s) else int(min(max(affordable, fewest), MOST_STEPS)))
     # Teachers suit a few wide layers of tanh on Gaussian targets. Elsewhere the spread start races.
     doubtful = net.activation != "tanh" or len(net.layers) > 5 or job.targets.data is not None
-    doubtful |= min(net.layers[1:-1], default=0) < NARROWEST_PUPIL or is_heavily_clipped(
-        job.targets
-    )
+    doubtful |= is_narrow(net) or is_heavily_clipped(job.targets)
     racing = folding and s.init == TAUGHT and doubtful and s.steps >= SHORTEST_RACE
     starts = min(max(s.steps // STEPS_PER_START, 1 + racing), MOST_STARTS)
     s = s.filled(starts=starts if s.objective == "sf" and s.init else 1)
@@ -228,7 +226,7 @@ class Descent(Trainer):
         net, arrays = self.stepper.network(state), self.job.arrays
         return fold_whitening(net, arrays["mean"], arrays["matrix"]) if "mean" in arrays else net
 
-    def review(self, state: Arrays) -> Verdict:
+    def review(self, state: Arrays, best: Network) -> Verdict:
         """Bounded activations saturate where others overflow, so the loss stays finite."""
         before, after = (
             self._score(self._start(0).network),

@@ -37,6 +37,10 @@ def has_teacher(job: Job) -> bool:
     return can_be_taught(job) and folds and job.targets.n >= LEAST_N
 
 
+def is_narrow(net: Network) -> bool:
+    return min(net.layers[1:-1], default=0) < NARROWEST_PUPIL
+
+
 def is_heavily_clipped(problem: Problem) -> bool:
     """Such targets crowd the faces of a cube, where a spiral and least squares both do badly."""
     return problem.data is None and (problem.clip or math.inf) < 2 * problem.scale
