@@ -23,7 +23,6 @@ NUMBER = "|".join(WITH_MARK.values())
 DOUBTFUL = {mark: rf"{_SIGN}[1-9][0-9]{{0,2}}[{mark}][0-9]{{3}}" for mark in OTHER_MARK}
 
 is_number = re.compile(NUMBER).fullmatch
-is_gap = re.compile(GAP).fullmatch
 
 
 def shown(text: str) -> str:

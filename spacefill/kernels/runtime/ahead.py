@@ -28,16 +28,16 @@ _ASKED: set[tuple[Any, Any]] = set()
 _HELPERS: dict[tuple[Any, Any], threading.Thread] = {}  # Each thread ends with its process.
 
 
-def compile_ahead(*kernels: Any, types: Sequence[type] = ()) -> None:
-    """Start on those of `kernels` that the cache lacks, while the caller compiles others.
+def compile_ahead(kernel: Any, types: Sequence[type] = ()) -> None:
+    """Start on `kernel` if the cache lacks it, while the caller compiles others.
 
     `types` has the named tuples that stand for a kernel's arguments of no fixed type.
     """
     # A pool's workers fill the cores already, and a frozen program would start itself again.
     if multiprocessing.parent_process() or getattr(sys, "frozen", False) or not sys.executable:
         return
-    jobs = [job for kernel in kernels if (job := _missing(kernel, tuple(types)))]
-    for job in jobs[: get_threads() - 1] if jobs and writable_folder() else ():
+    job = _missing(kernel, tuple(types))
+    if job and writable_folder() and get_threads() > 1:
         with contextlib.suppress(OSError):  # Then the caller compiles it after all.
             _start(job)
 
