@@ -2,6 +2,8 @@
 
 import os
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import psutil
@@ -9,6 +11,7 @@ import pytest
 from scripts import finish, python, start
 
 import spacefill
+from spacefill.kernels.runtime import folders
 
 # The cheapest kernel to compile. It prints its result, and how many kernels it compiled.
 RANK = """
@@ -53,12 +56,21 @@ def run(function):
 """
 
 
+def installed_in(folder):
+    """A private copy of the package, which scripts run in `folder` import."""
+    shutil.copytree(Path(spacefill.__file__).parent, folder / "spacefill")
+    return folder
+
+
+def leave_a_kernel_as_0_2_did(site_packages):
+    folder = site_packages / "spacefill/kernels/__pycache__"
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "rank.0.0.kernel").touch()
+
+
 @pytest.fixture
 def install(tmp_path):
-    """A private copy of the package, which scripts run in `tmp_path` import."""
-    source = Path(spacefill.__file__).parent
-    shutil.copytree(source, tmp_path / "spacefill", ignore=shutil.ignore_patterns("*.kernel"))
-    return tmp_path
+    return installed_in(tmp_path)
 
 
 @pytest.fixture
@@ -82,6 +94,47 @@ def test_the_cache_is_shared_and_survives_damage_and_edits(install):
         other_file.write("# An edit.\n")
     assert run() == "-1.0 1"
     assert len(list(install.rglob("*.kernel"))) == 1
+
+
+def test_a_run_leaves_nothing_that_imports_once_the_installed_files_are_gone(install):
+    installed = set(install.rglob("*"))
+    leave_a_kernel_as_0_2_did(install)
+    python(RANK, install, NUMBA_CACHE_DIR=None, PYTHONDONTWRITEBYTECODE="1")
+    left = [path for path in set(install.rglob("*")) - installed if path.is_file()]
+    assert left
+    assert not any(path.relative_to(install).parts[0].isidentifier() for path in left)
+
+
+def test_building_removes_the_folder_that_0_2_left(tmp_path):
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path], check=True)
+    (site_packages,) = tmp_path.glob("[Ll]ib/**/site-packages")
+    (interpreter,) = [*tmp_path.glob("bin/python"), *tmp_path.glob("Scripts/python.exe")]
+    (site_packages / "setuptools.py").write_text("def setup(): pass")
+    leave_a_kernel_as_0_2_did(site_packages)
+    subprocess.run([interpreter, "-IB", Path(__file__).parents[2] / "setup.py"], check=True)
+    assert [path.name for path in site_packages.iterdir()] == ["setuptools.py"]
+
+
+def test_a_shared_cache_keeps_every_install_and_few_that_are_gone(tmp_path):
+    def run(install):
+        return python(RANK, install, NUMBA_CACHE_DIR=str(shared))
+
+    shared = tmp_path / "cache"
+    first, second = installed_in(tmp_path / "first"), installed_in(tmp_path / "second")
+    with (second / "spacefill/kernels/vector/elementary.py").open("a") as source:
+        source.write("# Another version.\n")
+    assert run(first) == "-1.0 1"
+    (own,) = shared.iterdir()
+    os.utime(own, (0, 0))
+    for number in range(20):
+        gone = shutil.copytree(own, shared / f"spacefill-{number:016x}")
+        (gone / "install").write_text(str(tmp_path / "gone"))
+        os.utime(gone)
+    (shared / "spacefill-notes").mkdir()
+    assert run(second) == "-1.0 1"
+    assert run(first) == "-1.0 0"
+    assert len(list(shared.rglob("*.kernel"))) == 2 + folders.MISSING_INSTALLS_KEPT
+    assert (shared / "spacefill-notes").exists()
 
 
 def test_a_read_only_install_uses_a_warm_cache_or_says_what_to_set(install):

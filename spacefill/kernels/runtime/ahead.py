@@ -13,7 +13,7 @@ from typing import Any
 
 import numba
 
-from .cache import log, writable_folder
+from .folders import log, writable_folder
 from .threads import get_threads
 
 _SCRIPT = """

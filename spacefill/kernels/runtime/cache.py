@@ -8,12 +8,10 @@ compilation.
 import contextlib
 import functools
 import hashlib
-import logging
 import os
 import pickle
 import sys
 import uuid
-from pathlib import Path
 from typing import Any
 
 import llvmlite
@@ -22,44 +20,11 @@ from llvmlite import binding
 from numba.core import caching, compiler, serialize
 from numba.core.registry import cpu_target
 from numba.core.runtime import rtsys
-from numba.misc.appdirs import AppDirs
 
+from .folders import SOURCES, cache_folders, digest, log, writable_folder
 from .threads import start_pool
 
-log = logging.getLogger("spacefill.compile")
 CHECKSUM_BYTES = hashlib.sha256().digest_size
-KERNELS = Path(__file__).parents[1]
-TABLES = [KERNELS.parent / "spec" / name for name in ("activations.py", "optimizers.py")]
-
-
-def _digest(*parts: object) -> str:
-    return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
-
-
-# Read at import, so that an upgrade cannot file a running process's kernels under its own key.
-SOURCES = hashlib.sha256(
-    b"".join(path.read_bytes() for path in [*sorted(KERNELS.rglob("*.py")), *TABLES])
-).hexdigest()[:16]
-
-
-def _folders() -> list[Path]:
-    own = f"spacefill-{_digest(KERNELS)}"
-    if numba.config.CACHE_DIR:
-        return [Path(numba.config.CACHE_DIR, own)]
-    return [KERNELS / "__pycache__", Path(AppDirs("numba", False).user_cache_dir, own)]
-
-
-@functools.cache
-def writable_folder() -> Path | None:
-    for folder in _folders():
-        with contextlib.suppress(OSError):
-            folder.mkdir(parents=True, exist_ok=True)
-            probe = folder / uuid.uuid4().hex
-            probe.touch()
-            probe.unlink()
-            return folder
-    log.warning("Compiling kernels for this run alone. Set NUMBA_CACHE_DIR to a writable folder.")
-    return None
 
 
 class KernelCache(caching.NullCache):
@@ -72,14 +37,14 @@ class KernelCache(caching.NullCache):
         processor = cpu_target.target_context.codegen().magic_tuple()
         options = numba.config.OPT, numba.config.BOUNDSCHECK
         versions = numba.__version__, llvmlite.__version__, sys.implementation.cache_tag
-        variant = _digest(str(signature), processor, options, versions)
+        variant = digest(str(signature), processor, options, versions)
         return f"{self._name}.{SOURCES}.{variant}.kernel"
 
     def has(self, signature: Any) -> bool:
-        return any(os.path.exists(folder / self._file(signature)) for folder in _folders())
+        return any(os.path.exists(folder / self._file(signature)) for folder in cache_folders())
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        for folder in _folders():
+        for folder in cache_folders():
             with contextlib.suppress(OSError, RuntimeError):
                 content = (folder / self._file(signature)).read_bytes()
                 checksum, payload = content[:CHECKSUM_BYTES], content[CHECKSUM_BYTES:]
@@ -101,9 +66,6 @@ class KernelCache(caching.NullCache):
                 os.replace(partial, path)
             finally:
                 partial.unlink(missing_ok=True)
-            for other in folder.glob("*.kernel"):
-                if SOURCES not in other.name:
-                    other.unlink()
 
 
 def _load(context: Any, library: Any, described: Any, *rest: Any) -> Any:
