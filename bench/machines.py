@@ -96,13 +96,14 @@ def cold_start():
                 return run_command(words, folder, folder / f"{cache}{index}", **environment)[0]
 
             first, warm = seconds("own"), min(seconds("own") for _ in range(2))
-            cells = [duration(first), duration(warm), f"{first / warm:.1f}"]
+            plain = seconds("plain", SPACEFILL_PLAIN_NUMBA="1")
+            cells = [duration(first), duration(warm), f"{first / warm:.1f}", duration(plain)]
             if baseline:
                 before = seconds("other", PYTHONPATH=str(other))
                 cells += [duration(before), f"{first / before:.2f}"]
             return [f"`spacefill {command}`", *cells]
 
-        header = ["command", "first run", "warm", "first over warm"]
+        header = ["command", "first run", "warm", "first over warm", "first run, plain numba"]
         header += ["baseline's first run", "first over the baseline's"] if baseline else []
         return table(header, (row(*case) for case in enumerate(FIRST_RUNS)))
 

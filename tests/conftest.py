@@ -27,12 +27,12 @@ def rng():
 @pytest.fixture
 def idle_machine(monkeypatch):
     """Kernels get the threads that a test sets, however busy the cores are."""
-    from spacefill.kernels.runtime import neighbours, threads
+    from spacefill.kernels.runtime import cpu_load, threads
 
     if (usual := threads.get_threads()) < 2:
         pytest.skip("needs two threads")
-    monkeypatch.setattr(neighbours.Neighbours, "room", lambda self, count: usual)
-    threads.POOL.look()
+    monkeypatch.setattr(cpu_load.CPULoad, "next_threads", lambda self, count: usual)
+    threads.POOL.refresh()
     yield
     threads.set_threads(usual)
 

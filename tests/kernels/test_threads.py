@@ -9,13 +9,13 @@ import pytest
 from scripts import python, start
 
 from spacefill.base import machine
-from spacefill.kernels.runtime import neighbours
+from spacefill.kernels.runtime import cpu_load
 
 # Kernels get every thread, however busy the cores are.
 IDLE = """
 import numpy as np, spacefill as sf
 from spacefill import kernels
-kernels.runtime.neighbours.Neighbours.room = lambda self, threads: 1000
+kernels.runtime.cpu_load.CPULoad.next_threads = lambda self, threads: 1000
 """
 MAPPING = f"""{IDLE}
 net, x = sf.Network.random((3, 17, 5), rng=0), np.linspace(-2, 2, 30_000).reshape(-1, 3)
@@ -92,6 +92,54 @@ print(os.waitpid(child, 0)[1], np.array_equal(net(x), expected))
     assert python(script, **layer) == "0 True"
 
 
+@needs_fork
+def test_a_killed_fork_does_not_hang_its_parent():
+    script = """
+import os, signal, time, warnings, spacefill as sf
+warnings.simplefilter("ignore")  # Of forks.
+sf.get_threads()
+for _ in range(20):
+    if (child := os.fork()) == 0:
+        while True:
+            sf.get_threads()
+    time.sleep(0.02)
+    os.kill(child, signal.SIGKILL)
+    os.waitpid(child, 0)
+    signal.alarm(60)
+    sf.get_threads()
+"""
+    python(script)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs GNU OpenMP")
+@pytest.mark.parametrize("layer", ["omp"], indirect=True)
+def test_a_fork_gets_one_thread_only_if_it_inherits_openmp(layer, tmp_path):
+    (tmp_path / "jobs.py").write_text("""
+import ctypes, multiprocessing
+def count():
+    ctypes.CDLL("libgomp.so.1")
+    import spacefill
+    return spacefill.get_threads()
+def count_in_child(method):
+    with multiprocessing.get_context(method).Pool(1) as pool:
+        return pool.apply(count)
+""")
+    script = """
+import ctypes, os, time
+from jobs import count, count_in_child
+print(count_in_child("forkserver"), count_in_child("fork"))
+ctypes.CDLL("libgomp.so.1")
+print(count_in_child("forkserver"), count_in_child("fork"), flush=True)
+parent = os.getpid()
+if os.fork() == 0:
+    while os.getppid() == parent:
+        time.sleep(0.01)
+    print(count(), flush=True)
+os._exit(0)
+"""
+    assert python(script, tmp_path, **layer).split() == ["2", "2", "2", "1", "1"]
+
+
 def test_serial_kernels_run_in_a_users_prange_and_pickle_with_it(tmp_path):
     pytest.importorskip("cloudpickle")
     path = str(tmp_path / "functions")
@@ -160,15 +208,15 @@ print(all(library in threadpoolctl.threadpool_info() for library in counts))
 )  # fmt: skip
 def test_threads_settle_on_the_free_cores(cores, others, first, settled, monkeypatch):
     clock = SimpleNamespace(now=0.0, spare=0.0, monotonic=lambda: clock.now)
-    monkeypatch.setattr(neighbours, "time", clock)
-    monkeypatch.setattr(neighbours, "_spare_seconds", lambda: clock.spare)
-    watcher, counts = neighbours.Neighbours(), [first]
-    assert watcher.room(first) == first  # No time has passed.
+    monkeypatch.setattr(cpu_load, "time", clock)
+    monkeypatch.setattr(cpu_load, "_spare_seconds", lambda: clock.spare)
+    watcher, counts = cpu_load.CPULoad(), [first]
+    assert watcher.next_threads(first) == first  # No time has passed.
     for _ in range(12):
         # A fair scheduler shares the cores among all that want one.
         taken = others * min(1, cores / (others + counts[-1]))
         clock.now, clock.spare = clock.now + 0.05, clock.spare + 0.05 * (cores - taken)
-        counts.append(watcher.room(counts[-1]))
+        counts.append(watcher.next_threads(counts[-1]))
     assert counts[-3:] == [settled] * 3
 
 

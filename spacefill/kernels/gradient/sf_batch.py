@@ -7,8 +7,6 @@ takes the gradient at those of its own inputs that won any.
 
 from typing import NamedTuple
 
-from numba.cpython.unsafe.numbers import trailing_zeros
-
 from spacefill.kernels.mlp.backprop import GROUP, backward_record, forward_record, pull, record_size
 from spacefill.kernels.mlp.feedforward import forward_to_columns
 from spacefill.kernels.mlp.topology import ends
@@ -27,7 +25,7 @@ from spacefill.kernels.search.leaves import Points
 from spacefill.kernels.sf.sampling import TargetLaw, draw_targets
 from spacefill.kernels.vector.pointers import Ptr, bit_vectors, scalars, vectors
 from spacefill.kernels.vector.rng import STATE, draw_normals, item_seed, seed_lanes
-from spacefill.kernels.vector.simd import LANES, lane_numbers, lanes_set, total
+from spacefill.kernels.vector.simd import LANES, lane_numbers, lanes_set, total, trailing_zeros
 from spacefill.kernels.vector.tiles import (
     copy_vectors,
     fill,

@@ -12,12 +12,14 @@ from collections.abc import Sequence
 from typing import Any
 
 import numba
+from numba.core import event
 
 from .folders import log, writable_folder
 from .threads import get_threads
 
 _SCRIPT = """
-import sys
+import gc, sys
+gc.disable()
 sys.path[:] = sys.argv[1:]
 import os, pickle
 kernel, signature = pickle.load(sys.stdin.buffer)
@@ -31,7 +33,12 @@ _HELPERS: dict[tuple[Any, Any], threading.Thread] = {}  # Each thread ends with 
 def compile_ahead(kernel: Any, types: Sequence[type] = ()) -> None:
     """Start on `kernel` if the cache lacks it, while the caller compiles others.
 
-    `types` has the named tuples that stand for a kernel's arguments of no fixed type.
+    Parameters
+    ----------
+    kernel : Kernel
+        A slow one to compile, that will be called soon.
+    types : sequence of type
+        The named tuples that stand for its arguments of no fixed type.
     """
     # A pool's workers fill the cores already, and a frozen program would start itself again.
     if multiprocessing.parent_process() or getattr(sys, "frozen", False) or not sys.executable:
@@ -47,8 +54,7 @@ def _missing(kernel: Any, types: tuple[type, ...]) -> tuple[Any, Any] | None:
         return None
     _ASKED.add((kernel, types))
     signature = kernel.signature_for(*types)
-    known = signature in kernel.overloads or kernel._cache.has(signature)
-    return None if known else (kernel, signature)
+    return None if kernel.is_cached(signature) else (kernel, signature)
 
 
 def _start(job: tuple[Any, Any]) -> None:
@@ -73,4 +79,5 @@ def wait_for(kernel: Any, signature: Any) -> None:
     """If another process is compiling this kernel, wait until it has ended."""
     if helper := _HELPERS.get((kernel, signature)):
         log.info("waiting for %s", kernel.__name__)
-        helper.join()
+        with event.trigger_event("numba:compiler_lock"):  # The clock counts it as compiling.
+            helper.join()

@@ -10,33 +10,43 @@ import hashlib
 import logging
 import os
 import shutil
+import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
+import llvmlite
 import numba
 
 log = logging.getLogger("spacefill.compile")
 PACKAGE = Path(__file__).parents[2]
 DIGEST_LENGTH = 16
+_ANY_DIGEST = "[0-9a-f]" * DIGEST_LENGTH
 # An install that seems to be gone may live in another container, so the newest keep their kernels.
 MISSING_INSTALLS_KEPT = 4
 
 
-def digest(*parts: object) -> str:
+def _digest(*parts: object) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:DIGEST_LENGTH]
 
 
 def _digest_of_sources() -> str:
     tables = [PACKAGE / "spec" / "activations.py", PACKAGE / "spec" / "optimizers.py"]
     paths = [*sorted((PACKAGE / "kernels").rglob("*.py")), *tables]
-    return digest(*(path.read_bytes() for path in paths))
+    return _digest(*(path.read_bytes() for path in paths))
 
 
 # Every cached file has this in its name. It is read at import, so that an upgrade cannot file a
 # running process's kernels under its own key.
 SOURCES = _digest_of_sources()
-_OWN_NAME = f"spacefill-{digest(PACKAGE)}"
+_OWN_NAME = f"spacefill-{_digest(PACKAGE)}"
+
+
+def entry_name(kernel: str, signature: object, processor: object) -> str:
+    """A name that changes with anything that the compiled code depends on."""
+    options = numba.config.OPT, numba.config.BOUNDSCHECK
+    versions = numba.__version__, llvmlite.__version__, sys.implementation.cache_tag
+    return f"{kernel}.{SOURCES}.{_digest(str(signature), processor, options, versions)}"
 
 
 def cache_folders() -> Iterator[Path]:
@@ -70,8 +80,18 @@ def writable_folder() -> Path | None:
     return None
 
 
+def _with_numbas(folder: Path) -> list[Path]:
+    """`folder`, and those where numba's own cache puts the functions of a source file in it."""
+    return [folder, folder / "__pycache__", *folder.parent.glob(f"{folder.name}_*")]
+
+
+def files_in(folder: Path, pattern: str) -> list[Path]:
+    """The cached files that match `pattern`."""
+    return [path for place in _with_numbas(folder) for path in place.glob(pattern)]
+
+
 def _delete_stale_kernels(folder: Path) -> None:
-    for path in folder.glob("*.kernel"):
+    for path in files_in(folder, f"*.{_ANY_DIGEST}.{_ANY_DIGEST}*"):
         if SOURCES not in path.name:
             path.unlink()
     for path in PACKAGE.glob("kernels/__pycache__/*.kernel"):  # Release 0.2.0 kept them here.
@@ -79,11 +99,12 @@ def _delete_stale_kernels(folder: Path) -> None:
 
 
 def _delete_missing_installs(shared: Path) -> None:
-    folders = shared.glob("spacefill-" + "[0-9a-f]" * DIGEST_LENGTH)
+    folders = shared.glob(f"spacefill-{_ANY_DIGEST}")
     missing = [folder for folder in folders if not _is_installed(folder)]
     missing.sort(key=os.path.getmtime, reverse=True)
     for folder in missing[MISSING_INSTALLS_KEPT:]:
-        shutil.rmtree(folder, ignore_errors=True)
+        for place in _with_numbas(folder):
+            shutil.rmtree(place, ignore_errors=True)
 
 
 def _is_installed(folder: Path) -> bool:

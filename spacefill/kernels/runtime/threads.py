@@ -1,81 +1,78 @@
 """The thread pool: how it starts, how many threads a loop gets, and who may launch on it."""
 
 import contextlib
+import ctypes
 import functools
+import multiprocessing
 import os
+import sys
 import threading
 import time
+from collections.abc import Iterator
+from pathlib import Path
 
 import numba
 import numpy as np
 from llvmlite import binding
-from numba.np.ufunc import parallel
 
 from spacefill.base import checks
 from spacefill.base.machine import usable_cores
 
-from .neighbours import Neighbours, inherited_openmp
+from .cpu_load import CPULoad
 
 # What compiled code knows of the pool: the most threads that a loop may have, the most loops
 # that may use it at once, and how many do.
 _SHARED = np.array([1, 1, 0], np.int64)
 THREADS, LOOPS, RUNNING = range(3)
-binding.add_symbol("spacefill_pool", _SHARED.ctypes.data)
+POOL_SYMBOL = "spacefill_pool"
+binding.add_symbol(POOL_SYMBOL, _SHARED.ctypes.data)
 
-# Stands between a kernel's `prange` and numba's pool. A loop that gets one thread is a plain call,
-# which is safe after a fork and beside other launches, and needs no second compilation.
-THREADS_NOW = "spacefill_threads"
-LAUNCHER = """
-@spacefill_pool = external global [3 x i64]
-declare void @numba_parallel_for(ptr, ptr, ptr, ptr, ptr, i64, i64, i64)
-declare i64 @llvm.smin.i64(i64, i64)
-declare i64 @get_num_threads()
-define linkonce_odr i64 @spacefill_threads() {
-  %wanted = call i64 @get_num_threads()
-  %most = load volatile i64, ptr @spacefill_pool
-  %threads = call i64 @llvm.smin.i64(i64 %wanted, i64 %most)
-  ret i64 %threads
-}
-define linkonce_odr void @spacefill_launch(
-    ptr %body, ptr %args, ptr %sizes, ptr %steps, ptr %data, i64 %axes, i64 %arrays, i64 %wanted
-) {
-  %running = getelementptr i64, ptr @spacefill_pool, i64 2
-  %limit = getelementptr i64, ptr @spacefill_pool, i64 1
-  %threads = call i64 @spacefill_threads()
-  %several = icmp sgt i64 %threads, 1
-  br i1 %several, label %enter, label %alone
-enter:
-  %others = atomicrmw add ptr %running, i64 1 acquire
-  %loops = load i64, ptr %limit
-  %free = icmp slt i64 %others, %loops
-  br i1 %free, label %pool, label %leave
-pool:
-  call void @numba_parallel_for(
-      ptr %body, ptr %args, ptr %sizes, ptr %steps, ptr %data, i64 %axes, i64 %arrays, i64 %threads
-  )
-  br label %leave
-leave:
-  %left = atomicrmw sub ptr %running, i64 1 release
-  br i1 %free, label %done, label %alone
-alone:
-  call void %body(ptr %args, ptr %sizes, ptr %steps, ptr %data)
-  br label %done
-done:
-  ret void
-}
-"""
-# The system counts idle time in hundredths of a second, so a shorter look would be mostly noise.
-LOOK_SECONDS = 0.05
+# The system counts idle time in hundredths of a second, so a shorter span would be mostly noise.
+REFRESH_SECONDS = 0.05
+FORKED_WITHOUT_EXEC = 0x40  # In Linux's flags for a process.
+_TBB = {"win32": "tbb12.dll", "darwin": "libtbb.12.dylib"}.get(sys.platform, "libtbb.so.12")
 
 
 def _uses_tbb() -> bool:
     layer = str(numba.config.THREADING_LAYER).lower()
     first = numba.config.THREADING_LAYER_PRIORITY[0] if layer == "default" else layer
-    if first not in ("omp", "workqueue"):
-        with contextlib.suppress(ImportError):
-            parallel._check_tbb_version_compatible()
-            return True
-    return False
+    if first in ("omp", "workqueue"):
+        return False
+    try:
+        ctypes.CDLL(_TBB)
+    except OSError:
+        return False
+    return True
+
+
+def _inherited_openmp() -> bool:
+    """Whether this is a fork of a process with GNU OpenMP, whose threads it would wait for."""
+    own, parent = Path("/proc/self"), Path(f"/proc/{os.getppid()}")
+    try:
+        ctypes.CDLL("libgomp.so.1", getattr(os, "RTLD_NOLOAD", 0))
+        after_name = (own / "stat").read_bytes().rpartition(b")")[2]
+    except OSError:  # It is not loaded, or this is not Linux.
+        return False
+    flags = int(after_name.split()[6])
+    if not flags & FORKED_WITHOUT_EXEC:
+        return False
+    with contextlib.suppress(OSError):
+        # Only a fork has the same start-up addresses. An orphan's new parent would tell nothing.
+        if (parent / "auxv").read_bytes() == (own / "auxv").read_bytes():
+            return b"libgomp" in (parent / "maps").read_bytes()
+    return True
+
+
+@contextlib.contextmanager
+def _spawn_as_start_method() -> Iterator[None]:
+    """numba's launch would fix multiprocessing's start method for good. Under fork it would also
+    make a lock that all children share, and one that was killed holding it would hang the rest."""
+    usual = multiprocessing.get_start_method(allow_none=True)
+    multiprocessing.set_start_method("spawn", force=True)
+    try:
+        yield
+    finally:
+        multiprocessing.set_start_method(usual, force=True)
 
 
 def _try_to_launch() -> None:
@@ -84,49 +81,56 @@ def _try_to_launch() -> None:
 
 
 class Pool:
-    """Process-wide facts about numba's threads."""
+    """Process-wide facts about numba's threads. `cores` is 0 until they have started."""
 
     def __init__(self) -> None:
-        self.next_look, self.cores, self.chosen = 0.0, 0, False
-        self._neighbours, self._lock = Neighbours(), threading.Lock()
+        self.next_refresh = 0.0
+        self.cores = 0
+        self.ignores_quota = False
+        self._load, self._lock = CPULoad(), threading.Lock()
+
+    @property
+    def threads(self) -> int:
+        """The most threads that a loop may have now."""
+        return int(_SHARED[THREADS])
 
     def start(self) -> None:
         with self._lock:
             if self.cores:
                 return
-            stale = inherited_openmp()
-            # Making numba's own lock would fix multiprocessing's start method, and a fork that was
-            # killed while it held the lock would hang its parent.
-            parallel._backend_init_process_lock = contextlib.nullcontext()
-            # OpenMP resets its starter's thread count, which PyTorch shares. But TBB warns of a
-            # fork from any thread but its starter.
-            if not _uses_tbb():
-                starter = threading.Thread(target=_try_to_launch)
-                starter.start()
-                starter.join()
-            numba.get_num_threads()
+            inherited = _inherited_openmp()
+            with _spawn_as_start_method():
+                # OpenMP resets its starter's thread count, which PyTorch shares. But TBB warns of
+                # a fork from any thread but its starter.
+                if not _uses_tbb():
+                    starter = threading.Thread(target=_try_to_launch)
+                    starter.start()
+                    starter.join()
+                numba.get_num_threads()
             layer = numba.threading_layer()
             # The workqueue layer aborts the process if two loops launch at once.
-            _SHARED[LOOPS] = 1 if layer == "workqueue" else 2**62
-            self._allow(1 if stale and layer == "omp" else numba.config.NUMBA_NUM_THREADS)
+            _SHARED[LOOPS] = 1 if layer == "workqueue" else sys.maxsize
+            self._allow(1 if inherited and layer == "omp" else numba.config.NUMBA_NUM_THREADS)
 
     def _allow(self, cores: int) -> None:
         _SHARED[THREADS] = self.cores = cores
 
-    def look(self) -> None:
+    def refresh(self) -> None:
         """Leave the cores that other programs use to them, or each loop would wait for a turn."""
-        self.next_look = time.monotonic() + LOOK_SECONDS
         self.start()
+        self.next_refresh = time.monotonic() + REFRESH_SECONDS
         if self.cores > 1:
-            _SHARED[THREADS] = min(self._neighbours.room(int(_SHARED[THREADS])), self.limit())
+            _SHARED[THREADS] = min(self._load.next_threads(self.threads), self.limit())
 
     def limit(self) -> int:
         """The threads that an idle machine allows. A CPU quota yields to the user's choice."""
-        chosen = self.chosen or "NUMBA_NUM_THREADS" in os.environ
-        return self.cores if chosen else min(self.cores, _quota())
+        if self.ignores_quota or "NUMBA_NUM_THREADS" in os.environ:
+            return self.cores
+        return min(self.cores, _quota())
 
     def after_fork(self) -> None:
-        self._neighbours, self._lock, _SHARED[RUNNING] = Neighbours(), threading.Lock(), 0
+        self._load, self._lock = CPULoad(), threading.Lock()
+        _SHARED[RUNNING] = 0
         if self.cores and numba.threading_layer() == "omp":  # GNU OpenMP would hang or abort.
             self._allow(1)
 
@@ -137,20 +141,28 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=POOL.after_fork)
 
 
-def start_pool() -> None:
-    """Code that numba loads from a user's own cache calls this first, by name."""
-    POOL.look()
-
-
 def set_threads(count: int) -> None:
-    """Use up to `count` threads, or every core if there are fewer, for calls from this thread."""
+    """Limit the threads of the kernels that are called from this thread.
+
+    Parameters
+    ----------
+    count : int
+        The most threads to use. If there are fewer cores, all of them are used.
+    """
     count = checks.whole("threads", count)
     POOL.start()
-    POOL.chosen |= count > _quota()
+    if count > _quota():
+        POOL.ignores_quota = True
     numba.set_num_threads(min(count, numba.config.NUMBA_NUM_THREADS))
 
 
 def get_threads() -> int:
-    """The number of threads that kernels called from this thread use on an idle machine."""
+    """Count the threads of the kernels that are called from this thread.
+
+    Returns
+    -------
+    int
+        The number that they use on an idle machine. On a busy one they use fewer.
+    """
     POOL.start()
     return min(int(numba.get_num_threads()), POOL.limit())

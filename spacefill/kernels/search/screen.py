@@ -6,8 +6,6 @@ width, so only leaves that come within twice that of the nearest need an exact l
 
 import math
 
-from numba.cpython.unsafe.numbers import trailing_zeros
-
 from spacefill.kernels.runtime.workers import inline, worker
 from spacefill.kernels.vector.elementary import ROUNDER
 from spacefill.kernels.vector.pointers import Ptr, integers, scalars, stack
@@ -27,6 +25,7 @@ from spacefill.kernels.vector.simd import (
     signed_to_floats,
     splat,
     sqrt,
+    trailing_zeros,
 )  # fmt: skip
 from spacefill.kernels.vector.tiles import squared_distance, tiles_for
 

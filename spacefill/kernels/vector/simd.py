@@ -279,6 +279,16 @@ def lanes_set(typing: Any, mask: Any) -> Any:
     return types.int64(mask), codegen
 
 
+@intrinsic
+def trailing_zeros(typing: Any, bits: Any) -> Any:
+    """The place of an integer's lowest set bit."""
+
+    def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.cttz(args[0], ir.IntType(1)(0))
+
+    return bits(bits), codegen
+
+
 @intrinsic(prefer_literal=True)
 def each_row(typing: Any, vector: Any, times: Any) -> Any:
     """Rows a, b become a, a, ..., b, b, ..."""

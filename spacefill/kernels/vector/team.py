@@ -16,7 +16,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from spacefill.kernels.runtime.threads import THREADS_NOW
+from spacefill.kernels.runtime.backend import pool_threads
 from spacefill.kernels.runtime.workers import inline, worker
 
 from .pointers import Ptr, integers
@@ -62,21 +62,10 @@ _post = _atomic(
 )
 
 
-@intrinsic
-def _pool_threads(typing: Any) -> Any:
-    def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        declared = ir.FunctionType(_I64, [])
-        return builder.call(
-            cgutils.get_or_insert_function(builder.module, declared, THREADS_NOW), []
-        )
-
-    return types.int64(), codegen
-
-
 @worker
 def threads_for(work: float) -> int:
     """How many members to form a team of, for about `work` multiply-adds between meetings."""
-    return max(int(min(work / WORK_PER_MEMBER, min(_pool_threads(), MOST_MEMBERS))), 1)
+    return max(int(min(work / WORK_PER_MEMBER, min(pool_threads(), MOST_MEMBERS))), 1)
 
 
 @worker

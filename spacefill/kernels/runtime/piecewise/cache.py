@@ -10,21 +10,34 @@ import functools
 import hashlib
 import os
 import pickle
-import sys
 import uuid
 from typing import Any
 
-import llvmlite
-import numba
 from llvmlite import binding
 from numba.core import caching, compiler, serialize
 from numba.core.registry import cpu_target
 from numba.core.runtime import rtsys
 
-from .folders import SOURCES, cache_folders, digest, log, writable_folder
-from .threads import start_pool
+from ..folders import cache_folders, entry_name, log, writable_folder
+from ..threads import POOL
 
 CHECKSUM_BYTES = hashlib.sha256().digest_size
+
+
+class _StartsPool:
+    """Starts numba's threads as it is unpickled.
+
+    A user's cached function holds a copy of the kernel, which cannot load before the threads have
+    started. numba forgets that for cached callees, but it does pickle every callee's constants.
+    """
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _start_pool, ()
+
+
+def _start_pool() -> _StartsPool:
+    POOL.refresh()
+    return _StartsPool()
 
 
 class KernelCache(caching.NullCache):
@@ -35,10 +48,7 @@ class KernelCache(caching.NullCache):
 
     def _file(self, signature: Any) -> str:
         processor = cpu_target.target_context.codegen().magic_tuple()
-        options = numba.config.OPT, numba.config.BOUNDSCHECK
-        versions = numba.__version__, llvmlite.__version__, sys.implementation.cache_tag
-        variant = digest(str(signature), processor, options, versions)
-        return f"{self._name}.{SOURCES}.{variant}.kernel"
+        return entry_name(self._name, signature, processor) + ".kernel"
 
     def has(self, signature: Any) -> bool:
         return any(os.path.exists(folder / self._file(signature)) for folder in cache_folders())
@@ -55,11 +65,12 @@ class KernelCache(caching.NullCache):
         return None
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
-        _reloading(compiled)
+        compiled.environment.consts.append(_StartsPool())
         if (folder := writable_folder()) is None:
             return
         path = folder / self._file(signature)
-        payload, partial = serialize.dumps(compiled._reduce()), folder / uuid.uuid4().hex
+        payload = serialize.dumps(compiled._reduce())
+        partial = folder / f"{path.name}.{uuid.uuid4().hex}"
         with contextlib.suppress(OSError):
             try:
                 partial.write_bytes(hashlib.sha256(payload).digest() + payload)
@@ -74,24 +85,8 @@ def _load(context: Any, library: Any, described: Any, *rest: Any) -> Any:
     name, kind, (code, bitcode) = library
     entry = f'define void @"{described.llvm_cpython_wrapper_name}"() {{ ret void }}'
     light = name, kind, (code, binding.parse_assembly(entry).as_bitcode())
-    compiled = _numbas_rebuild(context, light, described, *rest)
+    compiled = compiler.CompileResult._rebuild(context, light, described, *rest)
     compiled.library._get_module_for_linking = functools.cache(
         lambda: binding.parse_bitcode(bitcode)
     )
-    return _reloading(compiled)
-
-
-def _reloading(compiled: Any) -> Any:
-    """A user's cached function holds a copy of the kernel, and must start the pool as it loads."""
-    compiled.library._reload_init = {start_pool}
     return compiled
-
-
-def _rebuild(*parts: Any) -> Any:
-    """So must that function's cached callers, which numba forgets if it loaded the function."""
-    compiled = _numbas_rebuild(*parts)
-    return _reloading(compiled) if start_pool in (compiled.reload_init or ()) else compiled
-
-
-_numbas_rebuild = compiler.CompileResult._rebuild
-compiler.CompileResult._rebuild = staticmethod(_rebuild)

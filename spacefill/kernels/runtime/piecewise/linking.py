@@ -8,11 +8,65 @@ import copy
 import functools
 from typing import Any
 
-from llvmlite import binding
-from numba.core import codegen, compiler
+from llvmlite import binding, ir
+from numba import types
+from numba.core import cgutils, codegen, compiler
 from numba.core.registry import cpu_target
+from numba.extending import intrinsic
 
-from .threads import LAUNCHER
+# Stands between a kernel's `prange` and numba's pool. A loop that gets one thread is a plain call,
+# which is safe after a fork and beside other launches, and needs no second compilation.
+LAUNCHER = """
+@spacefill_pool = external global [3 x i64]
+declare void @numba_parallel_for(ptr, ptr, ptr, ptr, ptr, i64, i64, i64)
+declare i64 @llvm.smin.i64(i64, i64)
+declare i64 @get_num_threads()
+define linkonce_odr i64 @spacefill_threads() {
+  %wanted = call i64 @get_num_threads()
+  %most = load volatile i64, ptr @spacefill_pool
+  %threads = call i64 @llvm.smin.i64(i64 %wanted, i64 %most)
+  ret i64 %threads
+}
+define linkonce_odr void @spacefill_launch(
+    ptr %body, ptr %args, ptr %sizes, ptr %steps, ptr %data, i64 %axes, i64 %arrays, i64 %wanted
+) {
+  %running = getelementptr i64, ptr @spacefill_pool, i64 2
+  %limit = getelementptr i64, ptr @spacefill_pool, i64 1
+  %threads = call i64 @spacefill_threads()
+  %several = icmp sgt i64 %threads, 1
+  br i1 %several, label %enter, label %alone
+enter:
+  %others = atomicrmw add ptr %running, i64 1 acquire
+  %loops = load i64, ptr %limit
+  %free = icmp slt i64 %others, %loops
+  br i1 %free, label %pool, label %leave
+pool:
+  call void @numba_parallel_for(
+      ptr %body, ptr %args, ptr %sizes, ptr %steps, ptr %data, i64 %axes, i64 %arrays, i64 %threads
+  )
+  br label %leave
+leave:
+  %left = atomicrmw sub ptr %running, i64 1 release
+  br i1 %free, label %done, label %alone
+alone:
+  call void %body(ptr %args, ptr %sizes, ptr %steps, ptr %data)
+  br label %done
+done:
+  ret void
+}
+"""
+
+
+@intrinsic
+def pool_threads(typing: Any) -> Any:
+    """The threads that a loop launched from this thread would get."""
+
+    def call(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        declared = ir.FunctionType(ir.IntType(64), [])
+        function = cgutils.get_or_insert_function(builder.module, declared, "spacefill_threads")
+        return builder.call(function, [])
+
+    return types.int64(), call
 
 
 class _Piece(codegen.JITCodeLibrary):
