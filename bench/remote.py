@@ -65,8 +65,7 @@ def epoch_seconds(layers, executor, islands, epoch, epochs):
         state = ring.advance(ring.start(), 0, 2 * epoch).state
         began = time.perf_counter()
         state = ring.advance(state, 2 * epoch, epochs * epoch).state
-        # The first of these epochs was queued, and may have run, before the clock started.
-        return (time.perf_counter() - began) / (epochs - bool(executor)), ring.saved(state)
+        return (time.perf_counter() - began) / epochs, state
 
 
 def migration_row(layers, executor):

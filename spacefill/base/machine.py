@@ -2,7 +2,6 @@
 
 import functools
 import math
-import os
 import sys
 from pathlib import Path
 
@@ -17,13 +16,13 @@ def _words(path: Path) -> list[str]:
         return []
 
 
-def _cgroup_folders(controller: str) -> set[Path]:
-    """Every folder whose limits bind this process, under cgroup v1 or v2."""
-    folders = {CGROUP_ROOT, CGROUP_ROOT / controller}
+def _memory_cgroups() -> set[Path]:
+    """Every folder whose memory limit binds this process, under cgroup v1 or v2."""
+    folders = {CGROUP_ROOT, CGROUP_ROOT / "memory"}
     for line in _words(OWN_CGROUPS):
         controllers, _, group = line.partition(":")[2].partition(":")
-        if controllers == "" or controller in controllers.split(","):
-            root = CGROUP_ROOT / controller if controllers else CGROUP_ROOT
+        if controllers == "" or "memory" in controllers.split(","):
+            root = CGROUP_ROOT / "memory" if controllers else CGROUP_ROOT
             own = Path(group.lstrip("/"))
             folders.update(root / part for part in (own, *own.parents))
     return folders
@@ -31,15 +30,9 @@ def _cgroup_folders(controller: str) -> set[Path]:
 
 def usable_cores() -> int:
     """The cores that this process may run on, cut to its CPU quota."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    limits = [cores or 1]
-    for folder in _cgroup_folders("cpu"):
-        quota = _words(folder / "cpu.max") or (
-            _words(folder / "cpu.cfs_quota_us") + _words(folder / "cpu.cfs_period_us")
-        )
-        if len(quota) == 2 and quota[0].isdigit():
-            limits.append(math.ceil(int(quota[0]) / int(quota[1])))
-    return min(limits)
+    import loky
+
+    return loky.cpu_count()
 
 
 @functools.cache
@@ -48,7 +41,7 @@ def memory_limit() -> int:
     import psutil
 
     limits = [psutil.virtual_memory().total]
-    for folder in _cgroup_folders("memory"):
+    for folder in _memory_cgroups():
         words = _words(folder / "memory.max") + _words(folder / "memory.limit_in_bytes")
         limits += [int(word) for word in words if word.isdigit()]
     return min(limits)

@@ -5,77 +5,56 @@ import multiprocessing
 import os
 import signal
 import threading
-import time
 from collections.abc import Iterator
-from concurrent.futures import Executor, ProcessPoolExecutor
-from multiprocessing.context import SpawnContext, SpawnProcess
-from typing import Any
+from concurrent.futures import Executor
+from multiprocessing import resource_tracker
+from multiprocessing.connection import Connection
 
+import loky
+
+# Libraries read these on import, so a worker must start with them set.
 THREAD_VARIABLES = (
     "NUMBA_NUM_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS",
     "VECLIB_MAXIMUM_THREADS",
 )  # fmt: skip
 
 
-@contextlib.contextmanager
-def _worker_inheritance() -> Iterator[None]:
-    """Libraries read their thread counts on import, so a worker must be born with them set.
+def _start_worker(from_parent: Connection) -> None:
+    def exit_when_told() -> None:
+        try:
+            from_parent.poll(None)  # The parent's death ends the wait too.
+        finally:
+            os._exit(1)
 
-    It also inherits a blocked Ctrl-C, which is for the parent alone to handle.
-    """
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent alone to handle.
+    threading.Thread(target=exit_when_told, daemon=True).start()
+
+
+@contextlib.contextmanager
+def _ctrl_c_blocked() -> Iterator[None]:
+    """Workers inherit the block, which shields them until they can ignore the signal."""
     with contextlib.ExitStack() as undo:
-        for name in THREAD_VARIABLES:
-            if name in os.environ:
-                undo.callback(os.environ.__setitem__, name, os.environ[name])
-            else:
-                undo.callback(os.environ.pop, name)
-            os.environ[name] = "1"
-        if hasattr(signal, "pthread_sigmask"):
+        if os.name == "posix":
+            resource_tracker.ensure_running()  # Its start would lift the block.
             mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
             undo.callback(signal.pthread_sigmask, signal.SIG_SETMASK, mask)
         yield
 
 
-def _exit_with_parent() -> None:
-    if parent := multiprocessing.parent_process():
-        parent.join()
-        os._exit(1)
-
-
-class _Worker(SpawnProcess):
-    def start(self) -> None:
-        with _worker_inheritance():
-            super().start()
-
-    def run(self) -> None:
-        # A pool's workers would wait for ever for a parent that was killed.
-        threading.Thread(target=_exit_with_parent, daemon=True).start()
-        super().run()
-
-
-class _Workers(SpawnContext):
-    """Starts a pool's processes, and remembers them so that they can be stopped mid-task."""
-
-    def __init__(self) -> None:
-        self.made: list[_Worker] = []
-
-    def Process(self, **options: Any) -> _Worker:  # type: ignore[override]
-        self.made.append(_Worker(**options))
-        return self.made[-1]
-
-
 @contextlib.contextmanager
 def local_pool(count: int) -> Iterator[Executor]:
-    workers = _Workers()
-    pool = ProcessPoolExecutor(count, workers)
-    try:
-        yield pool
-    except BaseException:
-        pool.shutdown(wait=False, cancel_futures=True)
-        # Python 3.11's pool prints a traceback if it breaks before dropping its cancelled tasks.
-        time.sleep(0.2)
-        for worker in workers.made:
-            if worker.pid is not None:
-                worker.kill()
-        raise
-    pool.shutdown()
+    """`count` processes. Leaving the block by an error stops them in the middle of their tasks."""
+    # loky's workers would outlive a killed parent, and `kill_workers` fails on cancelled tasks.
+    from_parent, to_workers = multiprocessing.Pipe(duplex=False)
+    one_thread = dict.fromkeys(THREAD_VARIABLES, "1")
+    pool = loky.ProcessPoolExecutor(
+        count, initializer=_start_worker, initargs=(from_parent,), env=one_thread
+    )
+    with from_parent, to_workers, pool:
+        try:
+            with _ctrl_c_blocked():
+                pool.submit(int)  # The first task starts every worker.
+            yield pool
+        except BaseException:
+            to_workers.send("exit")
+            raise

@@ -220,29 +220,19 @@ def test_threads_settle_on_the_free_cores(cores, others, first, settled, monkeyp
     assert counts[-3:] == [settled] * 3
 
 
-@pytest.mark.parametrize(
-    "files",
-    [
-        {"job/cpu.max": "50000 100000", "job/step/cpu.max": "max 100000"},
-        {"cpu/cpu.cfs_quota_us": "100000", "cpu/cpu.cfs_period_us": "100000"},
-    ],
-)
-def test_a_cpu_quota_sets_the_default_thread_count(files, tmp_path):
-    for name, text in {**files, "own": "0::/job/step\n1:cpu:/"}.items():
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(text)
-    script = f"""
-import pathlib, spacefill.base.machine as machine, spacefill as sf
-machine.CGROUP_ROOT = pathlib.Path({str(tmp_path)!r})
-machine.OWN_CGROUPS = machine.CGROUP_ROOT / "own"
-print(sf.get_threads())
-"""
-    assert python(script, NUMBA_NUM_THREADS=None) == "1"
+def test_a_cpu_limit_sets_the_default_thread_count():
+    script = "import spacefill as sf; print(sf.get_threads())"
+    assert python(script, LOKY_MAX_CPU_COUNT="1", NUMBA_NUM_THREADS=None) == "1"
+    assert python(script, LOKY_MAX_CPU_COUNT="1", NUMBA_NUM_THREADS="2") == "2"
 
 
-def test_a_containers_memory_limit_counts(tmp_path, monkeypatch):
-    (tmp_path / "memory.max").write_text("1000000\n")
+@pytest.mark.parametrize("file", ["memory.max", "job/memory.max", "memory/memory.limit_in_bytes"])
+def test_a_containers_memory_limit_counts(file, tmp_path, monkeypatch):
+    (tmp_path / file).parent.mkdir(exist_ok=True)
+    (tmp_path / file).write_text("1000000\n")
+    (tmp_path / "own").write_text("0::/job/step\n1:memory:/")
     monkeypatch.setattr(machine, "CGROUP_ROOT", tmp_path)
+    monkeypatch.setattr(machine, "OWN_CGROUPS", tmp_path / "own")
     assert machine.memory_limit.__wrapped__() == 1_000_000
 
 

@@ -16,11 +16,12 @@ import psutil
 import pytest
 from click.testing import CliRunner
 from distributed import Client, LocalCluster
+from scripts import python, start
 from spacefill_cli.main import commands
 
 import spacefill as sf
 from spacefill.experiments.records import RunLog
-from spacefill.parallel import crews, executors, processes, sharing
+from spacefill.parallel import clusters, executors, processes
 from spacefill.training.genetic.islands import Archipelago, _Islands
 from spacefill.training.methods import ga_job
 
@@ -138,26 +139,23 @@ def test_islands_survive_losing_every_worker_between_epochs(cluster):
     problem = sf.Problem(data=np.random.default_rng(0).normal(size=(3000, 3)))
     with Client(cluster, set_as_default=False) as client:
         client.wait_for_workers(2)
-        result = islands(problem=problem, executor=client.get_executor(), callback=kill_all)
-        assert not any(client.run(lambda: list(sharing._installed)).values())
+        result = islands(problem=problem, executor=client, callback=kill_all)
+        assert not any(client.run(lambda: list(clusters.INSTALLED)).values())
     assert_same(result, islands(problem=problem))
 
 
-def test_populations_stay_on_the_workers_until_they_are_stale(cluster, monkeypatch):
-    fetched, fetch = [], crews._DaskCrew.fetch
+def test_a_dask_client_or_its_own_executor_gives_the_local_results(cluster):
+    data = np.random.default_rng(0).normal(size=(3000, 3))
+    with Client(cluster, set_as_default=False) as client:
+        for executor in client, client.get_executor(pure=False):
+            assert sweep(data=data, executor=executor) == sweep(data=data)
+            slow = [(3 * executors.POLL_SECONDS,)]
+            assert executors.map_tasks(time.sleep, slow, executor) == [None]
 
-    def counting(crew, handles):
-        results = fetch(crew, handles)
-        fetched.append("population" in getattr(results[0], "state", ()))
-        return results
 
-    monkeypatch.setattr(crews._DaskCrew, "fetch", counting)
-    with sf.open_executor(cluster.scheduler_address) as executor:
-        expected = islands(executor=executor)
-        assert fetched and not any(fetched)
-        monkeypatch.setattr("spacefill.training.genetic.islands.LONGEST_REPLAY_SECONDS", 0)
-        assert_same(islands(executor=executor), expected)
-        assert any(fetched)
+def test_another_kind_of_executor_is_refused():
+    with pytest.raises(TypeError, match="Executor or a dask Client, got int"):
+        islands(executor=2)
 
 
 def test_common_data_is_not_carried_by_each_task(executor, monkeypatch):
@@ -178,7 +176,7 @@ def test_a_scheduler_lost_between_epochs_is_one_plain_error():
 
         def lose_it(progress):
             doomed.close()
-            wait_for(lambda: executor._client.status == "closed")
+            wait_for(lambda: clusters.CLIENTS[executor].status == "closed")
 
         with pytest.raises(ConnectionError, match="scheduler has gone away"):
             islands(executor=executor, callback=lose_it)
@@ -232,6 +230,38 @@ def test_a_dead_local_worker_is_one_plain_error():
         executors.map_tasks(os._exit, [(1,)], pool)
 
 
+def test_local_workers_end_with_a_killed_parent():
+    script = """
+import os, time, spacefill as sf
+with sf.open_executor(workers=1) as pool:
+    print(pool.submit(os.getpid).result(), flush=True)
+    pool.submit(time.sleep, 1000).result()
+"""
+    with start(script) as parent:
+        worker = psutil.Process(int(parent.stdout.readline()))
+        parent.kill()
+        parent.communicate(timeout=120)  # Ends when no worker holds the pipe.
+    with contextlib.suppress(psutil.NoSuchProcess):
+        wait_for(lambda: worker.status() == psutil.STATUS_ZOMBIE)
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals")
+def test_starting_workers_ignore_ctrl_c_and_an_error_abandons_their_tasks():
+    script = """
+import contextlib, os, psutil, signal, time, spacefill as sf
+with contextlib.suppress(KeyError), sf.open_executor(workers=2) as pool:
+    ready = pool.submit(int)
+    while not ready.done():
+        for child in psutil.Process().children():
+            child.send_signal(signal.SIGINT)
+        time.sleep(0.005)
+    futures = [pool.submit(time.sleep, 1000) for _ in range(20)]
+    print(ready.result(), futures[-1].cancel())
+    raise KeyError
+"""
+    assert python(script) == "0 True"
+
+
 def test_a_future_orphaned_by_a_closed_dask_client_ends_the_wait(cluster, monkeypatch):
     with Client(cluster, set_as_default=False) as client:
         executor = client.get_executor()
@@ -256,7 +286,7 @@ def dead_address():
 
 
 def test_an_unreachable_scheduler_is_one_line(tmp_path, monkeypatch, dead_address):
-    monkeypatch.setattr(executors, "CONNECT_SECONDS", 0.3)
+    monkeypatch.setattr(clusters, "CONNECT_SECONDS", 0.3)
     assert f"no dask scheduler answers at {dead_address}" in refusal(tmp_path, dead_address)
 
 

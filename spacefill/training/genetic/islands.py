@@ -1,24 +1,21 @@
 """Several populations that evolve apart, and pass their best round a ring between epochs."""
 
+import contextlib
 import functools
-import time
-from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields
 from typing import Any
 
 import numpy as np
 
-from spacefill.formats.archive import grouped
+from spacefill.formats.archive import group, grouped
 from spacefill.model.network import Network
-from spacefill.parallel.crews import Crew, crew_for
+from spacefill.parallel.executors import map_tasks
+from spacefill.parallel.sharing import sharing
 from spacefill.training.setup import validation_sf
 from spacefill.training.trainer import Advance, Arrays, Job, Trainer, next_multiple
 
 from .evolution import Evolution
-
-# dask remakes a lost population from the last one that it was sent, so that must be recent.
-LONGEST_REPLAY_SECONDS = 30
 
 
 @dataclass(frozen=True)
@@ -51,153 +48,81 @@ class _Islands:
         return result
 
 
-def _start(islands: _Islands, index: int) -> Advance:
-    return Advance(islands.call(index, "start"), {})
-
-
-def _evolve(
-    islands: _Islands, index: int, own: Advance, source: Advance | None, step: int, count: int
-) -> Advance:
-    state = _with_migrants(own, source, islands.job.settings.migrants)
-    return islands.call(index, "advance", state, step, count)
-
-
-def _best(islands: _Islands, index: int, own: Advance, source: Advance | None) -> Network:
-    return islands.call(index, "best", _with_migrants(own, source, islands.job.settings.migrants))
-
-
-def _news(migrants: int, own: Advance) -> Advance:
-    """The little that the caller and the next island need."""
-    return replace(own, state={"elite": own.state["elite"][: max(1, migrants)]})
-
-
-def _with_migrants(own: Advance, source: Advance | None, count: int) -> Arrays:
+def _with_migrants(own: Arrays, source: Arrays, count: int) -> Arrays:
     """Migrants replace children spread across the tree, and take over their relatives."""
-    if source is None:
-        return own.state
-    population = own.state["population"].copy()
+    population = own["population"].copy()
     places = np.linspace(0, len(population), count, endpoint=False).astype(int)
-    population[places] = source.state["elite"][:count]
-    return {**own.state, "population": population}
+    population[places] = source["elite"][:count]
+    return {**own, "population": population}
 
 
-@dataclass(frozen=True, eq=False)
-class _Ring:
-    """The islands at one step. The crew holds them, and only `states` brings them here."""
-
-    crew: Crew
-    migrants: int
-    islands: list[Any]  # Handles, as are `notes`.
-    notes: list[Any]
-    sent: float  # When the crew was last given whole populations.
-    migrating: bool = False  # The migrants arrive at the start of the next task.
-    news: Sequence[Advance] = ()  # The notes, once they are here.
-
-    def is_stale(self) -> bool:
-        return time.monotonic() - self.sent > LONGEST_REPLAY_SECONDS
-
-    def tasks(self, *more: Any) -> list[tuple[Any, ...]]:
-        sources = [self.notes[i - 1] if self.migrating else None for i in range(len(self.notes))]
-        return [(i, own, sources[i], *more) for i, own in enumerate(self.islands)]
-
-    def states(self) -> list[Arrays]:
-        islands = self.crew.fetch(self.islands)
-        return [
-            _with_migrants(own, islands[i - 1] if self.migrating else None, self.migrants)
-            for i, own in enumerate(islands)
-        ]
-
-
-def _state(ring: _Ring) -> dict[str, Any]:
-    return {"ring": ring}
+def _merged(states: list[Arrays]) -> Arrays:
+    merged: Arrays = {}
+    for index, own in enumerate(states):
+        merged |= grouped(str(index), own)
+    return merged
 
 
 class Archipelago(Trainer):
+    """Its state holds each island's arrays, under the island's number."""
+
     def __init__(self, job: Job, executor: Executor | None = None) -> None:
         super().__init__(job)
-        s, islands = job.settings, _Islands(job)
+        s = job.settings
         if s.migrants >= s.pop:
             raise ValueError(f"migrants must be fewer than pop, got {s.migrants} and {s.pop}")
-        self.first, self.crew = islands.built(0), crew_for(islands, executor)
+        self._islands, self._executor = _Islands(job), executor
+        self._stack = contextlib.ExitStack()
+        self.first = self._islands.built(0)
         self.evaluations_per_step = s.islands * self.first.evaluations_per_step
         # A task has a fixed cost, so workers get whole epochs.
         self.least_chunk = s.epoch if executor else 1
-        self._queues = self.crew.runs_ahead
-        self._ahead: tuple[list[Any], int, int, _Ring] | None = None
 
-    def saved(self, state: Arrays) -> Arrays:
-        arrays = {name: array for name, array in state.items() if name != "ring"}
-        for index, own in enumerate(self._ring(state).states()):
-            arrays |= grouped(str(index), own)
-        return arrays
+    @functools.cached_property
+    def _shared(self) -> Any:
+        return self._stack.enter_context(sharing(self._islands, self._executor))
 
-    def _ring(self, state: dict[str, Any]) -> _Ring:
-        """The ring in `state`, or one made of a checkpoint's arrays."""
-        if "ring" in state:
-            return state["ring"]
-        s = self.job.settings
-        states: dict[str, Arrays] = {str(i): {} for i in range(s.islands)}
-        for path, array in state.items():
-            island, _, name = path.partition("/")
-            states.get(island, {})[name] = array
-        islands = [Advance(own, {}) for own in states.values()]
-        return _Ring(self.crew, s.migrants, islands, islands, time.monotonic(), news=islands)
+    def _on_each(self, method: str, arguments: list[tuple[Any, ...]]) -> list[Any]:
+        """Call a method of every island's trainer, with that island's arguments."""
+        tasks = [(self._shared, index, method, *own) for index, own in enumerate(arguments)]
+        return map_tasks(_Islands.call, tasks, self._executor)
 
-    def _started(self, function: Callable[..., Advance], tasks: list[Any], sent: float) -> _Ring:
-        migrants, islands = self.job.settings.migrants, self.crew.start(function, tasks)
-        notes = self.crew.extract(functools.partial(_news, migrants), islands)
-        return _Ring(self.crew, migrants, islands, notes, sent)
+    def _split(self, state: Arrays) -> list[Arrays]:
+        return [group(str(index), state) for index in range(self.job.settings.islands)]
 
     def start(self) -> Arrays:
-        tasks = [(index,) for index in range(self.job.settings.islands)]
-        ring = self._started(_start, tasks, time.monotonic())
-        return _state(replace(ring, news=self.crew.fetch(ring.notes)))
+        return _merged(self._on_each("start", [()] * self.job.settings.islands))
 
     def run(self, state: Arrays, step: int, count: int) -> Advance:
-        after = self._evolving(state, step, count)
-        end, epoch = step + count, self.job.settings.epoch
-        if self._queues and count == epoch and end < self.steps and not after.is_stale():
-            # With the next epoch queued, an island waits for its neighbour alone.
-            count = min(epoch, self.steps - end)
-            tasks = replace(after, migrating=True).tasks(end, count)
-            self._ahead = after.islands, end, count, self._started(_evolve, tasks, after.sent)
-        news = self.crew.fetch(after.notes)
-        for failure in filter(None, (island.failure for island in news)):
-            return Advance(state, {k: rows[:0] for k, rows in news[0].history.items()}, failure)
-        return Advance(_state(replace(after, news=news)), _summary([i.history for i in news]))
-
-    def _evolving(self, state: Arrays, step: int, count: int) -> _Ring:
-        ring, ahead, self._ahead = self._ring(state), self._ahead, None
-        if ahead and ahead[0] is ring.islands and ahead[1:3] == (step, count) and ring.migrating:
-            return ahead[3]
-        if ahead:  # This run cuts its epochs, so queueing whole ones wastes work.
-            self._queues = False
-        if self.crew.runs_ahead and ring.is_stale():
-            ring = self._ring(self.saved(state))
-        return self._started(_evolve, ring.tasks(step, count), ring.sent)
+        done = self._on_each("advance", [(own, step, count) for own in self._split(state)])
+        for island in done:
+            if island.failure:
+                no_rows = {name: rows[:0] for name, rows in island.history.items()}
+                return Advance(state, no_rows, island.failure)
+        following = _merged([island.state for island in done])
+        return Advance(following, _summary([island.history for island in done]))
 
     def boundary(self, step: int) -> int:
         return next_multiple(step, self.job.settings.epoch)
 
     def at_boundary(self, state: Arrays, step: int) -> Arrays:
-        return _state(replace(self._ring(state), migrating=step < self.steps))
+        if step >= self.steps:
+            return state
+        states, count = self._split(state), self.job.settings.migrants
+        return _merged([_with_migrants(own, states[i - 1], count) for i, own in enumerate(states)])
 
     def check(self, state: Arrays) -> None:
-        for own in self._ring(state).states():
+        for own in self._split(state):
             self.first.check(own)
 
     def close(self) -> None:
-        self._ahead = None
-        self.crew.close()
+        self._stack.close()
 
     def current(self, state: Arrays) -> Network:
-        return self._best_of([self.first.current(own.state) for own in self._ring(state).news], 16)
+        return self._best_of([self.first.current(own) for own in self._split(state)], 16)
 
     def best(self, state: Arrays) -> Network:
-        self._ahead = None
-        return self._best_of(
-            self.crew.fetch(self.crew.start(_best, self._ring(state).tasks())), 1024
-        )
+        return self._best_of(self._on_each("best", [(own,) for own in self._split(state)]), 1024)
 
     def _best_of(self, networks: list[Network], sets: int) -> Network:
         first = self.first
