@@ -7,11 +7,11 @@ import numpy as np
 from timing import agree, duration, shape, table
 
 import spacefill as sf
-from spacefill.training.genetic.islands import Archipelago
-from spacefill.training.methods import ga_job
+from spacefill.formats.archive import group
+from spacefill.training.genetic.method import trainer
+from spacefill.training.methods import job_for
 
-EPOCH, MIGRANTS = 50, 4
-LINK_BYTES_PER_SECOND = 1.25e8  # One gigabit.
+EPOCHS = 6
 
 
 @contextlib.contextmanager
@@ -52,57 +52,36 @@ def sweep_scaling():
     return table(["engine", "one worker", "two workers", "speed-up (target 1.7x)"], rows)
 
 
-def epoch_seconds(layers, executor, islands, epoch, epochs):
-    """The time of an epoch in a run that is under way, and the run's last state."""
-    settings = {
-        "islands": islands,
-        "epoch": epoch,
-        "migrants": MIGRANTS,
-        "generations": epoch * (epochs + 2),
-    }
-    ring = Archipelago(ga_job(layers, None, None, 0, settings), executor)
-    with contextlib.closing(ring):
-        state = ring.advance(ring.start(), 0, 2 * epoch).state
+def evolving_share(layers, executor):
+    """The default epoch, and the share of two workers' time that goes to evolving."""
+    job = job_for("ga", layers=layers, islands=2, rng=0)
+    epoch, threads = job.settings.epoch, sf.get_threads()
+    with contextlib.closing(trainer(job, executor)) as ring:
+        state = ring.advance(ring.start(), 0, epoch).state
         began = time.perf_counter()
-        state = ring.advance(state, 2 * epoch, epochs * epoch).state
-        return (time.perf_counter() - began) / epochs, state
-
-
-def migration_row(layers, executor):
-    threads = sf.get_threads()
-    sf.set_threads(1)
-    both, expected = epoch_seconds(layers, None, 2, EPOCH, 10)
-    sf.set_threads(threads)
-    two, state = epoch_seconds(layers, executor, 2, EPOCH, 10)
-    agree("the islands", state["0/population"], expected["0/population"], 0)
-    # With one generation to an epoch, what is left after evolving is the cost of the tasks.
-    alone = both / 2
-    hundred = epoch_seconds(layers, executor, 100, 1, 10)[0] - 100 * alone / EPOCH / 2
-    moved = 2 * state["0/elite"][:MIGRANTS].nbytes
-    overhead = hundred + 100 * moved / LINK_BYTES_PER_SECOND
-    return [
-        shape(layers), duration(alone), f"{moved / 1e3:,.1f} kB", f"{alone / two:.0%}",
-        duration(hundred), f"{alone / (alone + overhead):.0%}",
-        f"{9 * overhead * EPOCH / alone:,.0f}",
-    ]  # fmt: skip
+        ring.advance(state, epoch, EPOCHS * epoch)
+        together = time.perf_counter() - began
+        sf.set_threads(1)
+        began = time.perf_counter()
+        ring.first.advance(group("0", state), epoch, EPOCHS * epoch)
+        alone = time.perf_counter() - began
+        sf.set_threads(threads)
+    return [f"{epoch:,}", duration(alone / EPOCHS), f"{alone / together:.0%}"]
 
 
 def migration():
-    """Islands of 200 specimens, on two one-thread dask workers on loopback."""
-    header = [
-        "layers", "an island's 50 generations", "migrants moved for each island",
-        "2 workers: time spent evolving", "migration, 100 islands",
-        "100 workers: time spent evolving", "`--epoch` for 90%",
-    ]  # fmt: skip
-    with cluster(2) as executor:
-        rows = [
-            migration_row(layers, executor) for layers in ((1, 10, 2), (5, 10, 25), (2, 32, 32, 2))
-        ]
-    return table(header, rows) + (
-        "\n\nThe last two columns are projections. They charge each epoch the measured time for "
-        "100 islands, as if more workers did not shorten it and none of it overlapped with "
-        "evolving, and the migrants' bytes on a gigabit link."
-    )
+    """Two islands of 200 specimens on two one-thread workers, with the default epoch.
+
+    The share is the time of one island's epochs alone, over that of both with their migrations.
+    """
+    header = ["layers", "workers", "epoch", "an epoch alone", "time spent evolving (target 90%)"]
+    rows = []
+    for name, opened in (("processes", sf.open_executor(workers=2)), ("dask", cluster(2))):
+        with opened as executor:
+            for layers in (1, 10, 2), (5, 10, 25), (2, 32, 32, 2):
+                evolving_share(layers, executor)  # Loads the kernels.
+                rows.append([shape(layers), name, *evolving_share(layers, executor)])
+    return table(header, rows)
 
 
 SECTIONS = [sweep_scaling, migration]

@@ -18,7 +18,7 @@ TOPICS = {
     "objective": "The objective",
     "loss": "The objective",
     "steps": "The optimiser",
-    "mutation": "Mutation",
+    "mutation_size": "Mutation",
     "rank_height": "Selection",
     "tree_depth": "Mating",
     "polish": "Gradient steps",

@@ -15,10 +15,10 @@ import numpy as np
 from spacefill.base import checks
 from spacefill.model.network import Network
 from spacefill.spec.activations import listed
-from spacefill.spec.initializers import INITIALIZERS
+from spacefill.spec.initializers import TRAINER_STARTS
 from spacefill.spec.problem import OPTIONS, refuse_unused
 from spacefill.training.catalog import METHODS
-from spacefill.training.methods import prepared, settled
+from spacefill.training.methods import job_for
 from spacefill.training.setup import problem_for, usual_layers
 
 MOST_RUNS = 10**6
@@ -51,7 +51,7 @@ def _checked(trainer: str, name: str, value: Any) -> Any:
     if name.endswith("activation"):
         listed(value)
     words = {field.name: field.metadata["options"] for field in fields_of(trainer).values()}
-    words |= {"init": INITIALIZERS, "preset": METHODS[trainer].settings.PRESETS}
+    words |= {"init": TRAINER_STARTS, "preset": METHODS[trainer].settings.PRESETS}
     value = value.item() if isinstance(value, np.generic) else value
     return checks.choice(name, value, words[name]) if words.get(name) else value
 
@@ -85,8 +85,7 @@ class Point:
         """
         described, fault = {name: self.given.get(name) for name in names_of(self.trainer)}, None
         try:
-            arguments = self.arguments()
-            job = settled(self.trainer, prepared(self.trainer, arguments | {"rng": 0}), arguments)
+            job = job_for(self.trainer, **self.arguments(), rng=0)
             described |= dataclasses.asdict(job.settings) | (
                 job.problem.settings() if job.problem else {}
             )

@@ -8,7 +8,7 @@ import json
 import tokenize
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +21,7 @@ from . import tensor_file
 
 Meta = dict[str, Any]
 
-FORMAT = 2
+FORMAT = 3
 _META_KEY = "spacefill"
 # Names that promise a table, a picture or another program's model.
 _FOREIGN_SUFFIXES = (
@@ -39,10 +39,6 @@ _UNREADABLE = (
 def _from_format_1(meta: Meta) -> Meta:
     extras = ["input_offset"] if meta.pop("has_input_offset", False) else []
     return {"bias": True, "columns": None, "output_columns": None, "extras": extras} | meta
-
-
-# Each turns the description of a network in one format into that of the next.
-_MIGRATIONS: dict[int, Callable[[Meta], Meta]] = {1: _from_format_1}
 
 
 def grouped(prefix: str, arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
@@ -99,9 +95,7 @@ def read(path: PathLike) -> tuple[Meta, dict[str, np.ndarray]]:
             f"{path} has the newer format {written}, and this spacefill reads up to "
             f"{FORMAT}; upgrade spacefill"
         )
-    for number in range(written, FORMAT):
-        meta = _MIGRATIONS[number](meta)
-    return meta, arrays
+    return _from_format_1(meta) if written == 1 else meta, arrays
 
 
 @contextlib.contextmanager

@@ -17,10 +17,12 @@ Conventions:
 | distances | `nearest`, `nearest_other` |
 | terms of the SF estimators | `fresh_terms`, `shared_terms` |
 | losses of a population | `sf_losses`, `pair_losses` |
-| genetic operators | `mutate`, `rank`, `select`, `new_lineage`, `find_mates`, `breed` |
+| a family's operators | `new_shapes`, `measure_shapes`, `mutate_pairs`, `blend_pairs` |
+| the classic operators | `mutate`, `rank`, `select`, `new_lineage`, `find_mates`, `breed` |
 """
 
 from .genetic.mating import Mating, breed, find_mates, new_lineage
+from .genetic.mirrored import blend_pairs, measure_shapes, mutate_pairs, new_shapes
 from .genetic.mutation import Mutation, mutate
 from .genetic.selection import rank, select
 from .mlp.backprop import backward
@@ -37,6 +39,7 @@ __all__ = [
     "Mutation",
     "TargetLaw",
     "backward",
+    "blend_pairs",
     "breed",
     "draw_sets",
     "fill_normal",
@@ -44,10 +47,13 @@ __all__ = [
     "find_mates",
     "forward",
     "fresh_terms",
+    "measure_shapes",
     "mutate",
+    "mutate_pairs",
     "nearest",
     "nearest_other",
     "new_lineage",
+    "new_shapes",
     "pair_losses",
     "rank",
     "select",

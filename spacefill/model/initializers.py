@@ -17,6 +17,9 @@ from .mlp import flatten, parameter_count, split
 
 # Unbounded activations give heavy tails, whose spread takes more rows to measure.
 PILOT_ROWS = {True: 256, False: 4096}
+# Units are decorrelated in blocks that so few rows can measure. The ridge, a share of their mean
+# variance, keeps directions that hardly vary from being blown up.
+BLOCK, RIDGE = 64, 1e-3
 
 
 def starting_params(
@@ -28,7 +31,11 @@ def starting_params(
     params = np.zeros(parameter_count(layers), np.float32)
     views = split(layers, params)
     if init in PILOTED:
-        _spread(views, activations, as_problem(problem), init == "spread", with_biases, generator)
+        problem = as_problem(problem)
+        sizes = [1.0] * (len(layers) - 2)
+        if init == "spread":
+            sizes = _steep_sizes(layers, activations, problem.n)
+        scale_on_pilot(views, activations, problem, sizes, with_biases, generator)
         return params
     for weights, biases in views:
         weights[:] = PLAIN[init](generator, *weights.shape)
@@ -44,34 +51,53 @@ def _layer_output(weights: np.ndarray, biases: Any, activation: str, x: np.ndarr
     return out
 
 
-def _spread(
-    views: list[tuple[np.ndarray, np.ndarray]], activations: Sequence[str], problem: Problem,
-    steep: bool, with_biases: bool, rng: np.random.Generator,
-) -> None:  # fmt: skip
-    """Scale each layer on a pilot batch, so that depth neither shrinks nor saturates the range.
+def _steep_sizes(layers: Sequence[int], activations: Sequence[str], n: float) -> list[float]:
+    """The deviation of each hidden layer's sums in the spread start."""
+    hidden, sizes = layers[1:-1], []
+    folds = min(max(n / 100, 1.0) ** (0.6 / layers[0]), 6.0)  # More outputs need more.
+    for layer, (width, activation) in enumerate(zip(hidden, activations, strict=False)):
+        if not is_bounded(activation):
+            sizes.append(1.0)
+        elif layer == 0:
+            sizes.append(min(max(width / 3, 2.0), 20.0))
+        else:
+            # Steep layers add folds, but many of them in a row make the gradient chaotic.
+            sizes.append(1 + (folds - (activation != "tanh")) / math.sqrt(len(hidden) - 1))
+    return sizes
 
-    First-layer units are steep and switch at different inputs, which folds even one input into a
-    long curve. The outputs start at the size that suits the targets.
+
+def _decorrelate(weights: np.ndarray, x: np.ndarray) -> None:
+    """Mix a layer's rows so that their sums on `x` are as uncorrelated as its rank allows."""
+    for first in range(0, len(weights), BLOCK):
+        block = weights[first : first + BLOCK]
+        sums = (x - x.mean(axis=0)) @ block.T
+        variances, axes = np.linalg.eigh(sums.T @ sums)
+        roots = np.sqrt(variances.clip(0) / (variances.mean() + 1e-30) + RIDGE)
+        block[:] = (axes / roots) @ (axes.T @ block)
+
+
+def scale_on_pilot(
+    views: list[tuple[np.ndarray, np.ndarray]], activations: Sequence[str], problem: Problem,
+    hidden_sizes: Sequence[float], with_biases: bool, rng: np.random.Generator,
+    decorrelate: bool = False,
+) -> None:  # fmt: skip
+    """Draw each layer, and scale it so that its sums on a pilot batch have a given deviation.
+
+    So depth neither shrinks nor saturates the range. First-layer units switch at different inputs,
+    and the outputs start at the size that suits the targets.
     """
-    inputs, last = views[0][0].shape[1], len(views) - 1
-    problem.check_outputs(len(views[last][1]))
+    inputs, last, outputs = views[0][0].shape[1], len(views) - 1, len(views[-1][1])
+    problem.check_outputs(outputs)
     centre, spread = problem.centre_and_spread()
-    folds = min(max(problem.n / 100, 1.0) ** (0.6 / inputs), 6.0)  # More outputs need more.
+    # The spread of the best code of n points for a Gaussian source.
+    sizes = [*hidden_sizes, spread * math.sqrt(1 - max(problem.n, 2) ** (-2 / outputs))]
     rows = PILOT_ROWS[is_bounded(activations[:last] or activations)]
     x = rng.standard_normal((rows, inputs)).astype(np.float32)
     for layer, ((weights, biases), activation) in enumerate(zip(views, activations, strict=True)):
-        width = len(weights)
-        if layer == last:
-            # The spread of the best code of n points for a Gaussian source.
-            size = spread * math.sqrt(1 - max(problem.n, 2) ** (-2 / width))
-        elif not (steep and is_bounded(activation)):
-            size = 1.0
-        elif layer == 0:
-            size = min(max(width / 3, 2.0), 20.0)
-        else:
-            # Steep layers add folds, but many of them in a row make the gradient chaotic.
-            size = 1 + (folds - (activation != "tanh")) / math.sqrt(last - 1)
+        width, size = len(weights), sizes[layer]
         weights[:] = rng.standard_normal(weights.shape)
+        if decorrelate:
+            _decorrelate(weights, x)
         sums = _layer_output(weights, None, "identity", x).astype(np.float64)
         varies = sums.std(axis=0) if with_biases else np.sqrt(np.mean(sums**2, axis=0))
         factor = size / np.where(varies > 1e-6, varies, 1.0)

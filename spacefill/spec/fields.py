@@ -28,17 +28,23 @@ def when(name: str, *values: Any) -> Needs:
     return Needs(text, lambda settings: getattr(settings, name) in values)
 
 
+def both(first: Needs, second: Needs) -> Needs:
+    text = f"{first.text} and {second.text}"
+    return Needs(text, lambda settings: first.holds(settings) and second.holds(settings))
+
+
 def setting(
     default: Any, help: str, least: float = 0, most: float = math.inf,
-    options: Collection[str] = (), needs: Needs | None = None, format_1: Any = None,
+    options: Collection[str] = (), needs: Needs | None = None, formerly: Any = None,
 ) -> Any:  # fmt: skip
     """A default of None is chosen to suit the job, by the method's `defaults`.
 
-    `format_1` is the value for files that predate the setting, if that is not the default.
+    `formerly` is the value that leaves a run from before the setting as it was, if the default
+    would not.
     """
     facts = {"help": help, "least": least, "most": most, "options": tuple(options)}
     return dataclasses.field(
-        default=default, metadata=facts | {"needs": needs, "format_1": format_1}
+        default=default, metadata=facts | {"needs": needs, "formerly": formerly}
     )
 
 
@@ -91,6 +97,12 @@ class Settings:
         return cls(**{**base, **cls.preset_variant(given), **given})
 
     @classmethod
+    def of_file(cls: type[S], saved: Mapping[str, Any]) -> S:
+        """A saved run's settings. One that came after the run takes the value for "as before"."""
+        former = {field.name: field.metadata["formerly"] for field in dataclasses.fields(cls)}
+        return cls.resolve(None, {**former, **saved})
+
+    @classmethod
     def preset_variant(cls, given: dict[str, Any]) -> dict[str, Any]:
         """The preset's constants that follow from other choices."""
         return {}
@@ -105,7 +117,7 @@ class Settings:
         unused: dict[str, Any] = {}
         for field in dataclasses.fields(self):
             if (needs := field.metadata["needs"]) and not needs.holds(self):
-                if given.get(field.name) not in (None, field.default):
+                if given.get(field.name) not in (None, field.default, field.metadata["formerly"]):
                     raise Inapplicable(f"{field.name} does not apply here: it needs {needs.text}")
                 unused[field.name] = field.default
         return dataclasses.replace(self, **unused)

@@ -23,13 +23,14 @@ PLAIN: dict[str, Callable[[np.random.Generator, int, int], np.ndarray]] = {
 # Scaled on a pilot batch. The smooth start is the spread one without its steep layers.
 PILOTED = ("spread", "smooth")
 INITIALIZERS = (*PLAIN, *PILOTED)
-# Trainers have one more start, which needs their objective.
-TAUGHT = "taught"
+# Trainers on SF have two more: starts of several kinds, or only those that follow a teacher.
+AUTO, TAUGHT = "auto", "taught"
+TRAINER_STARTS = (AUTO, TAUGHT, *INITIALIZERS)
 BIASES = ("zero", "random", "none")
 
 
 def starting_biases(bias: Any, init: str = "original") -> str:
     """One of BIASES. False is "none", and True or None is the initialiser's own choice."""
     if bias is None or bias is True or bias is np.True_:
-        return "random" if init in (*PILOTED, TAUGHT) else "zero"
+        return "random" if init in (*PILOTED, AUTO, TAUGHT) else "zero"
     return checks.choice("bias", "none" if bias is False or bias is np.False_ else bias, BIASES)

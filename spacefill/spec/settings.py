@@ -1,5 +1,7 @@
 """The settings of the GA and of descent."""
 
+import dataclasses
+import functools
 import math
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -7,7 +9,7 @@ from typing import Any, ClassVar
 from spacefill.base import checks
 
 from .activations import ACTIVATIONS
-from .fields import Needs, Settings, setting, when
+from .fields import Needs, Settings, both, setting, when
 from .optimizers import OPTIMIZERS
 
 ON_SF, ON_PAIRS, STRETCHING = (when("objective", name) for name in ("sf", "proxy", "stretch"))
@@ -15,6 +17,10 @@ DENSE_CROSSOVER = when("crossover", "dense")
 ISLANDS = Needs("two or more islands", lambda s: s.islands > 1)
 POLISH = Needs("polish", lambda s: s.polish > 0)
 COOLING = Needs("adapt or polish", lambda s: s.adapt or s.polish > 0)
+FAMILIES, CLASSIC = when("algorithm", "families"), when("algorithm", "classic")
+LEAD_IN = "Share of the run that squares the distance, so as to reach rare rows."
+
+_classic = functools.partial(setting, needs=CLASSIC)
 
 
 def _taken(name: str) -> Needs:
@@ -33,8 +39,7 @@ class NetworkSettings(Settings):
     )
     init: str | None = setting(
         None,
-        "taught (the default where it helps), spread (elsewhere), smooth, original, xavier, "
-        "kaiming or normal.",
+        "auto (the default on SF), taught, spread, smooth, original, xavier, kaiming or normal.",
     )
     bias: str | None = setting(
         None, "Starting biases. With none they stay zero.", options=("zero", "random", "none")
@@ -54,62 +59,91 @@ class TableSettings(Settings):
 
 @dataclass(frozen=True, kw_only=True)
 class GASettings(TableSettings, NetworkSettings):
+    """The settings of `evolve`. The reference of settings describes each."""
+
     pop: int = setting(200, "Specimens (on each island).", 2)
     generations: int | None = setting(
         None, "Generations. By default, more for smaller networks.", 1
     )
     objective: str = setting("sf", "SF itself, or the original's pairs.", options=("sf", "proxy"))
-    sets: int | None = setting(None, "Sets of n inputs drawn each generation.", 1, needs=ON_SF)
+    algorithm: str | None = setting(
+        None,
+        "families is the default, unless a setting needs RECURSIVE_NODES' classic operators.",
+        options=("families", "classic"),
+        formerly="classic",
+    )
+    starts: int | None = setting(None, "Families that compete at first.", 1, 1000, needs=FAMILIES)
+    sets: int | None = setting(None, "Sets of n inputs that score a specimen.", 1, needs=ON_SF)
     targets: int | None = setting(None, "Targets for each set.", 1, needs=ON_SF)
+    lead_in: float | None = setting(None, LEAD_IN, 0, 1, needs=FAMILIES)
     n_pairs: int = setting(200, "Pairs in the proxy task.", 1, needs=ON_PAIRS)
-    mutation: str = setting("dense", "Change a few entries, or all.", options=("sparse", "dense"))
+    mutation_size: float | None = setting(
+        None,
+        "How far a mutation moves the outputs at first, over a target's distance from them.",
+        needs=FAMILIES,
+    )
+    mutation: str = _classic("dense", "Change a few entries, or all.", options=("sparse", "dense"))
     mutation_rate: float = setting(
         0.05, "Share of entries that sparse mutation draws.", 0, 1, needs=when("mutation", "sparse")
     )
-    mutation_shrink: float = setting(1.0, "Mean factor on a mutated entry.")
-    mutation_jitter: float = setting(0.0, "Deviation of that factor.")
-    mutation_noise: float = setting(0.02, "Deviation of what is added to a mutated entry.")
-    adapt: bool = setting(True, "Scale mutations by layer, and steer their size during the run.")
+    mutation_shrink: float = _classic(1.0, "Mean factor on a mutated entry.")
+    mutation_jitter: float = _classic(0.0, "Deviation of that factor.")
+    mutation_noise: float = _classic(0.02, "Deviation of what is added to a mutated entry.")
+    adapt: bool = _classic(True, "Scale mutations by layer, and steer their size during the run.")
     loss_gap: float | None = setting(
         None,
         "Relative gap between median and top-tenth loss that adapting aims at, at first.",
-        needs=when("adapt", True),
+        needs=both(CLASSIC, when("adapt", True)),
     )
     final_gap: float = setting(
-        0.02, "Share of that gap left at the last generation.", 0, 1, needs=COOLING
+        0.02, "Share of that gap left at the last generation.", 0, 1, needs=both(CLASSIC, COOLING)
     )
-    rank_height: float = setting(1.953, "Fitness is height * (stretch * place)^exponent.")
-    rank_stretch: float = setting(0.8, "See rank_height; place runs from -1 to 1.")
-    rank_exponent: float = setting(3.0, "See rank_height.", 0, 50)
-    survival_pressure: float = setting(0.0, "Fitness below which no child is assured.", -math.inf)
-    roulette_pressure: float = setting(0.2, "Fitness below which no roulette is won.", -math.inf)
-    tree_depth: int = setting(8, "Generations kept in the phylogenetic tree.", 1, 1000)
-    consanguinity: int = setting(0, "Relatives this close or closer do not mate.")
-    clone_generations: int = setting(0, "First generations in which children are clones.")
-    parents: int = setting(50, "Most parents of a child, the primary included.", 1)
-    crossover: str = setting("sparse", "Pick genes, or blend them.", options=("sparse", "dense"))
+    rank_height: float = _classic(1.953, "Fitness is height * (stretch * place)^exponent.")
+    rank_stretch: float = _classic(0.8, "See rank_height; place runs from -1 to 1.")
+    rank_exponent: float = _classic(3.0, "See rank_height.", 0, 50)
+    survival_pressure: float = _classic(0.0, "Fitness below which no child is assured.", -math.inf)
+    roulette_pressure: float = _classic(0.2, "Fitness below which no roulette is won.", -math.inf)
+    tree_depth: int = _classic(8, "Generations kept in the phylogenetic tree.", 1, 1000)
+    consanguinity: int = _classic(0, "Relatives this close or closer do not mate.")
+    clone_generations: int = _classic(0, "First generations in which children are clones.")
+    parents: int = _classic(50, "Most parents of a child, the primary included.", 1)
+    crossover: str = _classic("sparse", "Pick genes, or blend them.", options=("sparse", "dense"))
     crossover_decay: float = setting(
         0.6, "Dense crossover weighs a mate by (1 + depth)^-decay.", needs=DENSE_CROSSOVER
     )
     crossover_reach: float = setting(
         0.4, "The larger of its positive and negative weight sums.", needs=DENSE_CROSSOVER
     )
-    polish: int = setting(0, "Gradient steps on each specimen in each generation.")
+    polish: int = _classic(0, "Gradient steps on each specimen in each generation.")
     polish_rate: float | None = setting(None, "Adam's starting rate for those steps.", needs=POLISH)
     islands: int = setting(1, "Separate populations, joined in a ring.", 1, 10**4)
-    epoch: int = setting(50, "Generations between migrations.", 1, needs=ISLANDS)
-    migrants: int = setting(4, "Specimens that each island sends to the next.", needs=ISLANDS)
+    epoch: int | None = setting(
+        None, "Generations between migrations. By default, enough to keep workers busy.", 1,
+        needs=ISLANDS, formerly=50,
+    )  # fmt: skip
+    migrants: int = setting(
+        4, "Specimens that each island sends to the next. Families send one parent.", needs=ISLANDS
+    )
 
     EVERYDAY: ClassVar = ("pop", "seconds", "generations", "objective")
     LENGTH: ClassVar = "generations"
     PRESETS: ClassVar = {
         "original": {
+            "algorithm": "classic",
             "pop": 512, "generations": 200, "objective": "proxy", "init": "original",
             "mutation": "sparse", "mutation_shrink": 0.9, "mutation_jitter": 0.1,
             "mutation_noise": 0.3, "adapt": False, "survival_pressure": -3.0,
             "consanguinity": 2, "clone_generations": 7,
         }
     }  # fmt: skip
+
+    def asks_for_classic(self) -> bool:
+        """Whether a setting was changed that only the classic algorithm has."""
+        return self.objective == "proxy" or any(
+            getattr(self, field.name) != field.default
+            for field in dataclasses.fields(self)
+            if (needs := field.metadata["needs"]) and needs.text.startswith(CLASSIC.text)
+        )
 
     @classmethod
     def preset_variant(cls, given: dict[str, Any]) -> dict[str, Any]:
@@ -162,17 +196,10 @@ class GDSettings(TableSettings, OptimizerSettings, NetworkSettings):
     optimizer: str | None = setting(  # type: ignore[assignment]
         None, "By default soap, or adam where that is as good.", options=OPTIMIZERS
     )
-    starts: int | None = setting(None, "Starts that share the first half of the steps.", 1, 1000)
+    starts: int | None = setting(None, "Starts that compete at first.", 1, 1000)
     sets: int | None = setting(None, "Sets of n inputs in a step.", 1, needs=ON_SF)
     targets: int | None = setting(None, "Targets for each set.", 1, needs=ON_SF)
-    lead_in: float | None = setting(
-        None,
-        "Share of a start's steps that square the distance, so as to reach rare rows.",
-        0,
-        1,
-        needs=ON_SF,
-        format_1=0.0,
-    )
+    lead_in: float | None = setting(None, LEAD_IN, 0, 1, needs=ON_SF, formerly=0.0)
     n_pairs: int = setting(2000, "Pairs in the proxy task.", 1, needs=ON_PAIRS)
     batch: int | None = setting(
         None, "Pairs in a step: all by default, 1 for online.", 1, needs=ON_PAIRS

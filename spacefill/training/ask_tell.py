@@ -1,5 +1,6 @@
 """The genetic algorithm with the loop in the caller's hands."""
 
+import dataclasses
 import math
 from dataclasses import dataclass
 from typing import Any
@@ -8,20 +9,20 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from spacefill.base import checks
-from spacefill.kernels.genetic.tasks import ToldTask
-from spacefill.kernels.runtime.jit import read_only
 from spacefill.model.network import Network
 from spacefill.spec.problem import Problem
 from spacefill.spec.settings import GASettings
 
-from .genetic.evolution import Evolution
+from .genetic.classic import with_scoring
 from .genetic.objective import Objective
+from .genetic.told import ToldClassic, ToldFamilies
 from .holdout import refuse_given
-from .methods import OnSF, arguments_of, ga_job
+from .methods import OnSF, arguments_of, prepared, settled
 from .setup import Start
 from .trainer import Job
 
-WANTED_SUCCESS = 0.55
+# A family needs several pairs to blend. Its first mutations move each layer's sums by this much.
+MOST_FAMILIES, SMALLEST_FAMILY, FIRST_SIZE = 4, 16, 0.2
 
 
 @dataclass(frozen=True)
@@ -43,26 +44,50 @@ def _job(
     layers: Start, problem: Any, preset: str | None = None, rng: Any = None, **given: Any
 ) -> Job:
     """The caller decides when to stop and how to score, so every row is a target."""
-    refuse_given(
-        GASettings.resolve(None, given), "evolve", "seconds", "skips", "holdout", "validation"
-    )
+    only_for_evolve = "seconds", "skips", "holdout", "validation", "lead_in"
+    refuse_given(GASettings.resolve(None, given), "evolve", *only_for_evolve)
     every_row = {"holdout": 0, "validation": 0} if getattr(problem, "units", None) else {}
-    return ga_job(layers, problem, preset, rng, given | every_row)
+    inputs = {"layers": layers, "problem": problem, "preset": preset, "rng": rng}
+    job = prepared("ga", inputs | given | every_row)
+    settings = with_scoring(job)
+    if not (settings.algorithm == "classic" or settings.asks_for_classic()):
+        starts = min(max(settings.pop // SMALLEST_FAMILY, 1), MOST_FAMILIES)
+        settings = settings.filled(starts=starts, mutation_size=FIRST_SIZE)
+    return settled("ga", dataclasses.replace(job, settings=settings), given)
 
 
 @arguments_of(_Arguments)
 def batch_objective(layers: Start, problem: Problem | None = None, **settings: Any) -> Objective:
-    """The function that `evolve` minimises, for another optimiser to drive.
+    """SF as a function of a batch of parameter vectors, for another optimiser to drive.
 
-    It maps (specimens, parameters) to losses. Its `network.with_params(vector)` makes a network.
+    Parameters
+    ----------
+    layers, problem, **settings
+        As for `evolve`. `sets` and `targets` say how many draws score a specimen.
+
+    Returns
+    -------
+    callable
+        It maps (specimens, parameters) to losses, on new draws at each call. Its
+        `network.with_params(vector)` makes a network.
     """
     return Objective(_job(layers, problem, **settings))
 
 
 class GeneticAlgorithm:
-    """`ask` for a population, score it any way you like, and `tell` the losses (lower is better).
+    """`ask` for a population, score it any way you like, and `tell` the losses.
 
-    It takes the settings of `evolve`. `generations` sets the pace at which mutations shrink.
+    Parameters
+    ----------
+    layers, problem, **settings
+        As for `evolve`. `generations` sets the pace at which mutations shrink.
+
+    Examples
+    --------
+    >>> ga = GeneticAlgorithm((1, 10, 2), pop=50, generations=100, rng=0)
+    >>> for _ in range(100):
+    ...     ga.tell(ga.objective(ga.ask()))
+    >>> net = ga.recommendation
     """
 
     @arguments_of(_MethodArguments)
@@ -70,44 +95,59 @@ class GeneticAlgorithm:
         job = _job(layers, problem, **settings)
         if job.settings.islands > 1 or job.settings.polish:
             raise ValueError("islands and polish need evolve, which owns the objective")
-        self._evolution = Evolution(job)
-        self._state = self._evolution.start() | {"champion_sf": np.array(math.inf)}
-        self._median = math.nan
-        self.objective, self.seed, self.generation = self._evolution.objective, job.seed, 0
+        self._breeder: ToldClassic | ToldFamilies
+        if job.settings.algorithm == "classic":
+            self._breeder = ToldClassic(job)
+            self.objective = self._breeder.trainer.objective
+        else:
+            self._breeder, self.objective = ToldFamilies(job), Objective(job)
+        self.seed, self.generation = job.seed, 0
+        self._best, self._least = self._breeder.recommendation.copy(), math.inf
 
     def ask(self) -> np.ndarray:
         """A copy of the population, (pop, parameters). It stays the same until `tell`."""
-        return self._state["population"].copy()
+        return self._breeder.population.copy()
 
-    def tell(self, losses: ArrayLike, *, pressures: tuple[float, float] | None = None) -> None:
-        """Breed the next generation. NaN ranks last.
+    def tell(
+        self, losses: ArrayLike, specimens: ArrayLike | None = None, *,
+        pressures: tuple[float, float] | None = None,
+    ) -> None:  # fmt: skip
+        """Breed the next generation.
 
-        `pressures` replaces (survival_pressure, roulette_pressure) for this generation.
+        Parameters
+        ----------
+        losses : array_like, shape (pop,)
+            Lower is better, and NaN ranks last.
+        specimens : array_like, shape (pop, parameters), optional
+            The rows of `ask`, in its order, as you changed them before scoring. Children inherit
+            the changes.
+        pressures : (float, float), optional
+            Replaces (survival_pressure, roulette_pressure) for this generation.
         """
-        scores, pop = checks.real_array("losses", losses), self._evolution.settings.pop
-        if scores.shape != (pop,):
-            raise ValueError(f"losses must have shape ({pop},), got {scores.shape}")
-        plan, state = self._evolution.plan._replace(exact=True), self._state
+        told, scores = self._breeder.population, checks.real_array("losses", losses)
+        if scores.shape != (len(told),):
+            raise ValueError(f"losses must have shape ({len(told)},), got {scores.shape}")
+        if specimens is not None:
+            changed = checks.finite_array("specimens", specimens)
+            if changed.shape != told.shape:
+                raise ValueError(f"specimens must have shape {told.shape}, got {changed.shape}")
+            told = changed
         if pressures is not None:
             survival, roulette = (checks.real("each pressure", value) for value in pressures)
-            plan = plan._replace(survival=survival, roulette=roulette)
-        scores = read_only(np.array(scores, np.float64))
-        # The GA's own objective has a true zero to steer by. Of other losses, only order counts.
-        if self._evolution.settings.adapt and not np.array_equal(scores, self.objective.latest):
-            plan = plan._replace(loss_gap=-1.0)
-            state = state | {"size": np.array(self._size_by_success(scores))}
-        done = self._evolution.breed(state, self.generation, 1, ToldTask(0, 0, 0, scores), plan)
-        self._state, self._median = done.state, done.history["median_loss"][0]
+            pressures = survival, roulette
+        scores = np.array(scores, np.float64)
+        leader = np.argsort(scores, kind="stable")[0]
+        if scores[leader] < self._least:
+            self._best, self._least = told[leader].copy(), scores[leader]
+        self._breeder.breed(self.generation, told, scores, pressures)
         self.generation += 1
 
-    def _size_by_success(self, scores: np.ndarray) -> float:
-        """Mutations grow while most specimens beat the last median, under a falling ceiling."""
-        cooling = self._evolution.cooling(self.generation)
-        surplus = np.mean(scores < self._median) - WANTED_SUCCESS
-        size = float(self._state["size"]) * math.exp(surplus / 2)
-        return max(min(size, 10 * cooling**3), 0.01 * cooling)
+    @property
+    def recommendation(self) -> Network:
+        """The centre of the leading family. Unlike `best`, it owes little to lucky scores."""
+        return self.objective.network.with_params(self._breeder.recommendation)
 
     @property
     def best(self) -> Network:
         """The specimen with the lowest loss of all that were told."""
-        return self.objective.network.with_params(self._state["champion"])
+        return self.objective.network.with_params(self._best)

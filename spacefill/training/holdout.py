@@ -233,9 +233,6 @@ class Validated(Trainer):
     def check(self, state: Arrays) -> None:
         self.inner.check(state)
 
-    def saved(self, state: Arrays) -> Arrays:
-        return self.inner.saved(state)
-
     def close(self) -> None:
         self.inner.close()
 

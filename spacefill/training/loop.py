@@ -194,7 +194,7 @@ class Run:
         assert self.path is not None
         (meta, arrays), job = result.contents(), self.trainer.job
         if resumable := result.status == "stopped":
-            arrays |= grouped("state", self.trainer.saved(self.position.state))
+            arrays |= grouped("state", self.position.state)
             arrays |= grouped("job", job.arrays) | grouped("start", job.network.arrays())
             meta |= {"start": job.network.description(), "step": self.position.step}
         meta |= {"resumable": resumable, "entries": list(arrays)}

@@ -14,7 +14,7 @@ import numpy as np
 from spacefill.base import checks
 from spacefill.base.files import PathLike
 from spacefill.base.seeds import seed_from
-from spacefill.formats.archive import blaming, group
+from spacefill.formats.archive import FORMAT, blaming, group
 from spacefill.kernels.runtime.clock import working_time
 from spacefill.model import storage
 from spacefill.model.network import Network
@@ -59,13 +59,9 @@ def settled(name: str, job: Job, given: dict[str, Any]) -> Job:
     return dataclasses.replace(job, settings=METHODS[name].code.defaults(job).applicable(given))
 
 
-def ga_job(
-    layers: Start, problem: Problem | None, preset: str | None, rng: Any, given: dict[str, Any]
-) -> Job:
-    job = prepared(
-        "ga", {"layers": layers, "problem": problem, "preset": preset, "rng": rng, **given}
-    )
-    return settled("ga", job, given)
+def job_for(name: str, /, **options: Any) -> Job:
+    """The job that a method's function would run on these arguments."""
+    return settled(name, prepared(name, options), options)
 
 
 def train(name: str, /, **options: Any) -> Result:
@@ -199,20 +195,21 @@ def resume(path: PathLike, *, executor: Executor | None = None, **options: Any) 
         settings = METHODS[result.method].settings(**result.settings)
         job = Job(start, result.problem, settings, result.seed, group("job", saved.arrays))
         trainer = _trainer(result.method, job, executor)
-        position = _position(trainer, result, group("state", saved.arrays), saved.meta["step"])
+        position = _position(trainer, result, saved)
     return Run(result.method, trainer, controls, result).go(position)
 
 
-def _position(
-    trainer: Trainer, result: Result, state: dict[str, np.ndarray], step: int
-) -> Position:
+def _position(trainer: Trainer, result: Result, saved: storage.Saved) -> Position:
     """Kernels trust the state, so it must be laid out exactly like a new run's."""
-    for name, model in trainer.saved(trainer.start()).items():
+    fresh, state = trainer.start(), group("state", saved.arrays)
+    if saved.meta["format"] < FORMAT:
+        state = fresh | state
+    for name, model in fresh.items():
         if (state[name].shape, state[name].dtype) != (model.shape, model.dtype):
             raise ValueError(f"its {name} does not match its settings")
         state[name] = np.asarray(state[name], order="C")
     trainer.check(state)
-    step = checks.whole("its step", step, 0, trainer.steps)
+    step = checks.whole("its step", saved.meta["step"], 0, trainer.steps)
     watch = tuple(
         zip(*(result.watch[name].tolist() for name in WATCHED if result.watch), strict=True)
     )

@@ -1,7 +1,7 @@
-"""Runs saved in format 1, which left defaults as None.
+"""Runs saved in earlier formats.
 
-The rules below are those of spacefill 0.1. They share nothing with today's, so that tuning a
-default never changes an old checkpoint's run.
+Format 1 left defaults as None. The rules that fill them are those of spacefill 0.1, and share
+nothing with today's, so that tuning a default never changes an old checkpoint's run.
 """
 
 import dataclasses
@@ -23,13 +23,34 @@ _OPTIMIZERS = {
 
 
 def migrated(saved: Saved) -> Saved:
-    """A file's run as today's format would hold it."""
-    meta = saved.meta
-    if meta.get("format") != 1 or "method" not in meta:
+    """A file's run as today's format would hold it. Its state may lack what `start` supplies."""
+    if "method" not in saved.meta:
         return saved
-    kind = METHODS[meta["method"]].settings
-    added = {field.name: field.metadata["format_1"] for field in dataclasses.fields(kind)}
-    settings = _FILLS[meta["method"]](kind.resolve(None, added | meta["settings"]), saved)
+    if saved.meta["format"] == 1:
+        saved = _from_format_1(saved)
+    return _from_format_2(saved) if saved.meta["format"] <= 2 else saved
+
+
+def _from_format_2(saved: Saved) -> Saved:
+    meta, arrays = dict(saved.meta), dict(saved.arrays)
+    if meta.get("resumable") and meta["method"] == "gd":
+        # Starts once took turns in another way, so the best so far goes on alone.
+        slots, winner = arrays["state/slots"].copy(), arrays["state/winner"]
+        if np.isfinite(arrays["state/winner_sf"]):
+            slots[0, : len(winner)] = winner
+        arrays |= {"state/slots": slots, "state/candidates": slots[:1, : len(winner)]}
+        meta["settings"] = meta["settings"] | {"starts": 1}
+    if meta["method"] == "ga" and meta["settings"]["init"] == "taught":
+        # Mutations were scaled to the best founder, which was not saved. The champion is its kin.
+        for name in [name for name in arrays if name.endswith("/champion")]:
+            arrays[name.replace("champion", "founder")] = arrays[name]
+    return Saved(saved.network, meta, arrays)
+
+
+def _from_format_1(saved: Saved) -> Saved:
+    meta = saved.meta
+    settings = METHODS[meta["method"]].settings.of_file(meta["settings"])
+    settings = _FILLS[meta["method"]](settings, saved)
     if meta.get("has_data"):
         settings = settings.filled(holdout=0, validation=0, keep_wild=True)
     status = "finished" if meta["success"] else "stopped" if meta.get("resumable") else "diverged"

@@ -21,7 +21,7 @@ from .holdout import Holdout
 from .migration import migrated
 from .trainer import Arrays, Status
 
-_PLAIN_FIELDS = ("seed", "nit", "nfev", "status", "message", "method", "settings", "seconds")
+_PLAIN_FIELDS = ("seed", "nit", "nfev", "status", "message", "method", "seconds")
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,7 +102,7 @@ class Result:
 
     def contents(self) -> tuple[dict[str, Any], Arrays]:
         """The metadata and arrays that a file holds beside the network."""
-        meta = {name: getattr(self, name) for name in (*_PLAIN_FIELDS, "success")}
+        meta = {name: getattr(self, name) for name in (*_PLAIN_FIELDS, "settings", "success")}
         meta["problem"] = self.problem and self.problem.settings()
         for name in ("sf", "report"):
             meta[name] = getattr(self, name) and dataclasses.asdict(getattr(self, name))
@@ -132,11 +132,9 @@ def result_from(saved: storage.Saved, path: PathLike) -> Result:
         raise ValueError(f"{path} holds a network but no training run")
     with blaming(path):
         meta = migrated(saved).meta
-        names = dataclasses.fields(METHODS[meta["method"]].settings)
+        settings = METHODS[meta["method"]].settings.of_file(meta["settings"])
         for entry in set(meta["entries"]) - saved.arrays.keys():
             raise KeyError(entry)
-        for name in {setting.name for setting in names} - meta["settings"].keys():
-            raise KeyError(name)
         return Result(
             network=saved.network,
             sf=meta["sf"] and Estimate(**meta["sf"]),
@@ -148,6 +146,7 @@ def result_from(saved: storage.Saved, path: PathLike) -> Result:
             held_out=saved.arrays.get("held_out"),
             holdout=meta["holdout"] and Holdout(*meta["holdout"]),
             wild_rows=tuple(meta["wild_rows"]),
+            settings=dataclasses.asdict(settings),
             **{name: meta[name] for name in _PLAIN_FIELDS},
         )
 

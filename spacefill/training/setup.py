@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from spacefill.model.network import UNITS, Network
 from spacefill.model.whitening import standard_outputs
 from spacefill.spec.activations import listed, record
 from spacefill.spec.fields import Inapplicable
-from spacefill.spec.initializers import INITIALIZERS, TAUGHT, starting_biases
+from spacefill.spec.initializers import TRAINER_STARTS, starting_biases
 from spacefill.spec.problem import Problem, as_problem
 from spacefill.spec.settings import NetworkSettings
 
@@ -24,6 +24,8 @@ Start = Sequence[int] | Network
 USUAL_SPREAD = 0.3  # Step sizes are stated for targets of this deviation.
 # Columns whose scales differ by less than this factor can be trained on in their own units.
 EVEN_SCALES = 4
+# At power 1, a small, far group of rows pulls too weakly to draw any output to it.
+LEAD_IN = 0.25
 
 
 def problem_for(problem: Problem | None, preset: str | None) -> Problem:
@@ -115,7 +117,7 @@ def with_start(job: Job, init: str) -> Any:
     """The job's settings, with `init` and its usual biases unless others were chosen."""
     if not job.from_widths:
         return job.settings
-    init = checks.choice("init", job.settings.init or init, (*INITIALIZERS, TAUGHT))
+    init = checks.choice("init", job.settings.init or init, TRAINER_STARTS)
     return job.settings.filled(init=init, bias=starting_biases(None, init))
 
 
@@ -128,12 +130,10 @@ def check_start(start: Network, given: dict[str, Any]) -> None:
             )
 
 
-def starting_networks(job: Job, stream: int = 0) -> Iterator[Network]:
-    """Independent starts without end, or the job's own network again and again."""
-    s, rng = job.settings, np.random.default_rng([job.key("start"), stream])
-    init = "spread" if s.init == TAUGHT else s.init
-    while True:
-        yield job.network.redrawn(init, s.bias, job.targets, rng) if init else job.network
+def with_lead_in(job: Job, settings: Any) -> Any:
+    """Settings that square the distance at first, if a new network is to cover a table."""
+    tabular = job.from_widths and "y_scales" in job.arrays and job.targets.power == 1
+    return settings.filled(lead_in=LEAD_IN if tabular else 0.0)
 
 
 def targets_per_set(n: int, most: int = 1024) -> int:

@@ -134,10 +134,6 @@ class Trainer(ABC):
     def check(self, state: Arrays) -> None:  # noqa: B027
         """Raise ValueError if a loaded state holds indices that kernels must not follow."""
 
-    def saved(self, state: Arrays) -> Arrays:
-        """The state as a checkpoint holds it, with anything that workers hold fetched."""
-        return state
-
     def close(self) -> None:  # noqa: B027
         """Let go of what workers hold for this run."""
 

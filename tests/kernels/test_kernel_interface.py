@@ -39,6 +39,7 @@ def arguments():
     x, y, population = floats(rows, 3), floats(rows, 2), floats(pop, genes)
     return {
         "backward": (*model, x, y, 1, floats(rows), floats(genes), floats(rows, 3)),
+        "blend_pairs": (population, rng.random(pop), floats(genes)),
         "breed": (
             population, rng.random(pop), lineage, np.arange(pop + 1),
             kernels.Mating(1, 5, False, 0.6, 0.4), 1, 2,
@@ -50,6 +51,8 @@ def arguments():
         "find_mates": (lineage, 4, 1, 7, ints(5)),
         "forward": (*model, x, floats(rows, 2)),
         "fresh_terms": (*model, law, sizes, 1, 1, 2, np.zeros((rows, 2))),
+        "measure_shapes": (*model, True, 0.01, 1, kernels.new_shapes(model[1])),
+        "mutate_pairs": (*model, floats(80), np.ones(2), 1, 2, floats(pop, genes)),
         "mutate": (
             floats(pop, genes), model[1], kernels.Mutation(False, 0.2, 0.9, 0.1, 0.3), 1.0,
             floats(genes), 1, 2,
@@ -88,9 +91,13 @@ def assert_same(first, second):
 def call_each(
     backward, breed, draw_sets, fill_normal, fill_uniform, find_mates, forward, fresh_terms,
     mutate, nearest, nearest_other, pair_losses, rank, select, sf_losses, shared_terms,
+    blend_pairs, measure_shapes, mutate_pairs,
 ):  # fmt: skip
     kernels.backward(*backward)
+    kernels.blend_pairs(*blend_pairs)
     kernels.breed(*breed)
+    kernels.measure_shapes(*measure_shapes)
+    kernels.mutate_pairs(*mutate_pairs)
     kernels.draw_sets(*draw_sets)
     kernels.fill_normal(*fill_normal)
     kernels.fill_uniform(*fill_uniform)

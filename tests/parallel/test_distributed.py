@@ -22,8 +22,10 @@ from spacefill_cli.main import commands
 import spacefill as sf
 from spacefill.experiments.records import RunLog
 from spacefill.parallel import clusters, executors, processes
-from spacefill.training.genetic.islands import Archipelago, _Islands
-from spacefill.training.methods import ga_job
+from spacefill.training.genetic import method
+from spacefill.training.genetic.classic import Classic
+from spacefill.training.genetic.islands import _Islands
+from spacefill.training.methods import job_for
 
 LAYERS = (2, 7, 3)
 ISLANDS = {"islands": 3, "epoch": 10, "pop": 16, "generations": 45}
@@ -31,6 +33,10 @@ ISLANDS = {"islands": 3, "epoch": 10, "pop": 16, "generations": 45}
 
 def islands(**options):
     return sf.evolve(LAYERS, rng=0, **ISLANDS | options)
+
+
+def ring_of(**options):
+    return method.trainer(job_for("ga", layers=LAYERS, rng=0, **ISLANDS | options), None)
 
 
 def sweep(**options):
@@ -184,8 +190,8 @@ def test_a_scheduler_lost_between_epochs_is_one_plain_error():
 
 def test_migration_copies_the_best_to_the_next_island():
     def after_an_epoch(migrants):
-        ring = Archipelago(ga_job(LAYERS, None, None, 0, ISLANDS | {"migrants": migrants}))
-        return ring.saved(ring.advance(ring.start(), 0, ISLANDS["epoch"]).state)
+        ring = ring_of(algorithm="classic", migrants=migrants)
+        return ring.advance(ring.start(), 0, ISLANDS["epoch"]).state
 
     joined, apart = after_an_epoch(4), after_an_epoch(0)
     for source, target in ((0, 1), (1, 2), (2, 0)):
@@ -195,10 +201,28 @@ def test_migration_copies_the_best_to_the_next_island():
 
 
 def test_islands_differ_but_share_the_proxy_task():
-    ring = Archipelago(ga_job(LAYERS, None, "original", 0, ISLANDS))
-    first, second = (ring.saved(ring.start())[f"{island}/population"] for island in (0, 1))
+    ring = ring_of(preset="original")
+    first, second = (ring.start()[f"{island}/population"] for island in (0, 1))
     assert not np.array_equal(first, second)
-    assert np.array_equal(*(_Islands(ring.job).built(i).objective(first) for i in (0, 1)))
+    built = map(_Islands(ring.job, Classic).built, (0, 1))
+    assert np.array_equal(*(island.objective(first) for island in built))
+
+
+def test_a_better_parent_migrates_round_the_ring():
+    ring = ring_of(starts=1)
+    state, good = ring.start(), sf.descend(LAYERS, steps=2000, rng=0).network.params
+    state["0/candidates"][:] = good
+    state["1/candidates"][:] = state["2/candidates"][:] = 0
+    after = ring.at_boundary(state, ISLANDS["epoch"])
+    assert np.array_equal(after["0/candidates"][0], good)
+    assert np.array_equal(after["1/candidates"][0], good)
+    assert not after["2/candidates"].any()
+
+
+def test_the_default_epoch_is_longer_for_cheaper_generations():
+    cheap, dear = (job_for("ga", layers=w, islands=2).settings for w in (LAYERS, (8, 64, 64, 8)))
+    assert cheap.epoch > 4 * dear.epoch
+    assert all(2 < s.generations / s.epoch < 20 for s in (cheap, dear))
 
 
 def test_local_workers_start_with_one_thread(monkeypatch):

@@ -9,7 +9,7 @@ from numba.core.compiler_lock import global_compiler_lock
 
 import spacefill as sf
 from spacefill.training import methods
-from spacefill.training.genetic.evolution import Evolution
+from spacefill.training.genetic.families import Families
 from spacefill.training.gradient.stepper import Stepper
 
 ROWS = np.random.default_rng(0).exponential(size=(3000, 2))
@@ -35,7 +35,7 @@ def clock(monkeypatch):
 
         return wrapper
 
-    for owner in (Evolution, Stepper):
+    for owner in (Families, Stepper):
         monkeypatch.setattr(owner, "run", timed(owner.run))
     monkeypatch.setattr(
         methods, "working_time", lambda: contextlib.nullcontext(lambda: state["now"])

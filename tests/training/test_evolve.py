@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 import spacefill as sf
-from spacefill.training.genetic.islands import Archipelago
-from spacefill.training.methods import ga_job
+from spacefill.training.genetic import method
+from spacefill.training.methods import job_for
 
 SQUARED = sf.Problem(power=2)
 SMALL = {"pop": 24, "generations": 30, "sets": 2}
@@ -19,6 +19,7 @@ def test_default_run_gets_far_below_its_start_and_stays_above_the_bound():
 
 def test_reported_sf_is_not_the_training_score():
     noisy = {"generations": 40, "sets": 1, "targets": 8, "init": "spread"}
+    noisy["algorithm"] = "classic"
     result = sf.evolve((1, 10, 2), SQUARED, pop=200, rng=1, **noisy)
     check = sf.estimate_sf(result.network, SQUARED, "fresh", 50_000, rng=7)
     assert abs(result.sf.value - check.value) < 4 * np.hypot(result.sf.stderr, check.stderr)
@@ -57,7 +58,7 @@ def test_the_recorded_seed_repeats_the_run(rng):
 
 
 def test_polishing_helps():
-    options = {"init": "spread", "rng": 0, **SMALL}
+    options = {"init": "spread", "algorithm": "classic", "rng": 0, **SMALL}
     runs = [sf.evolve((5, 10, 25), SQUARED, polish=k, **options) for k in (0, 4)]
     assert runs[1].sf.value < runs[0].sf.value - 0.02
 
@@ -68,12 +69,12 @@ def test_no_biases_means_none_at_the_end(options):
     assert not np.concatenate(net.biases).any()
 
 
-def test_ask_and_tell_follow_evolve():
-    ga, losses = sf.GeneticAlgorithm((2, 5, 3), rng=3, **SMALL), []
+def test_classic_ask_and_tell_follow_evolve():
+    ga, losses = sf.GeneticAlgorithm((2, 5, 3), rng=3, algorithm="classic", **SMALL), []
     for _ in range(30):
         losses.append(ga.objective(ga.ask()))
         ga.tell(losses[-1])
-    expected = sf.evolve((2, 5, 3), rng=3, **SMALL).history["loss"]
+    expected = sf.evolve((2, 5, 3), rng=3, algorithm="classic", **SMALL).history["loss"]
     assert np.array_equal(np.min(losses, axis=1), expected)
 
 
@@ -104,10 +105,9 @@ def test_on_fixed_pairs_the_best_specimen_seen_is_returned(islands):
 
 @pytest.mark.parametrize("winner", range(3))
 def test_islands_return_their_best_winner(winner):
-    islands = Archipelago(
-        ga_job((1, 4, 2), None, None, 0, {"islands": 3, "init": "spread", **SMALL})
-    )
-    state = islands.saved(islands.start())
+    settings = {"islands": 3, "init": "spread", "algorithm": "classic", **SMALL}
+    islands = method.trainer(job_for("ga", layers=(1, 4, 2), rng=0, **settings), None)
+    state = islands.start()
     for name in state:
         if name.endswith(("population", "elite", "champion")) and int(name[0]) != winner:
             state[name] = 0 * state[name]

@@ -3,8 +3,8 @@ import pytest
 import reference
 
 import spacefill as sf
-from spacefill.training.starts.last_layer import LastLayer
 from spacefill.training.starts.teachers import kohonen, spiral
+from spacefill.training.starts.warm_start import fit_last_layer
 
 SQUARED = sf.Problem(power=2)
 ANGLES = np.linspace(0, 1.5 * np.pi, 2000)
@@ -37,17 +37,16 @@ def test_a_map_follows_the_rows_of_a_table():
 def test_least_squares_recovers_a_teacher_that_the_network_can_match():
     rng = np.random.default_rng(0)
     teacher = sf.Network.random((2, 6, 3), "tanh", "identity", bias="random", rng=rng)
-    pupil = teacher.with_params(teacher.params.copy())
-    pupil.weights[-1][:] = 0
-    LastLayer(pupil, rng).follow(teacher)
+    student = teacher.with_params(teacher.params.copy())
+    student.weights[-1][:] = 0
+    fit_last_layer(student, teacher, rng)
     x = rng.standard_normal((500, 2))
-    assert np.std(pupil(x) - teacher(x)) < 0.01 * teacher(x).std(axis=0).mean()
+    assert np.std(student(x) - teacher(x)) < 0.01 * teacher(x).std(axis=0).mean()
 
 
 @pytest.mark.parametrize(("layers", "most"), [((1, 24, 24, 2), 1.3), ((1, 24, 24, 3), 1.45)])
 def test_descent_from_a_teacher_comes_close_to_the_bound(layers, most):
     result = sf.descend(layers, sf.Problem(n=500, power=2), rng=0)
-    assert (result.settings["init"], result.settings["optimizer"]) == ("taught", "soap")
     assert result.sf.value < most * result.bound
 
 
@@ -58,7 +57,7 @@ def test_a_short_ga_from_taught_founders_comes_close_to_the_bound(layers, most):
 
 
 @pytest.mark.parametrize("stop", [30, 90, 260])
-def test_a_run_resumes_within_a_lesson_and_after_it(stop, tmp_path):
+def test_a_run_resumes_within_pretraining_and_after_it(stop, tmp_path):
     job = {"layers": (1, 12, 12, 3), "steps": 400, "starts": 2, "rng": 0}
     path = tmp_path / "run.npz"
     sf.descend(**job, out=path, callback=lambda p: p.step >= stop, callback_every=10)
@@ -73,7 +72,7 @@ def test_a_job_that_cannot_be_taught_says_why(train, options):
 
 
 @pytest.mark.parametrize("activation", ["gelu", "silu"])
-def test_founders_survive_rounds_that_go_astray(activation):
+def test_least_squares_stays_sound_where_few_outputs_win(activation):
     problem = sf.Problem(n=1)
     result = sf.evolve((2, 40, 3), problem, activation=activation, pop=20, generations=5, rng=0)
     assert result.sf.value < 1.3 * result.bound

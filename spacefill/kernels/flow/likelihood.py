@@ -8,7 +8,7 @@ within a group, where positive(v) = exp(4 asinh(v / 4)) is like exp but cannot o
 from typing import NamedTuple
 
 from spacefill.kernels.gradient.batches import gradient_of
-from spacefill.kernels.mlp.weight_gradient import add_block_of_rows
+from spacefill.kernels.mlp.outer_products import add_block_of_rows
 from spacefill.kernels.runtime.jit import Bits, Floats, Rows, Topology
 from spacefill.kernels.runtime.workers import worker
 from spacefill.kernels.vector.pointers import (

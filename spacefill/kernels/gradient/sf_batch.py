@@ -7,7 +7,7 @@ takes the gradient at those of its own inputs that won any.
 
 from typing import NamedTuple
 
-from spacefill.kernels.mlp.backprop import GROUP, backward_record, forward_record, pull, record_size
+from spacefill.kernels.mlp.backprop import GROUP, backward_record, forward_record, record_size
 from spacefill.kernels.mlp.feedforward import forward_to_columns
 from spacefill.kernels.mlp.topology import ends
 from spacefill.kernels.runtime.jit import Bits, Rows, Topology
@@ -31,6 +31,7 @@ from spacefill.kernels.vector.tiles import (
     fill,
     first_lanes,
     lane_of,
+    pull,
     tiles_for,
     to_power,
 )  # fmt: skip

@@ -13,10 +13,8 @@ from spacefill.kernels.vector.pointers import Ptr, scalars
 from spacefill.kernels.vector.products import Affine, transform
 from spacefill.kernels.vector.simd import (
     LANES,
-    Vec,
     lane_numbers,
     splat,
-    sqrt,
     total,
     where,
 )
@@ -24,6 +22,7 @@ from spacefill.kernels.vector.tiles import (
     copy_vectors,
     fill,
     floats_for,
+    pull,
     rows_to_tiles,
     squared_distance,
     tile_to_rows,
@@ -34,15 +33,15 @@ from spacefill.kernels.vector.tiles import (
 
 from .activations import through_slope
 from .feedforward import forward_tiles
+from .outer_products import add_outer_products
 from .topology import ACTIVATION, FAN_IN, FAN_OUT, UNITS, WEIGHTS, ends, parameter_count
-from .weight_gradient import add_gradient
 
 GROUP, MOST_PARTS = 8, 32
 
 
 @inline
 def record_size(units: int, tiles: int) -> int:
-    """With room for a loss for each tile, and for `add_gradient` to work in and to overhang."""
+    """With room for each tile's loss, and for `add_outer_products` to work in and to overhang."""
     return (3 * units + 1) * tiles + 8
 
 
@@ -69,18 +68,10 @@ def backward_record(
         through_slope(net[layer, ACTIVATION], deltas, record + at, feedback, tiles * fan_out)
         if to_params:
             inputs = record + (at - tiles * fan_in)
-            add_gradient(inputs, deltas, fan_in, fan_out, tiles, gradient + start, spare)
+            add_outer_products(inputs, deltas, fan_in, fan_out, tiles, gradient + start, spare)
         turned = Affine(params + start, 1, fan_in, scalars(spare + 1), 0, fan_in, fan_out)
         for t in range(tiles if layer > 0 or to_inputs else 0):
             transform(turned, deltas + t * fan_out, feedback + t * fan_in)
-
-
-@inline
-def pull(squared: Vec, power: int, weight: float) -> Vec:
-    """What multiplies (output - target) in the slope of weight * distance^power / power."""
-    if power == 2:
-        return splat(weight, 1)
-    return where(squared > 0.0, weight / sqrt(squared), 0.0)
 
 
 @worker

@@ -40,12 +40,11 @@ def trace_size(net: Topology) -> int:
 
 
 @worker
-def forward_tiles(params: Ptr, net: Topology, x: Ptr, tiles: int, sums: Ptr, values: Ptr) -> Ptr:
-    """Fill the trace `values` from the tiles `x`. Returns where the tiles of outputs are.
-
-    The trace `sums` gets what enters each activation. Pass `values` twice if that is not needed.
-    """
-    for layer in range(len(net)):
+def forward_from(
+    first: int, params: Ptr, net: Topology, x: Ptr, tiles: int, sums: Ptr, values: Ptr
+) -> Ptr:
+    """`forward_tiles` from the layer `first` on, whose inputs are the tiles `x`."""
+    for layer in range(first, len(net)):
         fan_in, fan_out, at = net[layer, FAN_IN], net[layer, FAN_OUT], net[layer, UNITS] * tiles
         weights = params + net[layer, WEIGHTS]
         matrix = Affine(weights, fan_in, 1, weights + fan_in * fan_out, 1, fan_out, fan_in)
@@ -54,6 +53,15 @@ def forward_tiles(params: Ptr, net: Topology, x: Ptr, tiles: int, sums: Ptr, val
         x = values + at
         activate(net[layer, ACTIVATION], sums + at, x, tiles * fan_out)
     return x
+
+
+@inline
+def forward_tiles(params: Ptr, net: Topology, x: Ptr, tiles: int, sums: Ptr, values: Ptr) -> Ptr:
+    """Fill the trace `values` from the tiles `x`. Returns where the tiles of outputs are.
+
+    The trace `sums` gets what enters each activation. Pass `values` twice if that is not needed.
+    """
+    return forward_from(0, params, net, x, tiles, sums, values)
 
 
 @worker

@@ -47,3 +47,15 @@ def ends(net: Topology) -> tuple[int, int, int]:
 def parameter_count(net: Topology) -> int:
     last = len(net) - 1
     return net[last, WEIGHTS] + (net[last, FAN_IN] + 1) * net[last, FAN_OUT]
+
+
+@inline
+def layer_size(net: Topology, layer: int) -> int:
+    """The number of a layer's weights and biases."""
+    return (net[layer, FAN_IN] + 1) * net[layer, FAN_OUT]
+
+
+@inline
+def inputs_at(net: Topology, layer: int, tiles: int) -> int:
+    """Where a layer's inputs start in a trace of `tiles` tiles."""
+    return (net[layer, UNITS] - net[layer, FAN_IN]) * tiles

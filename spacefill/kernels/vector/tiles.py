@@ -96,6 +96,17 @@ def to_power(squared: Vec, power: int) -> Vec:
 
 
 @inline
+def pull(squared: Vec, power: int, weight: float) -> Vec:
+    """A target's weight in its output's mean, as in k-means at power 2 and Weiszfeld's at power 1.
+
+    Times (output - target), it is the slope of weight * distance^power / power.
+    """
+    if power == 2:
+        return splat(weight, 1)
+    return where(squared > 0.0, weight / sqrt(squared), 0.0)
+
+
+@inline
 def poison(tile: Ptr, width: int) -> Vec:
     """Zero in lanes where the tile is finite, else NaN. A minimum would skip NaN; add this."""
     result = splat(0.0, 1)

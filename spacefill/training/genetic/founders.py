@@ -1,60 +1,32 @@
-"""The networks that a population grows from."""
+"""The networks that a classic population, or one in the caller's own loop, grows from."""
 
-import itertools
+import dataclasses
 
 import numpy as np
 
-from spacefill.model.network import Network
-from spacefill.spec.initializers import PILOTED, TAUGHT
-from spacefill.training.setup import starting_networks, validation_sf
-from spacefill.training.starts.last_layer import LastLayer, fitting_work
-from spacefill.training.starts.pupils import has_spiral, has_teacher, taught
+from spacefill.spec.initializers import AUTO, PILOTED, TAUGHT
+from spacefill.spec.settings import GASettings
 from spacefill.training.trainer import Job
 
-# A spread start takes a pilot batch to make, so a population grows from this many.
-SPREAD_FOUNDERS = 32
-# How many are taught, how many of the best then have Lloyd's rounds, and their share of the usual
-# rounds. Spirals are cheap, and a search among many is less often left with a poor one.
-MAPS, SPIRALS, SEARCHED_SPIRALS = (4, 3, 1.0), (16, 3, 1.0), (48, 16, 0.4)
-# Selection can move this many genes far from where they start. More can only be fine-tuned.
-SEARCHABLE_GENES = 400
-# For each second of a time budget, a founder may take this many multiply-adds to teach.
-WORK_PER_SECOND = 3e9
+from . import families
+
+# A start on a pilot batch takes a millisecond or so to make, so a population grows from this many.
+PILOTED_FOUNDERS = 32
+# Founders that evolve first, and the run that they share: about a twentieth of a default one.
+EVOLUTION = GASettings(starts=4, pop=96, generations=400)
 
 
-def can_afford_teaching(job: Job) -> bool:
-    seconds = job.settings.seconds
-    return not seconds or fitting_work(job.network) < WORK_PER_SECOND * seconds
-
-
-def is_fine_tuned(job: Job) -> bool:
-    return job.settings.init == TAUGHT and len(job.network.params) > SEARCHABLE_GENES
-
-
-def first_mutation_size(job: Job) -> float:
-    """Full-size mutations would undo what the founders were taught."""
-    if job.settings.init != TAUGHT:
-        return 1.0
-    return 0.002 if is_fine_tuned(job) else 0.02
-
-
-def founders(job: Job) -> list[Network]:
-    """The best comes first, if they are taught."""
-    s, net, problem = job.settings, job.network, job.targets
-    starts = starting_networks(job)
-    if s.init != TAUGHT:
-        count = min(s.pop, SPREAD_FOUNDERS) if s.init in PILOTED else s.pop if s.init else 1
-        return list(itertools.islice(starts, count))
-    rng, key = np.random.default_rng(job.key("teacher")), job.key("validation")
-    spirals = SPIRALS if is_fine_tuned(job) else SEARCHED_SPIRALS
-    count, kept, effort = spirals if has_spiral(job) else MAPS
-    found = list(itertools.islice(starts, count // 4))
-    for _ in range(count if has_teacher(job) else 0):
-        found.append(taught(job, net.layers[-2] * rng.uniform(1, 3), rng)[0])
-    found.sort(key=lambda founder: validation_sf(founder, problem, key, 32))
-    # The rounds can go astray where few outputs win, so the best founder also stays as it was.
-    settled = [founder.copy() for founder in found[:kept]]
-    for founder in settled:
-        LastLayer(founder, rng).settle(problem, effort)
-    found = sorted([*settled, found[0]], key=lambda one: validation_sf(one, problem, key, 256))
-    return found[: min(kept, s.pop)]
+def founders(job: Job, most: int) -> np.ndarray:
+    """Rows of parameters. Evolved ones come in order of SF, the best first."""
+    s, net = job.settings, job.network
+    if s.init in (AUTO, TAUGHT):
+        settings = EVOLUTION.filled(init=s.init, bias=s.bias)
+        job = dataclasses.replace(job, settings=settings)
+        trainer = families.Families(dataclasses.replace(job, settings=families.defaults(job)))
+        state = trainer.advance(trainer.start(), 0, trainer.steps).state
+        return state["candidates"][state["ranking"][:most]]
+    if s.init is None:
+        return net.params[None]
+    rng = np.random.default_rng([job.key("start"), 0])
+    count = min(most, PILOTED_FOUNDERS) if s.init in PILOTED else most
+    return np.array([net.redrawn(s.init, s.bias, job.targets, rng).params for _ in range(count)])

@@ -15,7 +15,10 @@ from spacefill.parallel.sharing import sharing
 from spacefill.training.setup import validation_sf
 from spacefill.training.trainer import Advance, Arrays, Job, Trainer, next_multiple
 
-from .evolution import Evolution
+from .classic import Classic
+from .families import Families
+
+Island = Classic | Families
 
 
 @dataclass(frozen=True)
@@ -31,29 +34,21 @@ class IslandJob(Job):
 class _Islands:
     """A run's trainers, each built when a process first needs it."""
 
-    def __init__(self, job: Job) -> None:
-        self.job, self._idle = job, dict[int, Evolution]()
+    def __init__(self, job: Job, kind: type[Island]) -> None:
+        self.job, self.kind, self._idle = job, kind, dict[int, Island]()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _Islands, (self.job,)
+        return _Islands, (self.job, self.kind)
 
-    def built(self, index: int) -> Evolution:
+    def built(self, index: int) -> Island:
         shared = {field.name: getattr(self.job, field.name) for field in fields(self.job)}
-        return Evolution(IslandJob(**shared, index=index))
+        return self.kind(IslandJob(**shared, index=index))
 
     def call(self, index: int, method: str, *arguments: Any) -> Any:
         island = self._idle.pop(index, None) or self.built(index)  # No two threads share one.
         result = getattr(island, method)(*arguments)
         self._idle[index] = island
         return result
-
-
-def _with_migrants(own: Arrays, source: Arrays, count: int) -> Arrays:
-    """Migrants replace children spread across the tree, and take over their relatives."""
-    population = own["population"].copy()
-    places = np.linspace(0, len(population), count, endpoint=False).astype(int)
-    population[places] = source["elite"][:count]
-    return {**own, "population": population}
 
 
 def _merged(states: list[Arrays]) -> Arrays:
@@ -66,12 +61,12 @@ def _merged(states: list[Arrays]) -> Arrays:
 class Archipelago(Trainer):
     """Its state holds each island's arrays, under the island's number."""
 
-    def __init__(self, job: Job, executor: Executor | None = None) -> None:
+    def __init__(self, job: Job, kind: type[Island], executor: Executor | None = None) -> None:
         super().__init__(job)
         s = job.settings
         if s.migrants >= s.pop:
             raise ValueError(f"migrants must be fewer than pop, got {s.migrants} and {s.pop}")
-        self._islands, self._executor = _Islands(job), executor
+        self._islands, self._executor = _Islands(job, kind), executor
         self._stack = contextlib.ExitStack()
         self.first = self._islands.built(0)
         self.evaluations_per_step = s.islands * self.first.evaluations_per_step
@@ -106,10 +101,10 @@ class Archipelago(Trainer):
         return next_multiple(step, self.job.settings.epoch)
 
     def at_boundary(self, state: Arrays, step: int) -> Arrays:
-        if step >= self.steps:
+        if step >= self.steps or self.job.settings.migrants == 0:
             return state
-        states, count = self._split(state), self.job.settings.migrants
-        return _merged([_with_migrants(own, states[i - 1], count) for i, own in enumerate(states)])
+        states, migrate = self._split(state), self.first.with_migrants
+        return _merged([migrate(own, states[i - 1]) for i, own in enumerate(states)])
 
     def check(self, state: Arrays) -> None:
         for own in self._split(state):
@@ -126,11 +121,11 @@ class Archipelago(Trainer):
 
     def _best_of(self, networks: list[Network], sets: int) -> Network:
         first = self.first
-        if self.job.settings.objective == "proxy":
+        if isinstance(first, Classic) and self.job.settings.objective == "proxy":
             losses = first.objective.losses(np.array([net.params for net in networks]), 0)
             return networks[losses.argsort()[0]]
         seed = self.job.key("validation")
-        return min(networks, key=lambda net: validation_sf(net, first.problem, seed, sets))
+        return min(networks, key=lambda net: validation_sf(net, self.job.targets, seed, sets))
 
 
 def _summary(histories: list[Arrays]) -> Arrays:

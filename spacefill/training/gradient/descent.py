@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import math
 from concurrent.futures import Executor
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from spacefill.kernels.gradient import soap
 from spacefill.measure.terms import set_work
 from spacefill.model.network import Network
 from spacefill.model.whitening import fold_whitening
-from spacefill.spec.initializers import PILOTED, TAUGHT
+from spacefill.spec.initializers import AUTO, PILOTED
 from spacefill.spec.optimizers import OPTIMIZERS
 from spacefill.spec.problem import Problem
 from spacefill.spec.settings import GDSettings
@@ -23,38 +23,44 @@ from spacefill.training.setup import (
     proxy_pairs,
     targets_per_set,
     validation_sf,
+    with_lead_in,
     with_start,
 )
-from spacefill.training.starts.pupils import (
-    check_taught,
-    has_teacher,
-    is_heavily_clipped,
-    is_narrow,
-)
+from spacefill.training.starts.candidates import check_init
+from spacefill.training.starts.halving import Halving, Round, usual_starts
+from spacefill.training.starts.teachers import has_spiral
 from spacefill.training.trainer import Advance, Arrays, Job, Trainer, Verdict
 
 from .batches import pair_batch, sf_batch, sf_work, stretch_batch
-from .lessons import has_lesson, make_start, rate_share
-from .optimizers import fresh_state, layer_scales, usual_sf_rate, usual_soap_rate
+from .optimizers import folding, fresh_state, layer_scales, usual_sf_rate, usual_soap_rate
 from .pairs import checked_pairs, pairs_job
-from .race import WINNER, Stage, stages
+from .pretraining import Pretraining, is_pretrained
 from .schedule import rates, with_optimizer
 from .stepper import Stepper
 
 # The default number of steps spends about this many multiply-adds, within these limits.
-WORK, FEWEST_STEPS, MOST_STEPS = 2.5e10, 2000, 64_000
-MOST_TARGETS = 4096
+WORK, FEWEST_STEPS, MOST_STEPS = 2.4e10, 2000, 64_000
 # Networks that must fold their range are furthest from the bound, and gain most from more steps.
-FOLDING_EFFORT = 1.5
-# Small networks have poor local optima, and can afford a start for each so many steps.
-STEPS_PER_START, MOST_STARTS, SHORTEST_RACE = 8000, 8, 200
-# The winning start goes on at this share of the rate, so that it stays in its basin.
-WINNER_RATE = 0.5
+FOLDING_EFFORT = 0.55
+MOST_TARGETS = 4096
+TRIAL_STEPS = 600  # About the fewest that tell a good start from a poor one, at n = 100.
 STRETCH_RATE = 0.05
-# At power 1, a small, far group of rows pulls too weakly to draw any output to it.
-LEAD_IN = 0.25
 # SOAP is the default where its own arithmetic is under this share of the gradient's.
 SOAP_SHARE = 0.25
+PRETRAINING_SHARE = 0.4  # Of a start's steps, if it has a teacher to fit.
+LATER_RATE = 0.6  # After its first round, a start takes shorter steps, so as to stay in its basin.
+# A fitted spiral is nearly right, and the usual rate would shake its arms into one another.
+SPIRAL_RATE = 0.05
+
+
+class Stage(NamedTuple):
+    """The steps up to `end`, on a schedule of rates that runs from `first` to `last`."""
+
+    end: int
+    first: int
+    last: int
+    start: int
+    loss: Literal["teacher", "squared", "own"]
 
 
 def prepare(
@@ -66,27 +72,23 @@ def prepare(
 
 
 def defaults(job: Job) -> GDSettings:
-    net, n, folding = job.network, job.targets.n, has_teacher(job)
-    s = with_start(job, TAUGHT if folding else "spread")
-    if s.init == TAUGHT:
-        check_taught(job)
+    net, n = job.network, job.targets.n
+    s = with_start(job, AUTO if job.settings.objective == "sf" else "spread")
+    check_init(job := dataclasses.replace(job, settings=s))
     # A large set is steady enough by itself, and more steps then gain more than more sets.
-    sets = 4 if n < 500 else 2 if n < 5000 else 1
+    sets = round(min(max(4 * (250 / n) ** 0.4, 1), 4))
     s = s.filled(sets=sets, targets=targets_per_set(n, MOST_TARGETS))
     work, own = _work(job, s), soap.step_work(soap.block_table(net.topology))
-    worth_it = folding or (own < SOAP_SHARE * work and s.objective != "stretch")
+    worth_it = own < SOAP_SHARE * work and s.objective != "stretch"
     s = s.filled(optimizer="soap" if worth_it else "adam")
-    affordable = WORK * (FOLDING_EFFORT if folding else 1) / (work + own * (s.optimizer == "soap"))
-    fewest = FEWEST_STEPS * (2 if s.objective == "sf" and s.sets < 4 else 1)
-    s = s.filled(steps=fewest if _same_draws(s) else int(min(max(affordable, fewest), MOST_STEPS)))
-    # Teachers suit a few wide layers of tanh on Gaussian targets. Elsewhere the spread start races.
-    doubtful = net.activation != "tanh" or len(net.layers) > 5 or job.targets.data is not None
-    doubtful |= is_narrow(net) or is_heavily_clipped(job.targets)
-    racing = folding and s.init == TAUGHT and doubtful and s.steps >= SHORTEST_RACE
-    starts = min(max(s.steps // STEPS_PER_START, 1 + racing), MOST_STARTS)
-    s = s.filled(starts=starts if s.objective == "sf" and s.init else 1)
-    tabular = job.from_widths and "y_scales" in job.arrays and job.targets.power == 1
-    s = s.filled(lead_in=LEAD_IN if tabular and s.optimizer != "lipschitz" else 0.0)
+    affordable = WORK * (1 + FOLDING_EFFORT * folding(net)) / (work + own * (s.optimizer == "soap"))
+    fewest = FEWEST_STEPS * (min(4 / sets, 2) if s.objective == "sf" else 1)
+    steps = fewest if _same_draws(s) else min(max(affordable, fewest), MOST_STEPS)
+    s = s.filled(steps=int(steps))
+    # A larger n needs finer folds, which take longer to form. Deeper starts differ more.
+    trial = TRIAL_STEPS * math.sqrt(n / 100) / max(len(net.layers) / 2 - 1, 1)
+    s = s.filled(starts=usual_starts(job, s.steps / trial))
+    s = s.filled(lead_in=0.0) if s.optimizer == "lipschitz" else with_lead_in(job, s)
     return with_optimizer(s, _usual_rate(job, s), _same_draws(s))
 
 
@@ -117,7 +119,7 @@ def _usual_rate(job: Job, s: Any) -> float:
     adam_on_sf = s.optimizer == "adam" and s.objective != "proxy"
     rate = usual_sf_rate(net) if adam_on_sf else OPTIMIZERS[s.optimizer].rate
     if s.optimizer == "soap" and s.objective != "proxy":
-        rate = usual_soap_rate(net, has_teacher(job))
+        rate = usual_soap_rate(net)
     if s.objective != "stretch":
         return rate
     # Stretching multiplies the rate by a loss, and each step sees a single target.
@@ -125,7 +127,11 @@ def _usual_rate(job: Job, s: Any) -> float:
     return rate * STRETCH_RATE / (net.outputs * spread**2) ** (problem.power / 2)
 
 
-class Descent(Trainer):
+def _turn_start(this: Round, turn: int) -> int:
+    return this.first + turn * (this.end - this.first) // this.count
+
+
+class Descent(Halving):
     def __init__(self, job: Job) -> None:
         super().__init__(job)
         s, self.problem = job.settings, job.targets
@@ -136,8 +142,7 @@ class Descent(Trainer):
         self.evaluations_per_step = self.updates_per_step * self.stepper.gradients_per_update
         if s.starts > 1 and not (s.objective == "sf" and s.init and 2 * s.starts <= self.steps):
             raise ValueError("starts needs the sf objective, layer widths, and two steps a start")
-        self.stages = stages(s, [has_lesson(job, start) for start in range(s.starts)])
-        self._start = functools.lru_cache(2)(functools.partial(make_start, job))
+        self._pretraining = functools.cache(self._new_pretraining)
 
     @functools.cached_property
     def _pairs(self) -> tuple[np.ndarray, np.ndarray]:
@@ -170,68 +175,70 @@ class Descent(Trainer):
             scales = scales**2 * np.float32(USUAL_SPREAD / spread) ** self.problem.power
         return fresh_state(start, scales, s)
 
-    def _begun(self, stage: Stage) -> Arrays:
-        start, spread = self._start(stage.start), self.problem.centre_and_spread()[1]
-        lesson = start.lesson_state(spread) if stage.loss == "teacher" else {}
-        return self._fresh(start.network) | lesson
+    def _new_pretraining(self, index: int) -> Pretraining:
+        return Pretraining(self.candidate(index), self.stepper.cost)
 
-    def start(self) -> Arrays:
-        state = self._begun(self.stages[0])
-        state |= {"winner": self.stepper.network(state).params, "winner_sf": np.array(math.inf)}
-        return state | ({"winner_share": np.array(1.0)} if self.settings.init == TAUGHT else {})
-
-    def _stage(self, step: int) -> Stage:
-        return next(stage for stage in self.stages if step < stage.end)
-
-    def run(self, state: Arrays, step: int, count: int) -> Advance:
-        stage, per_step = self._stage(step), self.updates_per_step
-        done, length = step - stage.first, stage.last - stage.first
-        if stage.loss == "teacher":
-            learnt = self._start(stage.start).learn(state, done, count, length, self.stepper.cost)
-            names = self.stepper.history_names
-            rows = {n: learnt.history.get(n, learnt.history["loss"] * np.nan) for n in names}
-            return dataclasses.replace(learnt, history=rows)
-        if stage.start == WINNER:
-            share = WINNER_RATE * float(state.get("winner_share", 1.0))
-        else:
-            share = rate_share(self.job, stage.start)
-        stepper = self.squaring if self.squaring and stage.loss == "squared" else self.stepper
-        scheduled = share * rates(self.settings, done, count, length)
-        return stepper.run(state, step * per_step, scheduled.repeat(per_step), per_step)
+    def _stage(self, ranking: np.ndarray, step: int) -> Stage:
+        """The starts that are left take turns, each with a schedule of its own."""
+        this = self.round_at(step)
+        turn = ((step - this.first + 1) * this.count - 1) // (this.end - this.first)
+        begin, end = (_turn_start(this, number) for number in (turn, turn + 1))
+        start = int(ranking[turn])
+        first = begin + int(PRETRAINING_SHARE * (end - begin)) * is_pretrained(self.job, start)
+        squared = first + int((self.settings.lead_in or 0) * (end - first))
+        if step < first:
+            return Stage(first, begin, first, start, "teacher")
+        if step < squared:
+            return Stage(squared, first, end, start, "squared")
+        return Stage(end, first, end, start, "own")
 
     def boundary(self, step: int) -> int:
-        return self._stage(step).end
+        """Every step at which a stage would end, whichever start has the turn."""
+        starts = self.settings.starts
+        rankings = (np.full(starts, start) for start in range(min(starts, 2)))
+        return min(self._stage(ranking, step).end for ranking in rankings)
 
-    def at_boundary(self, state: Arrays, step: int) -> Arrays:
-        """Score the start whose trial has ended, and go on with the next one or the winner."""
-        if step == self.steps:
+    def begun(self, state: Arrays, step: int) -> Arrays:
+        stage = self._stage(state["ranking"], step)
+        if step > stage.first:
             return state
-        ended, stage, tried = self._stage(step - 1), self._stage(step), self.stepper.network(state)
-        if ended.start == stage.start:
-            return {**state, **self._fresh(tried)} if ended.loss == "teacher" else state
-        score = validation_sf(tried, self.problem, self.job.key("validation"), 512)
-        if score < state["winner_sf"]:
-            state = {**state, "winner": tried.params, "winner_sf": np.array(score)}
-            if "winner_share" in state:
-                state["winner_share"] = np.array(rate_share(self.job, ended.start))
-        if stage.start != WINNER:
-            return {**state, **self._begun(stage)}
-        winner = self._fresh(tried.with_params(state["winner"]))
-        return {**state, **winner, "winner_sf": np.array(math.inf)}
+        net = self.job.network.with_params(state["candidates"][stage.start])
+        state = state | self._fresh(net)
+        if stage.loss == "teacher":
+            state |= Pretraining.begun(net, self.problem.centre_and_spread()[1])
+        return state
+
+    def run(self, state: Arrays, step: int, count: int) -> Advance:
+        stage, per_step = self._stage(state["ranking"], step), self.updates_per_step
+        done, length = step - stage.first, stage.last - stage.first
+        if stage.loss == "teacher":
+            stepper = self._pretraining(stage.start).stepper
+            result = self._pretraining(stage.start).run(state, done, count, length)
+        else:
+            stepper = self.squaring if self.squaring and stage.loss == "squared" else self.stepper
+            scheduled = self._rate_share(stage) * rates(self.settings, done, count, length)
+            result = stepper.run(state, step * per_step, scheduled.repeat(per_step), per_step)
+        candidates = state["candidates"].copy()
+        candidates[stage.start] = stepper.network(result.state).params
+        unknown = result.history["loss"] * np.nan
+        history = {name: result.history.get(name, unknown) for name in self.stepper.history_names}
+        return Advance(result.state | {"candidates": candidates}, history, result.failure)
+
+    def _rate_share(self, stage: Stage) -> float:
+        net = self.job.network
+        on_spiral = has_spiral(self.problem, net.inputs, net.outputs)
+        if on_spiral and is_pretrained(self.job, stage.start):
+            return SPIRAL_RATE
+        return LATER_RATE if stage.first >= self.rounds[0].end else 1.0
 
     def current(self, state: Arrays) -> Network:
-        """While starts are on trial, the best one so far."""
-        if math.isfinite(state["winner_sf"]):
-            return self.job.network.with_params(state["winner"])
-        net, arrays = self.stepper.network(state), self.job.arrays
+        net, arrays = super().current(state), self.job.arrays
         return fold_whitening(net, arrays["mean"], arrays["matrix"]) if "mean" in arrays else net
 
     def review(self, state: Arrays, best: Network) -> Verdict:
         """Bounded activations saturate where others overflow, so the loss stays finite."""
-        before, after = (
-            self._score(self._start(0).network),
-            self._score(self.stepper.network(state)),
-        )
+        before = self._score(self.candidate(0).network)
+        after = self._score(super().current(state))
         if after <= 1.5 * before:
             return Verdict()
         return Verdict(

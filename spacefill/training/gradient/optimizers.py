@@ -58,10 +58,15 @@ def usual_sf_rate(net: Network) -> float:
     return max(0.08 * (10 / width) ** 1.6 / depth, 0.6 / width / depth**2)
 
 
-def usual_soap_rate(net: Network, folding: bool) -> float:
-    """A shallow network that must fold its range needs longer steps."""
+def folding(net: Network) -> float:
+    """From 0, if the inputs can fill the outputs' space, to 1 for a curve in many dimensions."""
+    return max(1 - net.inputs / net.outputs, 0) / net.inputs
+
+
+def usual_soap_rate(net: Network) -> float:
+    """A shallow network that must fold a few inputs into more outputs needs longer steps."""
     depth, width = _depth_and_width(net)
-    return min(0.25 / width / depth**0.75 * (1 + 4 * folding / depth), 0.03)
+    return min(0.25 / width / depth**0.75 * (1 + 4 * folding(net) / depth), 0.03)
 
 
 def layer_scales(start: Network, how: str, spread: float = USUAL_SPREAD) -> np.ndarray:

@@ -16,11 +16,15 @@ MOST_INPUTS = 2
 ROUNDS, NODES_PER_PIECE, TARGETS_PER_NODE = 60, 2, 4
 
 
-def draw_targets(problem: Problem, count: int, width: int, rng: np.random.Generator) -> np.ndarray:
-    if problem.data is not None:
-        return problem.data[rng.integers(len(problem.data), size=count)].astype(np.float32)
-    edge = problem.clip or math.inf
-    return np.clip(problem.scale * rng.standard_normal((count, width), np.float32), -edge, edge)
+def _targets(problem: Problem, count: int, width: int, rng: np.random.Generator) -> np.ndarray:
+    no_inputs, targets = np.empty((1, 0, 1), np.float32), np.empty((1, count, width), np.float32)
+    law = kernels.target_law(problem, width)
+    kernels.draw_sets(law, int(rng.integers(2**62)), 0, no_inputs, targets)
+    return targets[0]
+
+
+def has_spiral(problem: Problem, inputs: int, outputs: int) -> bool:
+    return problem.data is None and (inputs, outputs) == (1, 2)
 
 
 def _chances(x: np.ndarray) -> np.ndarray:
@@ -68,12 +72,12 @@ def kohonen(
     Each round moves every node to the mean of the targets that are nearest to it or its neighbours.
     """
     last = max(NODES_PER_PIECE * pieces ** (1 / inputs), 4)
-    grid = draw_targets(problem, 2**inputs, outputs, rng).reshape(*[2] * inputs, outputs)
+    grid = _targets(problem, 2**inputs, outputs, rng).reshape(*[2] * inputs, outputs)
     for side in np.geomspace(3, 1.3 * last, ROUNDS).clip(max=last).astype(int):
         for axis in range(inputs):
             grid = _along(grid, axis, np.linspace(0, 1, side))
         nodes = np.ascontiguousarray(grid.reshape(-1, outputs), np.float32)
-        targets = draw_targets(problem, TARGETS_PER_NODE * len(nodes) + 500, outputs, rng)
+        targets = _targets(problem, TARGETS_PER_NODE * len(nodes) + 500, outputs, rng)
         squared, index = np.empty(len(targets), np.float32), np.empty(len(targets), np.int64)
         kernels.nearest(nodes, targets, squared, index)
         # A node counts itself as one more target, so that one that won none stays put.

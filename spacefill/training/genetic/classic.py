@@ -1,4 +1,4 @@
-"""The genetic algorithm, as a trainer."""
+"""The classic genetic algorithm, with the operators of RECURSIVE_NODES."""
 
 import functools
 import math
@@ -10,20 +10,65 @@ from spacefill import kernels
 from spacefill.base import checks
 from spacefill.kernels.genetic.generations import HISTORY, LEAST, SIZE, Breeding, run_generations
 from spacefill.kernels.runtime.ahead import compile_ahead
+from spacefill.measure.terms import set_work
 from spacefill.model.network import Network
-from spacefill.spec.initializers import TAUGHT
+from spacefill.spec.initializers import AUTO, TAUGHT
 from spacefill.spec.problem import Problem
-from spacefill.training.setup import by_layer, starting_networks, steepness, validation_sf
+from spacefill.spec.settings import GASettings
+from spacefill.training.gradient.optimizers import usual_sf_rate
+from spacefill.training.setup import by_layer, steepness, targets_per_set, validation_sf
+from spacefill.training.starts.candidates import candidate
 from spacefill.training.trainer import Advance, Arrays, Job, Trainer, next_multiple
 
-from .founders import first_mutation_size, founders
+from .families import OVERFLOWED
+from .founders import founders
 from .objective import Objective
 from .polish import Polisher
 
-# Generations between checks of the leader on the validation draws. A taught run has many cheap
-# generations, so there it is this for each thousand.
-CHAMPION_INTERVAL = 50
-OVERFLOWED = "every specimen overflowed; lower mutation_noise, or use a bounded activation"
+CHAMPION_INTERVAL = 50  # Generations between checks of the leader on the validation draws.
+GENERATIONS = 1000
+# Cheap networks get more sets, up to this many multiply-adds a specimen. That steadies the
+# ranking, and keeps the serial share of a generation small.
+WORK_PER_SPECIMEN = 1.6e6
+# Selection can move about this many genes at once. Evolved founders with more get finer mutations.
+SELECTABLE_GENES = 20
+
+
+def with_scoring(job: Job) -> GASettings:
+    """Settings with the length and the draws of a run that scores each specimen in full."""
+    s = job.settings.filled(targets=targets_per_set(job.targets.n))
+    sets = WORK_PER_SPECIMEN / set_work(job.network, job.targets.n, s.targets)
+    return s.filled(generations=GENERATIONS, sets=round(min(max(sets, 2), 32)))
+
+
+def defaults(job: Job) -> GASettings:
+    net, problem = job.network, job.targets
+    return with_scoring(job).filled(
+        loss_gap=_fineness(job) * _usual_gap(problem, net.outputs),
+        # Adam's first steps move every weight by the whole rate, so keep it well under the usual.
+        polish_rate=usual_sf_rate(net) / 8,
+    )
+
+
+def _fineness(job: Job) -> float:
+    evolved = job.settings.init in (AUTO, TAUGHT)
+    return min(SELECTABLE_GENES / len(job.network.params), 1.0) if evolved else 1.0
+
+
+def _first_size(job: Job) -> float:
+    """Full-size mutations would undo what evolved founders have gained."""
+    return 0.02 if job.settings.init in (AUTO, TAUGHT) else 1.0
+
+
+def _usual_gap(problem: Problem, outputs: int) -> float:
+    """Distances concentrate as dimensions are added, so specimens differ less."""
+    dimensions = float(outputs)
+    if problem.data is not None:
+        rows = problem.data[:: -(-len(problem.data) // 2000)].astype(np.float64)
+        rows -= rows.mean(axis=0)
+        covariance = np.einsum("ij,ik->jk", rows, rows)
+        dimensions = np.trace(covariance) ** 2 / np.sum(covariance**2) if rows.any() else 1.0
+    return min(2.5 / dimensions**2, 0.7) * problem.power / 2
 
 
 def _gene_scales(start: Network, problem: Problem) -> np.ndarray:
@@ -37,7 +82,7 @@ def _gene_scales(start: Network, problem: Problem) -> np.ndarray:
     return by_layer(start, sizes, sizes if start.bias else [0.0] * len(sizes))
 
 
-class Evolution(Trainer):
+class Classic(Trainer):
     """A generation scores the population, ranks it, breeds, and mutates the children."""
 
     def __init__(self, job: Job) -> None:
@@ -62,65 +107,54 @@ class Evolution(Trainer):
         self.plan = Breeding(
             s.rank_height, s.rank_stretch, s.rank_exponent, s.survival_pressure,
             s.roulette_pressure,
-            s.loss_gap if s.adapt else -1.0, min(first_mutation_size(job) / 2, 0.01),
+            s.loss_gap if s.adapt else -1.0, min(_first_size(job) / 2, 0.01),
             s.clone_generations, s.objective == "proxy",
             *map(job.key, ("select", "breed", "mutate")),
         )  # fmt: skip
-        thousands = max(self.steps // 1000, 1) if s.init == TAUGHT else 1
-        self.champion_interval = CHAMPION_INTERVAL * thousands
         self.elite_size = min(s.pop, max(s.migrants, 8))
 
-    @functools.cached_property
-    def founders(self) -> list[Network]:
-        return founders(self.job)
-
-    @functools.cached_property
-    def first(self) -> Network:
-        return (
-            self.founders[0] if self.settings.init == TAUGHT else next(starting_networks(self.job))
-        )
-
-    @functools.cached_property
-    def scales(self) -> np.ndarray:
+    def scales(self, first: np.ndarray) -> np.ndarray:
+        """Each gene's share of the noise, for a population that grows from these parameters."""
+        net = self.job.network
         if self.settings.adapt:
-            return _gene_scales(self.first, self.problem)
-        ones = [1.0] * (len(self.job.network.layers) - 1)
-        return by_layer(self.job.network, ones, [float(self.job.network.bias)] * len(ones))
+            return _gene_scales(net.with_params(first), self.problem)
+        ones = [1.0] * (len(net.layers) - 1)
+        return by_layer(net, ones, [float(net.bias)] * len(ones))
 
     @functools.cached_property
-    def polisher(self) -> Polisher | None:
-        return Polisher(self.job, self.first) if self.settings.polish else None
+    def polisher(self) -> Polisher:
+        return Polisher(self.job, candidate(self.job, 0).network)
 
     def start(self) -> Arrays:
-        s, found = self.settings, np.array([founder.params for founder in self.founders])
-        population, size = found[np.arange(s.pop) % len(found)], first_mutation_size(self.job)
+        s, size = self.settings, _first_size(self.job)
+        found = founders(self.job, s.pop)
+        population, scales = found[np.arange(s.pop) % len(found)], self.scales(found[0])
         net, seed = self.job.network.topology, self.plan.mutate_seed
-        kernels.mutate(population, net, self.mutation, size, self.scales, seed, 0)
+        kernels.mutate(population, net, self.mutation, size, scales, seed, 0)
         return {
             "population": population,
             "lineage": kernels.new_lineage(s.pop, s.tree_depth - 1),
             "size": np.array(size),
-            "elite": np.tile(self.first.params, (self.elite_size, 1)),
-            "champion": self.first.params,
-            "champion_sf": np.array(self._validate(self.first.params, 64)),
+            "founder": found[0],
+            "elite": np.tile(found[0], (self.elite_size, 1)),
+            "champion": found[0],
+            "champion_sf": np.array(self._validate(found[0], 64)),
         }
 
     def run(self, state: Arrays, step: int, count: int) -> Advance:
-        if self.polisher:
+        if self.settings.polish:
             polished = self.polisher(state["population"], step, self.cooling(step))
             state = {**state, "population": polished}
         return self.breed(state, step, count, self.objective.task, self.plan)
 
     def boundary(self, step: int) -> int:
-        if self.polisher:
+        if self.settings.polish:
             return step + 1
-        return (
-            self.steps if self.plan.exact else next_multiple(step - 1, self.champion_interval) + 1
-        )
+        return self.steps if self.plan.exact else next_multiple(step - 1, CHAMPION_INTERVAL) + 1
 
     def at_boundary(self, state: Arrays, step: int) -> Arrays:
         """The leader becomes champion if it is the best so far on the validation draws."""
-        if self.plan.exact or step % self.champion_interval != 1:
+        if self.plan.exact or step % CHAMPION_INTERVAL != 1:
             return state
         if (score := self._validate(state["elite"][0], 64)) < state["champion_sf"]:
             return {**state, "champion": state["elite"][0], "champion_sf": np.array(score)}
@@ -133,9 +167,9 @@ class Evolution(Trainer):
         elite = np.vstack([state["elite"], state["champion"]])
         notes = np.array([state["size"], state["champion_sf"]])
         done = run_generations(
-            task, plan, self.mating, self.mutation, self.job.network.topology, self.scales, step,
-            self.cooling(np.arange(step, step + count)), float(pop * self.objective.work),
-            populations, lineages, elite, notes, rows,
+            task, plan, self.mating, self.mutation, self.job.network.topology,
+            self.scales(state["founder"]), step, self.cooling(np.arange(step, step + count)),
+            float(pop * self.objective.work), populations, lineages, elite, notes, rows,
         )  # fmt: skip
         half = slice(done % 2 * pop, (done % 2 + 1) * pop)
         following = {
@@ -156,6 +190,13 @@ class Evolution(Trainer):
         network = self.job.network.with_params(params)
         return validation_sf(network, self.problem, self.job.key("validation"), sets)
 
+    def with_migrants(self, state: Arrays, source: Arrays) -> Arrays:
+        """Migrants replace children spread across the tree, and take over their relatives."""
+        population, count = state["population"].copy(), self.settings.migrants
+        places = np.linspace(0, len(population), count, endpoint=False).astype(int)
+        population[places] = source["elite"][:count]
+        return state | {"population": population}
+
     def check(self, state: Arrays) -> None:
         first, stop = state["lineage"].T
         own = np.arange(self.settings.pop)
@@ -172,5 +213,5 @@ class Evolution(Trainer):
         if self.settings.objective != "sf":
             return self.job.network.with_params(state["champion"])
         means = [state[name].mean(axis=0, dtype=np.float64) for name in ("elite", "population")]
-        finalists = [*state["elite"][:4], *means, state["champion"], self.first.params]
+        finalists = [*state["elite"][:4], *means, state["champion"]]
         return self.job.network.with_params(min(finalists, key=lambda p: self._validate(p, 1024)))

@@ -1,4 +1,4 @@
-"""A layer's gradient: delta times input, summed over the lanes of a group of tiles.
+"""Outer products summed over the lanes of a group of tiles, as in a layer's gradient.
 
 Sums across lanes are slow, so they wait until the whole group is in the registers' sums. A block
 that overhangs a layer reads on into whatever follows, seven vectors at most, and drops what it
@@ -59,7 +59,7 @@ _MANY_REGISTERS = BLOCK == 4
 
 
 @worker
-def add_gradient(
+def add_outer_products(
     x: Ptr, deltas: Ptr, fan_in: int, fan_out: int, tiles: int, weights: Ptr, spare: Ptr
 ) -> None:
     """Add to a layer's `weights` and the biases after them. `spare` is a vector, then zeros."""

@@ -1,0 +1,175 @@
+"""The default genetic algorithm: a family grows from each start, and the better half goes on."""
+
+import dataclasses
+import math
+from typing import Any
+
+import numpy as np
+
+from spacefill import kernels
+from spacefill.base import checks
+from spacefill.kernels.genetic.broods import Brood, SmallBrood, brood_size
+from spacefill.kernels.genetic.families import Blending, means_size, run_families
+from spacefill.kernels.runtime.ahead import compile_ahead
+from spacefill.kernels.search.finder import plan, search_work
+from spacefill.kernels.vector.simd import LANES
+from spacefill.measure.terms import set_work
+from spacefill.model.network import Network
+from spacefill.spec.settings import GASettings
+from spacefill.training.setup import targets_per_set, with_lead_in
+from spacefill.training.starts.halving import Halving, usual_starts
+from spacefill.training.trainer import Advance, Arrays, Job
+
+# A default run of the usual population takes this many multiply-adds, which is a second or two on
+# two cores, or as many as this number of sets if that is more.
+WORK, SETS = 2.2e11, 2.5e5
+# Pairs that share a search of their parent. More would save searches, but see fewer targets.
+PAIRS_PER_BROOD = 6
+BROOD_ROWS = 128  # Small sets are drawn several at a time, to fill the tiles.
+MOMENTUM = 0.8
+# The last layer's step, for one output. With more, each gets a smaller part of the distance.
+FITTING_SIZE = 0.085
+# Sizes are stated for a round of this length. A shorter one must take longer steps to get anywhere.
+USUAL_ROUND, HASTE = 3000, 0.25
+TRIAL_SCORES = 8000  # About the fewest specimens that tell a good start from a poor one.
+# The arrays that hold a row for each family, in the kernel's order.
+FAMILY_ARRAYS = ("candidates", "velocities", "shapes", "means")
+OVERFLOWED = "every specimen overflowed; use smaller mutations, or a bounded activation"
+
+
+def _mutant_tiles(net: Network, rows: int) -> int:
+    """Half of a brood's rows, or enough to pay for shaping a mutation of the widest layer."""
+    return math.ceil(max(rows / 2, min(rows, max(net.layers))) / LANES)
+
+
+def _target_work(net: Network) -> float:
+    """Drawing a target and adding it to its nearest output's sums."""
+    return 200 + 60 * net.outputs
+
+
+def _pair_work(net: Network, layer: int, rows: int) -> float:
+    """Shaping a mutation of one layer, and running two mutants from that layer on."""
+    fan_in, fan_out = net.layers[layer : layer + 2]
+    shaping = (fan_in + 1) * (fan_in + 100) * LANES * math.ceil(fan_out / LANES)
+    passes = sum(weights.size + 20 * len(weights) for weights in net.weights[layer:])
+    return shaping + 2 * LANES * _mutant_tiles(net, rows) * passes
+
+
+def generation_work(net: Network, n: int, s: Any, pop: int) -> float:
+    """About the multiply-adds in a generation."""
+    pairs, rows = pop // 2, s.sets * n
+    search = s.sets * (set_work(net, n, s.targets) + s.targets * _target_work(net))
+    parent = search + rows * net.weights[-1].size
+    mutated = range(max(len(net.layers) - 2, 1))
+    pair = sum(_pair_work(net, layer, rows) for layer in mutated) / len(mutated)
+    return max(pairs // PAIRS_PER_BROOD, 1) * parent + pairs * pair
+
+
+def _with_brood(job: Job, s: GASettings) -> GASettings:
+    """Settings with the sets and targets of a brood."""
+    net, n = job.network, job.targets.n
+    # Noise is least for the work when targets go as the root of a row's cost over a target's.
+    target_work = search_work(n, n, net.outputs) / n + _target_work(net)
+    per_row = 6 * math.sqrt(set_work(net, 1, 0) / target_work)
+    targets = 2 ** max(round(math.log2(per_row * n)), 5)  # Sobol points come in powers of two.
+    return s.filled(sets=max(round(BROOD_ROWS / n), 1), targets=targets)
+
+
+def defaults(job: Job) -> GASettings:
+    net, n = job.network, job.targets.n
+    s: Any = _with_brood(job, with_lead_in(job, job.settings))
+    affordable = max(WORK, SETS * set_work(net, n, targets_per_set(n)))
+    s = s.filled(generations=round(affordable / generation_work(net, n, s, GASettings.pop)))
+    starts = usual_starts(
+        dataclasses.replace(job, settings=s), s.generations * s.pop / TRIAL_SCORES
+    )
+    return s.filled(starts=max(min(starts, s.pop // 8), 1), mutation_size=_usual_size(job))
+
+
+def _usual_size(job: Job) -> float:
+    """The exponents are from a regression on runs of shapes and sizes drawn at random."""
+    net, n = job.network, job.targets.n
+    hidden = net.layers[1:-1] or net.layers[:1]
+    if job.targets.data is not None:  # A start is far from a table's shape, and must travel.
+        return 0.11 / math.sqrt(len(hidden))
+    # Layers' moves add up, and a blend is noisier for each gene that it has to tell apart.
+    size = 0.022 / math.sqrt(len(hidden)) * (20 / np.mean(hidden)) ** 0.7
+    # Behind a narrower layer, much of the distance lies in directions that outputs cannot take.
+    reach = math.sqrt(min(hidden[-1] / net.outputs, 1))
+    return float(size * reach * (n / 100) ** 0.3)
+
+
+class Families(Halving):
+    """Each round shares the population among the families that are left."""
+
+    def __init__(self, job: Job) -> None:
+        super().__init__(job)
+        s, net, problem = job.settings, job.network, job.targets
+        if 2 * s.starts > s.pop:
+            raise ValueError(f"each of {s.starts} starts needs two specimens, and pop is {s.pop}")
+        self.evaluations_per_step = s.pop
+        self.work = generation_work(net, problem.n, s, s.pop)
+        kind: Any = Brood if plan(problem.n, s.targets, net.outputs) else SmallBrood
+        law = kernels.target_law(problem, net.outputs, s.targets)
+        tiles = _mutant_tiles(net, s.sets * problem.n)
+        self.brood = kind(s.sets, problem.n, s.targets, tiles, *law)
+        reports = 2 * len(net.params) * (s.pop // (2 * PAIRS_PER_BROOD) + 4 * s.starts)
+        scratch = 2 * LANES * int(brood_size(self.brood, net.topology))
+        checks.fits_in_memory(f"a population of {s.pop:,}", 4 * (reports + scratch))
+        compile_ahead(run_families, types=[kind])
+
+    def begun(self, state: Arrays, step: int) -> Arrays:
+        net, count = self.job.network, len(state["candidates"])
+        fresh = {
+            "shapes": np.tile(kernels.new_shapes(net.topology), (count, 1)),
+            "means": np.zeros((count, means_size(len(net.topology)))),
+        }
+        return fresh | state | {"velocities": np.zeros_like(state["candidates"])}
+
+    def run(self, state: Arrays, step: int, count: int) -> Advance:
+        job, s, this = self.job, self.job.settings, self.round_at(step)
+        alive, length = state["ranking"][: this.count], this.end - this.first
+        pairs = s.pop // 2 // this.count
+        haste = (USUAL_ROUND / length) ** HASTE
+        size = s.mutation_size * haste
+        squared = step < s.lead_in * self.steps
+        blending = Blending(
+            max(round(pairs / PAIRS_PER_BROOD), 1), pairs, size,
+            FITTING_SIZE * haste / job.network.outputs**0.4, MOMENTUM,
+            2 if squared else job.targets.power, job.network.bias,
+            job.key("shapes"), job.key("draws"),
+        )  # fmt: skip
+        coolings = (1 + np.cos(np.pi * (np.arange(step, step + count) - this.first) / length)) / 2
+        own = parents, velocities, shapes, means = [state[name][alive] for name in FAMILY_ARRAYS]
+        losses = np.empty((count, this.count))
+        done = run_families(
+            self.brood, blending, job.network.topology, step, coolings, self.work,
+            parents, velocities, shapes, means, losses,
+        )  # fmt: skip
+        following = {name: state[name].copy() for name in FAMILY_ARRAYS}
+        sound = np.isfinite(parents).all(axis=1)  # One that overflowed stays as it was.
+        for name, rows in zip(FAMILY_ARRAYS, own, strict=True):
+            following[name][alive[sound]] = rows[sound]
+        ordered = np.sort(losses[:done])
+        history = {
+            "loss": ordered[:, 0],
+            "median_loss": ordered[:, this.count // 2],
+            "mutation_size": size * coolings[:done],
+        }
+        return Advance(state | following, history, OVERFLOWED if done < count else None)
+
+    def boundary(self, step: int) -> int:
+        lead_in = math.ceil(self.job.settings.lead_in * self.steps)
+        return min(super().boundary(step), lead_in if step < lead_in else self.steps)
+
+    def with_migrants(self, state: Arrays, source: Arrays) -> Arrays:
+        """The leader meets another island's, and their blend, which wins if they are kin."""
+        leader = state["ranking"][0]
+        own, other = state["candidates"][leader], source["candidates"][source["ranking"][0]]
+        winner = min(own, other, (own + other) / 2, key=lambda params: self.score(params, 64))
+        if winner is own:
+            return state
+        following = {name: state[name].copy() for name in FAMILY_ARRAYS}
+        following["candidates"][leader] = winner
+        following["velocities"][leader] = following["means"][leader] = 0
+        return state | following

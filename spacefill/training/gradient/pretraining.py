@@ -1,0 +1,42 @@
+"""Fitting all of a deep network to its teacher, before descent on SF."""
+
+import numpy as np
+
+from spacefill.measure.terms import set_work
+from spacefill.model.network import Network
+from spacefill.spec.settings import OptimizerSettings
+from spacefill.training.setup import by_layer, steepness
+from spacefill.training.starts.candidates import Candidate, has_teacher
+from spacefill.training.trainer import Advance, Arrays, Job
+
+from .batches import pair_batch
+from .optimizers import cosine, fresh_state
+from .stepper import Stepper
+
+ROWS, BATCH, RATE = 32_768, 512, 0.04
+FITTING = OptimizerSettings(optimizer="soap")
+
+
+def is_pretrained(job: Job, index: int) -> bool:
+    """With one hidden layer, least squares has already done most of the fitting."""
+    return has_teacher(job, index) and len(job.network.layers) > 3
+
+
+class Pretraining:
+    """Least squares on a teacher's outputs. A step costs as much as `step_cost` multiply-adds."""
+
+    def __init__(self, start: Candidate, step_cost: float) -> None:
+        assert start.teacher
+        net, x = start.network, start.rng.standard_normal((ROWS, start.network.inputs), np.float32)
+        batch = pair_batch(net, x, start.teacher(x).astype(np.float32), BATCH)
+        self.stepper = Stepper(net, batch, FITTING, 2, False, 3 * set_work(net, BATCH, 1))
+        self.updates = max(round(step_cost / self.stepper.cost), 1)
+
+    @staticmethod
+    def begun(net: Network, spread: float) -> Arrays:
+        sizes = [steepness(net), *[1.0] * (len(net.layers) - 3), spread]
+        return fresh_state(net, by_layer(net, sizes, sizes), FITTING)
+
+    def run(self, state: Arrays, done: int, count: int, length: int) -> Advance:
+        rates = RATE * cosine(np.arange(done, done + count), length).repeat(self.updates)
+        return self.stepper.run(state, done * self.updates, rates, self.updates)

@@ -1,0 +1,107 @@
+"""Successive halving: starts train in rounds, and the better half of them goes on to the next."""
+
+import functools
+import math
+from abc import abstractmethod
+from typing import NamedTuple
+
+import numpy as np
+
+from spacefill.model.network import Network
+from spacefill.training.setup import validation_sf
+from spacefill.training.trainer import Arrays, Job, Trainer
+
+from .candidates import Candidate, candidate
+
+# The share of a run in which starts compete. Each round gets as much of it.
+TRIAL_SHARE = 0.35
+TABLE_TRIAL = 10
+MOST_STARTS = 256  # Each takes a millisecond or more to make, on one core.
+# Sets that rank the starts: before training, when they differ much, and after a round.
+FIRST_SETS, SETS = 16, 128
+
+
+class Round(NamedTuple):
+    """The steps from `first` up to `end`, in which the best `count` starts train."""
+
+    first: int
+    end: int
+    count: int  # type: ignore[assignment]
+
+
+def rounds(starts: int, steps: int) -> list[Round]:
+    counts = [math.ceil(starts / 2**halvings) for halvings in range((starts - 1).bit_length() + 1)]
+    trials = max(len(counts) - 1, 1)
+    firsts = [int(TRIAL_SHARE * steps * number / trials) for number in range(len(counts))]
+    return list(map(Round, firsts, [*firsts[1:], steps], counts))
+
+
+def usual_starts(job: Job, trials: float) -> int:
+    """How many starts suit a run that could pay for `trials` short trials.
+
+    Their number and the trial that each gets both grow as its root. A table's shape takes long to
+    learn from any start, so there a trial counts for less.
+    """
+    if job.settings.init is None or job.settings.objective != "sf":
+        return 1
+    if job.targets.data is not None:
+        trials /= TABLE_TRIAL
+    return min(max(round(math.sqrt(trials)), 1), MOST_STARTS)
+
+
+class Halving(Trainer):
+    """A trainer whose state has a row of `candidates` for each start, and their `ranking`."""
+
+    def __init__(self, job: Job) -> None:
+        super().__init__(job)
+        self.rounds = rounds(job.settings.starts, self.steps)
+        self.candidate = functools.cache(functools.partial(candidate, job))
+
+    def start(self) -> Arrays:
+        starts: list[Candidate] = list(map(self.candidate, range(self.job.settings.starts)))
+        state = {
+            "candidates": np.array([start.network.params for start in starts]),
+            "ranking": np.arange(len(starts)),
+        }
+        return self.begun(self.ranked(state, len(starts), FIRST_SETS), 0)
+
+    @abstractmethod
+    def begun(self, state: Arrays, step: int) -> Arrays:
+        """The state with all that the method needs to train from `step` on."""
+
+    def round_at(self, step: int) -> Round:
+        return next(one for one in self.rounds if step < one.end)
+
+    def boundary(self, step: int) -> int:
+        return self.round_at(step).end
+
+    def at_boundary(self, state: Arrays, step: int) -> Arrays:
+        if step == self.steps:
+            return state
+        ended = self.round_at(step - 1)
+        if step == ended.end:
+            state = self.ranked(state, ended.count, SETS)
+        return self.begun(state, step)
+
+    def ranked(self, state: Arrays, count: int, sets: int) -> Arrays:
+        """The state with the first `count` of its ranking in order of SF."""
+        if count == 1:
+            return state
+        rivals, rest = np.split(state["ranking"], [count])
+        scores = [self.score(state["candidates"][index], sets) for index in rivals]
+        ranking = np.concatenate([rivals[np.argsort(scores, kind="stable")], rest])
+        return state | {"ranking": ranking}
+
+    def score(self, params: np.ndarray, sets: int) -> float:
+        if not np.isfinite(params).all():
+            return math.inf
+        net = self.job.network.with_params(params)
+        return validation_sf(net, self.job.targets, self.job.key("validation"), sets)
+
+    def current(self, state: Arrays) -> Network:
+        """The start that leads."""
+        return self.job.network.with_params(state["candidates"][state["ranking"][0]])
+
+    def check(self, state: Arrays) -> None:
+        if not np.array_equal(np.sort(state["ranking"]), np.arange(self.job.settings.starts)):
+            raise ValueError("its ranking does not list each start once")
