@@ -1,6 +1,6 @@
-"""Between Arrow and NumPy by their buffers, since pyarrow's own conversions import pandas."""
+"""Between Arrow and NumPy, by calls that do not import pandas as `to_numpy` and `array` do."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,25 +10,82 @@ import pyarrow.compute as pc
 PART_CELLS = 2048
 
 
-def float_parts(column: Any) -> Iterator[np.ndarray]:
-    """A chunked column in short pieces of float64, with NaN for null."""
-    for chunk in filter(len, pc.cast(column, pa.float64(), safe=False).chunks):
-        valid, data = chunk.buffers()
-        values = np.frombuffer(data, np.float64, chunk.offset + len(chunk))
-        for start in range(chunk.offset, len(values), PART_CELLS):
-            part = values[start : start + PART_CELLS]
-            yield (
-                np.where(_bits(valid, start, len(part)), part, np.nan) if chunk.null_count else part
-            )
+def from_numpy(values: np.ndarray, valid: np.ndarray | None = None) -> Any:
+    """An array of numbers or booleans, with null where it is not `valid`."""
+    stored = np.ascontiguousarray(values, np.uint8 if values.dtype == bool else None)
+    kind = pa.from_numpy_dtype(stored.dtype)
+    array = pa.Array.from_buffers(kind, len(stored), [None, pa.py_buffer(stored)])
+    if values.dtype == bool:
+        array = array.cast(pa.bool_())
+    return array if valid is None else only(array, valid)
 
 
-def _bits(buffer: Any, start: int, count: int) -> np.ndarray:
-    packed = np.frombuffer(buffer, np.uint8)[start // 8 :]
-    return np.unpackbits(packed[: count // 8 + 2], bitorder="little")[start % 8 :][:count]
+def from_strings(texts: Sequence[str]) -> Any:
+    encoded = [text.encode() for text in texts]
+    ends = np.cumsum([0, *map(len, encoded)], dtype=np.int64)
+    buffers = [None, pa.py_buffer(ends), pa.py_buffer(b"".join(encoded))]
+    return pa.Array.from_buffers(pa.large_string(), len(texts), buffers).cast(pa.string())
+
+
+def in_arrow(column: Any) -> Any:
+    """A source's column as a chunked array. NumPy's NaN becomes null."""
+    if isinstance(column, np.ndarray):
+        column = from_numpy(column, ~np.isnan(column))
+    return column if isinstance(column, pa.ChunkedArray) else pa.chunked_array([column])
+
+
+def to_numpy(column: Any, dtype: type, null: float) -> np.ndarray:
+    """A column of numbers or booleans, with the value `null` for each null. It is read-only."""
+    column = pc.cast(column, pa.from_numpy_dtype(dtype), safe=False)
+    if column.null_count:
+        column = pc.coalesce(column, from_numpy(np.array([null], dtype))[0])
+    if isinstance(column, pa.ChunkedArray):
+        column = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+    return np.from_dlpack(column) if len(column) else np.empty(0, dtype)
 
 
 def floats(column: Any) -> np.ndarray:
-    return np.concatenate([np.empty(0), *float_parts(column)])
+    return to_numpy(column, np.float64, np.nan)
+
+
+def flags(column: Any) -> np.ndarray:
+    """Which of a column's booleans are true. A null is not."""
+    return to_numpy(column, np.uint8, 0).astype(bool)
+
+
+def float_parts(column: Any) -> Iterator[np.ndarray]:
+    """A chunked column in short pieces of float64, with NaN for null."""
+    for values in map(floats, column.chunks):
+        for start in range(0, len(values), PART_CELLS):
+            yield values[start : start + PART_CELLS]
+
+
+def only(column: Any, chosen: np.ndarray) -> Any:
+    """`column` with null in the cells that are not chosen."""
+    if chosen.all():
+        return column
+    return pc.if_else(from_numpy(chosen), column, pa.nulls(1, column.type)[0])
+
+
+def distinct(column: Any) -> tuple[Any, np.ndarray]:
+    """A column's values, once each, and every cell's place among them. A null's is -1."""
+    values = pc.unique(column).drop_null()
+    return values, to_numpy(pc.index_in(column, values), np.int32, -1)
+
+
+def spread(numbers: Any, places: np.ndarray) -> np.ndarray:
+    """From a number for each `distinct` value to one for each cell, with NaN for null."""
+    return np.append(np.asarray(numbers, np.float64), np.nan)[places]
+
+
+def mapped(column: Any, number_of: Callable[[Any], float]) -> np.ndarray:
+    """Each cell's number, from one call for each distinct value."""
+    values, places = distinct(column)
+    return spread(list(map(number_of, values.to_pylist())), places)
+
+
+def is_string(kind: Any) -> bool:
+    return pa.types.is_string(kind) or pa.types.is_large_string(kind)
 
 
 def may_hold(text: Any, characters: bytes) -> bool:
@@ -53,17 +110,4 @@ def decoded(column: Any) -> Any:
 
 def matches(text: Any, pattern: str) -> np.ndarray:
     """Which cells are wholly `pattern`. A null is not."""
-    return floats(pc.match_substring_regex(text, f"^(?:{pattern})$")) == 1
-
-
-def from_numpy(values: np.ndarray, valid: np.ndarray) -> Any:
-    data = np.packbits(values, bitorder="little") if values.dtype == bool else values
-    buffers = [np.packbits(valid, bitorder="little"), np.ascontiguousarray(data)]
-    kind = pa.from_numpy_dtype(values.dtype)
-    return pa.Array.from_buffers(kind, len(values), list(map(pa.py_buffer, buffers)))
-
-
-def only(column: Any, chosen: np.ndarray) -> Any:
-    """`column` with null in the cells that are not chosen."""
-    mask = from_numpy(chosen, np.ones_like(chosen))
-    return pc.if_else(mask, column, pa.nulls(1, column.type)[0])
+    return flags(pc.match_substring_regex(text, f"^(?:{pattern})$"))

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from .arrow import PART_CELLS, decoded, float_parts, floats, matches, only, sample
+from .arrow import PART_CELLS, decoded, flags, float_parts, floats, matches, only, sample
 from .spelling import DOUBTFUL, GAP, GROUP_SPACES, NUMBER, OTHER_MARK, TRUTH, WITH_MARK, shown
 
 _NUMERIC = pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_boolean
@@ -31,7 +31,7 @@ class Cells:
         if any(test(column.type) for test in _NUMERIC):
             return
         if "string" not in str(column.type) or pa.types.is_nested(column.type):  # Dates, say.
-            self.words = floats(pc.is_valid(column)) == 1
+            self.words = flags(pc.is_valid(column))
             self.column, self.numbers = np.full(len(column), np.nan), np.zeros(len(column), bool)
             return
         self.text, self.plain = column, _cast(column)
@@ -41,7 +41,7 @@ class Cells:
             self.plain = _cast(self.text)
         if self.plain is not None:
             return
-        self.words = (floats(pc.is_valid(self.text)) == 1) & ~self.numbers
+        self.words = flags(pc.is_valid(self.text)) & ~self.numbers
         first = self.text[int(self.words.argmax()) :][:1]
         if not self.numbers.any() and matches(first, TRUTH).all():
             truths = matches(self.text, TRUTH)

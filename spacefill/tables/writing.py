@@ -94,7 +94,7 @@ def _for_text(column: Any) -> Any:
     if formulas.any():
         formulas &= ~matches(text, rf"\s*({NUMBER})\s*")
         guarded = pc.utf8_replace_slice(text, 0, 0, "'")
-        return pc.if_else(from_numpy(formulas, np.ones_like(formulas)), guarded, text)
+        return pc.if_else(from_numpy(formulas), guarded, text)
     return text
 
 

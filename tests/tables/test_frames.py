@@ -91,3 +91,13 @@ def test_columns_select_from_names_and_label_an_array():
 def test_faults_are_named(data, columns, message):
     with pytest.raises(ValueError, match=message):
         as_table(data, columns)
+
+
+@pytest.mark.parametrize("dtype", ["float64", "int32", "bool", "string"])
+def test_each_null_is_a_gap_in_its_own_row_of_a_long_sliced_column(dtype):
+    rng = np.random.default_rng()
+    values, missing = rng.integers(0, 2, 30_000), rng.random(30_000) < 0.1
+    cells = pa.array(values, mask=missing).cast(dtype)
+    column = pa.chunked_array([cells[3:5000], cells[5000:5000], cells[5000:]])
+    rows = as_table(pa.table({"a": column}), keep_gaps=True).rows
+    np.testing.assert_array_equal(rows[:, 0], np.where(missing, np.nan, values)[3:])
