@@ -12,7 +12,7 @@ PART_CELLS = 2048
 
 def from_numpy(values: np.ndarray, valid: np.ndarray | None = None) -> Any:
     """An array of numbers or booleans, with null where it is not `valid`."""
-    stored = np.ascontiguousarray(values, np.uint8 if values.dtype == bool else None)
+    stored = np.ascontiguousarray(values, "u1" if values.dtype == bool else values.dtype.name)
     kind = pa.from_numpy_dtype(stored.dtype)
     array = pa.Array.from_buffers(kind, len(stored), [None, pa.py_buffer(stored)])
     if values.dtype == bool:
@@ -64,7 +64,17 @@ def only(column: Any, chosen: np.ndarray) -> Any:
     """`column` with null in the cells that are not chosen."""
     if chosen.all():
         return column
-    return pc.if_else(from_numpy(chosen), column, pa.nulls(1, column.type)[0])
+    places = from_numpy(np.arange(len(chosen)))
+    return column.take(pc.if_else(from_numpy(chosen), places, pa.nulls(1, places.type)[0]))
+
+
+def filtered(column: Any, kept: np.ndarray) -> Any:
+    """`column[kept]`, for a NumPy or an Arrow array."""
+    if kept.all():
+        return column
+    if isinstance(column, np.ndarray):
+        return column[kept]
+    return (decoded(column) if "view" in str(column.type) else column).filter(from_numpy(kept))
 
 
 def distinct(column: Any) -> tuple[Any, np.ndarray]:
@@ -82,6 +92,11 @@ def mapped(column: Any, number_of: Callable[[Any], float]) -> np.ndarray:
     """Each cell's number, from one call for each distinct value."""
     values, places = distinct(column)
     return spread(list(map(number_of, values.to_pylist())), places)
+
+
+def dtype_name(kind: Any) -> str:
+    """NumPy's name for a type of numbers."""
+    return f"float{kind.bit_width}" if pa.types.is_floating(kind) else str(kind)
 
 
 def is_string(kind: Any) -> bool:

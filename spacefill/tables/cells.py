@@ -8,10 +8,21 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from .arrow import PART_CELLS, decoded, flags, float_parts, floats, matches, only, sample
+from .arrow import (
+    PART_CELLS,
+    decoded,
+    dtype_name,
+    flags,
+    float_parts,
+    floats,
+    is_string,
+    matches,
+    only,
+    sample,
+)
 from .spelling import DOUBTFUL, GAP, GROUP_SPACES, NUMBER, OTHER_MARK, TRUTH, WITH_MARK, shown
 
-_NUMERIC = pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_boolean
+_NUMERIC = pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean
 _GIVE_MARK = "give the decimal mark with `decimal=','` or `decimal='.'`"
 _AMOUNT = rf"-?[$€£¥(] ?({NUMBER})\)?|({NUMBER})( ?[-%$€£¥]| ?°.?| [\pL/]{{1,4}})"
 _MANY_WORDS = 20
@@ -25,12 +36,22 @@ class Cells:
         self.text: Any = None  # Set if the numbers are spelled out.
         self.plain: Any = None  # Their values, if all are spelled as Python does.
         self.words = np.broadcast_to(False, len(column))
+        self.dtype = "float64"  # Of the numbers, as the source holds them.
+        self.is_truth = False
         if isinstance(column, np.ndarray):
+            self.dtype = column.dtype.name if column.itemsize <= 8 else "float64"
+            self.is_truth = self.dtype == "bool"
             return
         self.column = column = decoded(column)
-        if any(test(column.type) for test in _NUMERIC):
+        if pa.types.is_decimal(column.type):
+            self.dtype = f"decimal({column.type.precision}, {column.type.scale})"
+            self.column = column.cast(pa.string())  # Arrow's own way to floats misses a last digit.
             return
-        if "string" not in str(column.type) or pa.types.is_nested(column.type):  # Dates, say.
+        if any(test(column.type) for test in _NUMERIC):
+            self.dtype = dtype_name(column.type)
+            self.is_truth = self.dtype == "bool"
+            return
+        if not is_string(column.type):  # Dates, say.
             self.words = flags(pc.is_valid(column))
             self.column, self.numbers = np.full(len(column), np.nan), np.zeros(len(column), bool)
             return
@@ -47,6 +68,7 @@ class Cells:
             truths = matches(self.text, TRUTH)
             self.column = np.where(truths, matches(self.text, "(?i:true)"), np.nan)
             self.text, self.words, self.numbers = None, self.words & ~truths, truths
+            self.is_truth = True
 
     @cached_property
     def numbers(self) -> np.ndarray:
@@ -67,6 +89,12 @@ class Cells:
             return False
         amounts = matches(self.text[:100], _AMOUNT)[self.words[:100]]
         return 2 * amounts.sum() > len(amounts)
+
+    def is_spelled_whole(self, values: np.ndarray, mark: str) -> bool:
+        """Whether the numbers are text that any reader would take for integers."""
+        if self.text is None or matches(self.text[:100], f".*[{mark}eE].*").any():
+            return False
+        return not ((values % 1 > 0) | (abs(values) >= 2**63)).any()
 
     def gaps(self) -> np.ndarray:
         if self.text is not None:
@@ -104,7 +132,7 @@ def sorted_unless_text(column: Any) -> Cells:
     """The column's cells, or just a sample of them if that leaves no doubt that it is text."""
     if len(column) > 10_000 and "string" in str(getattr(column, "type", "")):
         some = Cells(sample(column))
-        if some.words.sum() > 100 + 9 * some.numbers.sum():
+        if not some.is_truth and some.words.sum() > 100 + 9 * some.numbers.sum():
             return some
     return Cells(column)
 

@@ -21,8 +21,8 @@ from spacefill.base.checks import choice, notice, whole
 from .arrow import may_hold
 from .layout import Layout, find_layout
 from .records import are_rows, filled_width, records
+from .source import Source
 from .spelling import DOUBTFUL, GAP, GAPS, OTHER_MARK, PLAIN, is_number
-from .table import Source
 
 # The head settles the layout, and every later row is held to it. Long lines make a shorter head.
 _HEAD_LINES, _FEWEST_HEAD_LINES, _HEAD_CHARACTERS = 200, 20, 100_000

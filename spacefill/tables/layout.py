@@ -156,6 +156,8 @@ def _is_header(first: list[str], below: Rows, known_names: Collection[str] = ())
         # Names such as 0 and 1 prove nothing above rows of whole numbers.
         lookalike = any(all(map(str.isdecimal, row)) for row in below)
         return None if lookalike and all(map(str.isdecimal, first)) else True
+    if not below and any(map(is_number, first)):
+        return False  # As a header, it would have no rows.
     numeric = [c for c in range(len(first)) if any(c < len(r) and is_number(r[c]) for r in below)]
     cells = [first[column] for column in numeric] or first
     if not all(_BAD_VALUE.fullmatch(cell) for cell in cells):

@@ -60,6 +60,10 @@ def distinct_names(header: Sequence[str], picked: Sequence[int]) -> tuple[str, .
     return names
 
 
-def listed(names: Sequence[str | int]) -> str:
+def listed(names: Sequence[object]) -> str:
     more = f" and {len(names) - 12:,} more" if len(names) > 12 else ""
     return ", ".join(map(repr, names[:12])) + more
+
+
+def counted(count: int, thing: str) -> str:
+    return f"1 {thing}" if count == 1 else f"{count:,} {thing}s"

@@ -12,7 +12,7 @@ from spacefill.base.checks import extra, notice
 from spacefill.base.files import PathLike
 
 from .frames import array_source, frame_source
-from .table import Source
+from .source import Source
 
 
 def read_text(content: PathLike | bytes, as_text: bool, **options: Any) -> Source:

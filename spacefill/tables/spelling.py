@@ -4,8 +4,9 @@ import re
 
 OTHER_MARK = {".": ",", ",": "."}
 GROUP_SPACES = " '\u2019\xa0\u2009\u202f"
-GAPS = ("", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "None", "<NA>", "#N/A")
+GAPS = ("", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "None", "<NA>", "NaT", "#N/A")
 GAP = "(?i:" + "|".join(GAPS) + "|-nan)"
+GAPS_AMONG_LABELS = frozenset(GAPS) - {"None"}  # As in None, Mild and Severe.
 TRUTH = "(?i:true|false)"
 
 _SIGN, _POWER = "[-+−]?", "([eE][-+]?[0-9]+)?"
@@ -23,6 +24,8 @@ NUMBER = "|".join(WITH_MARK.values())
 DOUBTFUL = {mark: rf"{_SIGN}[1-9][0-9]{{0,2}}[{mark}][0-9]{{3}}" for mark in OTHER_MARK}
 
 is_number = re.compile(NUMBER).fullmatch
+is_gap = re.compile(GAP).fullmatch
+is_truth = re.compile(TRUTH).fullmatch
 
 
 def shown(text: str) -> str:

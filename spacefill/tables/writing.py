@@ -1,5 +1,6 @@
 """Write columns, which are NumPy arrays with NaN for gaps or Arrow's chunked arrays."""
 
+import contextlib
 import csv
 import io
 from collections.abc import Sequence
@@ -59,6 +60,7 @@ def write_text(file: IO[bytes], columns: Sequence[Any], names: Names, separator:
             return b"".join((s or b'""') + b"\n" for s in sink.getvalue().to_pybytes().splitlines())
         return sink.getvalue()
 
+    columns = list(map(_in_coarsest_unit, columns))
     if names is not None:
         file.write(header_line(names, separator).encode())
     blocks, threads = _blocks(columns), min(8, usable_cores())
@@ -68,28 +70,57 @@ def write_text(file: IO[bytes], columns: Sequence[Any], names: Names, separator:
 
 
 def _in_arrow(column: Any) -> Any:
-    from .arrow import decoded, from_numpy
+    from .arrow import decoded, in_arrow
 
-    if isinstance(column, np.ndarray):
-        return from_numpy(column, ~np.isnan(column))
+    column = in_arrow(column)
     return decoded(column) if "view" in str(column.type) else column
+
+
+def with_whole_numbers(column: Any) -> Any:
+    """Floats that are all whole as integers, since large ones would get an exponent as text."""
+    import pyarrow as pa
+
+    from .arrow import floats, from_numpy
+
+    if not pa.types.is_floating(column.type):
+        return column
+    values = floats(column)
+    gaps = np.isnan(values)
+    if (gaps | ((values == np.rint(values)) & (abs(values) < 2**53))).all():
+        return from_numpy(np.nan_to_num(values).astype(np.int64), ~gaps)
+    return column.cast(pa.float32()) if column.type == pa.float16() else column
+
+
+def _in_coarsest_unit(column: Any) -> Any:
+    """Times without the decimals that are zero in every row."""
+    import pyarrow as pa
+
+    kind = getattr(column, "type", pa.null())
+    if pa.types.is_timestamp(kind):
+        coarser = [pa.timestamp(unit, kind.tz) for unit in ("s", "ms", "us")]
+    else:
+        coarser = [pa.time32("s"), pa.time32("ms")] if pa.types.is_time(kind) else []
+    for other in coarser:
+        with contextlib.suppress(pa.ArrowInvalid):
+            return column.cast(other)
+    return column
 
 
 def _for_text(column: Any) -> Any:
     import pyarrow as pa
     import pyarrow.compute as pc
 
-    from .arrow import decoded, from_numpy, matches
+    from .arrow import decoded, from_numpy, in_arrow, matches
+    from .dates import durations_as_text
 
-    if isinstance(column, np.ndarray):
-        column = np.ascontiguousarray(column)
-        gaps = np.isnan(column)
-        whole = gaps | ((column == np.rint(column)) & (abs(column) < 2**53))
-        # As floats, large whole numbers would get an exponent.
-        return from_numpy(np.nan_to_num(column).astype(np.int64) if whole.all() else column, ~gaps)
+    column = decoded(in_arrow(column))
+    if pa.types.is_floating(column.type) or pa.types.is_integer(column.type):
+        return with_whole_numbers(column)
+    if pa.types.is_duration(column.type):
+        return durations_as_text(column)
     if pa.types.is_nested(column.type) or "binary" in str(column.type):
         column = pa.chunked_array([[str(cell) for cell in column.to_pylist()]])
-    text = pc.cast(decoded(column), pa.string())
+    text = pc.cast(column, pa.string())
     formulas = matches(text, r"(?s)\s*[-+=@].+")
     if formulas.any():
         formulas &= ~matches(text, rf"\s*({NUMBER})\s*")

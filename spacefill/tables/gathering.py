@@ -1,0 +1,231 @@
+"""The rules that turn any source's columns into rows of numbers."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import zip_longest
+from typing import Any
+
+import numpy as np
+
+from spacefill.base.checks import fits_in_memory, notice
+
+from .arrow import filtered
+from .cells import Cells, decimal_mark, sorted_unless_text
+from .describing import WITH_UNITS, describe, encode, is_coded
+from .leaving_out import all_but, compacted, empty_rows, total_row, whole_rows
+from .picking import Columns, counted, distinct_names, find, listed
+from .schema import Column, Schema
+from .source import Source
+from .spelling import is_number, shown
+from .table import Original, Table
+
+
+def every_row(
+    source: Source, columns: Columns, by_name: Sequence[str] | None, keep_gaps: bool, mixed: bool
+) -> Table:
+    """A row for each of the source's, with a schema of its own. See `read_table`."""
+    width = len(source.columns)
+    picked = _picked(source, columns, by_name)
+    fits_in_memory("the table", 8 * len(source.columns[0]) * (len(picked) if picked else width))
+    numeric, coded, reasons = _sorted(source, picked, keep_gaps, mixed)
+    rows, total, mark = _numbers(source, numeric)
+    described, codes = describe(source, coded, all_but(total, len(rows)), bool(picked))
+    used = [index for index in picked or range(width) if index in numeric or index in codes]
+    described |= {index: Column(None, "left out", reason=why) for index, why in reasons.items()}
+    if not used:
+        raise _nothing_to_use(source, described, mixed)
+    if by_name and len(used) != len(by_name):
+        raise _wrong_count(len(used), by_name)
+    for (index, cells), values in zip(numeric.items(), rows.T, strict=True):
+        is_whole = mixed and cells.is_spelled_whole(values, mark)
+        described[index] = Column(None, dtype="int64" if is_whole else cells.dtype)
+    rows = _merged(used, list(numeric), rows, codes)
+    return _table(source, used, _schema(source, described, used), rows, total, mark)
+
+
+def by_schema(source: Source, columns: Columns, schema: Schema) -> Table:
+    """A row for each of the source's, in the codes and units of `schema`."""
+    used = _matched(source, columns, schema)
+    fits_in_memory("the table", 8 * len(source.columns[0]) * len(used))
+    wanted = dict(zip(used, schema.used, strict=True))
+    numeric = {i: Cells(source.columns[i]) for i in used if wanted[i].kind == "number"}
+    rows, total, mark = _numbers(source, numeric)
+    counts = all_but(total, len(rows))
+    codes = {i: encode(source, i, wanted[i], counts) for i in used if i not in numeric}
+    schema = schema.with_precision([numeric[i].dtype if i in numeric else "" for i in used])
+    return _table(source, used, schema, _merged(used, list(numeric), rows, codes), total, mark)
+
+
+def without_rows_left_out(
+    source: Source, table: Table, keep_gaps: bool, drop_gaps: bool, mixed: bool
+) -> Table:
+    """`every_row`'s table without the rows that are left out, and with its gaps counted."""
+    assert table._original
+    gaps, total, used = np.isnan(table.rows), table.total, list(table._original.used)
+    counts = all_but(total, len(gaps))
+    if keep_gaps:
+        return replace(table, schema=_with_gaps(table.schema, gaps, counts))
+    for line in table.schema.notices():
+        notice(line)
+    if drop_gaps and not mixed:
+        kept = whole_rows(source, gaps, used, total)
+    else:
+        empty = counts & (empty_rows(source, gaps) if mixed else gaps.all(axis=1))
+        kept = counts = counts & ~empty
+        if not kept.any():
+            raise ValueError("has only gaps")
+        if empty.any():
+            notice(f"left out {counted(int(empty.sum()), 'row')} with no values")
+    others = tuple((name, filtered(cells, kept)) for name, cells in table.others) if mixed else ()
+    schema = _with_gaps(table.schema, gaps, counts)
+    rows, row_numbers = compacted(table.rows, kept), compacted(table.row_numbers, kept)
+    return Table(rows, table.names, row_numbers, others, schema)
+
+
+def _with_gaps(schema: Schema, gaps: np.ndarray, counts: np.ndarray) -> Schema:
+    if not gaps.any():
+        return schema
+    rows, columns = np.divmod(np.flatnonzero(gaps), gaps.shape[1])
+    found = np.bincount(columns[counts[rows]], minlength=gaps.shape[1]).tolist()
+    return schema.with_used(replace(c, gaps=n) for c, n in zip(schema.used, found, strict=True))
+
+
+def _picked(source: Source, columns: Columns, by_name: Sequence[str] | None) -> list[int] | None:
+    names, width = source.names, len(source.columns)
+    if columns is not None:
+        return find(columns, names, width)
+    if by_name and names:
+        return find(by_name, list(map(source.name, range(width))), width, positions=False)
+    return list(range(width)) if by_name and len(by_name) == width else None
+
+
+def _matched(source: Source, columns: Columns, schema: Schema) -> list[int]:
+    """The source's columns for those that `schema` uses."""
+    picked, width = _picked(source, columns, schema.names), len(source.columns)
+    by_position = columns is None and not (source.names and schema.names)
+    if by_position and width == len(schema.used):
+        picked = list(range(width))
+    elif by_position and width == len(schema.columns):
+        picked = list(schema.order)
+    elif by_position and all(column.kind == "number" for column in schema.used):
+        picked = list(_sorted(source, None, keep_gaps=True, mixed=False)[0])
+    if picked is None or len(picked) != len(schema.used):
+        names = schema.names or [column.kind for column in schema.used]
+        raise _wrong_count(width if picked is None else len(picked), names)
+    return picked
+
+
+def _wrong_count(count: int, wanted: Sequence[str]) -> ValueError:
+    return ValueError(
+        f"gives {count} columns, and the network takes {len(wanted)} "
+        f"({listed(wanted)}); pick them in that order with `columns`"
+    )
+
+
+def _nothing_to_use(source: Source, described: dict[int, Column], mixed: bool) -> ValueError:
+    hint = "; if the layout is misread, see `separator`" if source.header_line else ""
+    if mixed:
+        reasons = "; ".join(_schema(source, described, []).notices())
+        return ValueError(f"has no column of numbers, categories or dates ({reasons}){hint}")
+    return ValueError(f"has no column of numbers, and starts with {shown(source.cell(0, 0))}{hint}")
+
+
+def _sorted(
+    source: Source, picked: list[int] | None, keep_gaps: bool, mixed: bool
+) -> tuple[dict[int, Cells], dict[int, Cells], dict[int, str]]:
+    """The columns of numbers, those that may be categories or dates, and why others are unused."""
+    numeric, coded, reasons = {}, {}, {}
+    for index in picked or range(len(source.columns)):
+        column = source.columns[index]
+        cells = Cells(column) if picked and not mixed else sorted_unless_text(column)
+        is_other = mixed and is_coded(column, cells)
+        if reason := None if picked else _why_unused(source, index, cells, keep_gaps, is_other):
+            reasons[index] = reason
+        elif is_other:
+            coded[index] = cells
+        else:
+            numeric[index] = cells
+    return numeric, coded, reasons
+
+
+def _why_unused(
+    source: Source, index: int, cells: Cells, keep_gaps: bool, is_other: bool
+) -> str | None:
+    nameless = source.names and not source.names[index]
+    if is_other:
+        return "of row labels" if nameless and index == 0 else None
+    if cells.is_text():
+        return WITH_UNITS if cells.has_units() else "of text or dates"
+    if (nameless or not keep_gaps) and cells.is_empty():
+        return "with no values"
+    if not source.names or not nameless:
+        return None
+    head = (source.cell(row, 0).removesuffix(".0") for row in range(min(100, len(cells.words))))
+    if index == 0 < len(source.names) - 1 and all(c.isdecimal() or not is_number(c) for c in head):
+        return "of row labels"  # As pandas and R write them.
+    title = f", or drop a title with `skip={source.header_line}`" if source.header_line else ""
+    raise ValueError(
+        f"the header gives column {index + 1} no name; name it, pick columns with `columns`{title}"
+    )
+
+
+def _numbers(source: Source, numeric: dict[int, Cells]) -> tuple[np.ndarray, int | None, str]:
+    """The checked rows of these columns, the index of a row of totals, and the decimal mark."""
+    mark = decimal_mark(numeric, source.decimal, source.usual_decimal, source.place)
+    rows = np.empty((len(source.columns[0]), len(numeric)))
+    ends = [0] * len(numeric)
+    # The columns take turns, so that the rows being filled stay in the cache.
+    for band in zip_longest(*(cells.parts(mark) for cells in numeric.values()), fillvalue=()):
+        for column, part in enumerate(band):
+            rows[ends[column] : ends[column] + len(part), column] = part
+            ends[column] += len(part)
+    total = total_row(source, rows)
+    faults = [
+        (row, index, "a number")
+        for index, cells in numeric.items()
+        for row in np.flatnonzero(cells.words)[:1].tolist()
+        if row != total
+    ]
+    if (infinite := np.isinf(rows)).any():
+        row, column = divmod(int(infinite.argmax()), len(numeric))
+        faults.append((row, list(numeric)[column], "finite"))
+    if faults:
+        raise source.fault(*min(faults))
+    return rows, total, mark
+
+
+def _merged(
+    used: list[int], numeric: list[int], rows: np.ndarray, codes: dict[int, np.ndarray]
+) -> np.ndarray:
+    """The rows of the `numeric` columns and the codes of the others, in the order of `used`."""
+    if not codes:
+        return rows
+    columns = dict(zip(numeric, rows.T, strict=True)) | codes
+    return np.stack([columns[index] for index in used], axis=1)
+
+
+def _schema(source: Source, described: dict[int, Column], used: list[int]) -> Schema:
+    if source.names:
+        distinct_names(source.names, used)
+    columns = []
+    for index in range(len(source.columns)):
+        column = described.get(index) or Column(None, "left out")
+        own: dict[str, Any] = {"name": source.name(index) if source.names else None}
+        if column.kind != "left out":
+            own["pandas_dtype"] = source.pandas_dtypes.get(index)
+        columns.append(replace(column, **own))
+    return Schema(tuple(columns), tuple(used))
+
+
+def _table(
+    source: Source, used: list[int], schema: Schema, rows: np.ndarray, total: int | None, mark: str
+) -> Table:
+    if total is not None:
+        rows[total] = np.nan
+        notice(f"{source.locate(total)} holds the totals of the columns, and is left out")
+    rest = sorted({*range(len(source.columns))} - {*used})
+    others = tuple(
+        (source.names[i] if source.names else source.name(i), source.columns[i]) for i in rest
+    )
+    original = Original(source.names, source.columns, used, mark)
+    return Table(rows, schema.names, others=others, schema=schema, total=total, _original=original)
