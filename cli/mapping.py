@@ -82,7 +82,7 @@ def _announced(seed: int | None) -> int:
 
 @cloup.command()
 @click.argument("file", type=shared.EXISTING_FILE)
-@click.argument("data", type=shared.EXISTING_FILE)
+@click.argument("data", type=shared.TABLE_FILE)
 @shared.everyday(
     destination,
     click.option("--outputs-only", is_flag=True, help="Do not carry DATA's other columns through."),

@@ -19,6 +19,7 @@ Decorator = Callable[[Any], Any]
 Options = dict[str, Any]
 FILE = click.Path(path_type=Path)
 EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+TABLE_FILE = click.Path(exists=True, path_type=Path)  # Parquet files may come as a folder.
 
 
 def several(*decorators: Decorator) -> Decorator:
@@ -111,25 +112,31 @@ problem = cloup.option_group(
 table = cloup.option_group(
     "Reading a table",
     click.option("--columns", metavar="A,B", help="Columns to read, by name or by number from 1."),
+    click.option(
+        "--na", metavar="MARK", multiple=True, callback=lambda *given: given[-1] or None,
+        help="Another mark for a gap, such as -200. Repeat it for several.",
+    ),
+    click.option("--sheet", help="A workbook's sheet, by name or by number from 1."),
     click.option("--separator", help="The table's separator: a character, tab or space."),
     click.option("--decimal", type=click.Choice([".", ","]), help="Its decimal mark."),
     click.option("--header/--no-header", default=None, help="Whether its first row holds names."),
     click.option("--skip", type=click.IntRange(0), help="Lines to skip above it."),
     click.option("--encoding", help="Its text encoding. [default: UTF-8]"),
-)
+)  # fmt: skip
 data = cloup.option_group(
     "Targets from a table",
-    click.option("--data", type=EXISTING_FILE, help="Draw targets from this table's rows."),
+    click.option("--data", type=TABLE_FILE, help="Draw targets from this table's rows."),
     *(option_for(field) for field in OPTIONS.values() if field.metadata["on_data"]),
 )
 
 
 def read_table(path: Path | None, options: Options, **more: Any) -> Any:
     """Take the table options, and read `path` with them if there is one."""
-    given = taken(options, "columns", "separator", "decimal", "header", "skip", "encoding")
+    names = "columns", "na", "sheet", "separator", "decimal", "header", "skip", "encoding"
+    given = taken(options, *names)
     if path is None:
-        for name in given:
-            raise ValueError(f"--{name} describes a table, and none was given")
+        if given:
+            raise ValueError(f"--{next(iter(given))} describes a table, and none was given")
         return None
     if "columns" in given:
         given["columns"] = [name.strip() for name in given["columns"].split(",")]

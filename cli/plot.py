@@ -29,7 +29,7 @@ KINDS = ("summary", "range", "training", "sf", "gaussianization")
         help="The picture to draw. [default: summary]",
     ),
     click.option(
-        "--data", type=shared.EXISTING_FILE, help="A table of targets, or of rows to Gaussianize."
+        "--data", type=shared.TABLE_FILE, help="A table of targets, or of rows to Gaussianize."
     ),
 )  # fmt: skip
 @shared.problem

@@ -76,7 +76,7 @@ def _report(rows: list[Any], before: int, varied: list[str], out: Path, as_json:
     ),
     click.option("--networks", type=shared.FILE, help="Save each run's network in this folder."),
     click.option("--retry", is_flag=True, help="Run failed runs again."),
-    click.option("--data", type=shared.EXISTING_FILE, help="Rows to Gaussianize, or the targets."),
+    click.option("--data", type=shared.TABLE_FILE, help="Rows to Gaussianize, or the targets."),
 )  # fmt: skip
 @shared.executor
 @shared.table

@@ -15,7 +15,7 @@ from spacefill.base import files, seeds
 from spacefill.training.catalog import METHODS, Method
 
 from . import options as shared
-from .options import EXISTING_FILE, FILE, Options, parse_layers, several, taken
+from .options import EXISTING_FILE, FILE, TABLE_FILE, Options, parse_layers, several, taken
 from .progress import Display
 from .report import show_result
 from .settings import settings_options
@@ -51,11 +51,11 @@ INPUTS = {
     "pairs": cloup.option_group(
         "Regression",
         click.option(
-            "--pairs", type=EXISTING_FILE, help="Fit this table's rows: inputs, then outputs."
+            "--pairs", type=TABLE_FILE, help="Fit this table's rows: inputs, then outputs."
         ),
     ),
     "executor": shared.executor,
-    "rows": click.argument("data", type=EXISTING_FILE),
+    "rows": click.argument("data", type=TABLE_FILE),
     "columns": shared.table,
 }  # fmt: skip
 

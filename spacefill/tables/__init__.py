@@ -13,11 +13,12 @@ from numpy.typing import ArrayLike
 
 from spacefill.base.checks import TooLarge, choice, finite_array, finite_rows, real_array
 
-from . import reading, writing
+from . import reading, workbooks, writing
 from .frames import frame_source, is_frame, table_source
 from .picking import Columns, find
 from .schema import Column, Schema
 from .source import Source
+from .spelling import OTHER_MARK
 from .table import Table
 from .writing import header_line
 
@@ -25,6 +26,8 @@ __all__ = [
     "SUFFIXES", "Column", "Schema", "Table", "as_table", "filled", "header_line", "is_named",
     "read_table", "write_filled", "write_table",
 ]  # fmt: skip
+
+Marks = str | float | Sequence[str | float]
 
 
 class Format(NamedTuple):
@@ -37,10 +40,10 @@ class Format(NamedTuple):
 FORMATS = {
     ".csv": Format(reading.read_text, partial(writing.write_text, separator=","), is_text=True),
     ".tsv": Format(reading.read_text, partial(writing.write_text, separator="\t"), is_text=True),
-    ".txt": Format(reading.read_text, is_text=True),
+    **dict.fromkeys((".txt", ".data", ".dat"), Format(reading.read_text, is_text=True)),
     ".npy": Format(reading.read_npy, writing.write_npy, numbers_only=True),
     ".parquet": Format(reading.read_parquet, writing.write_parquet),
-    ".xlsx": Format(reading.read_workbook),
+    ".xlsx": Format(workbooks.read_workbook),
 }
 SUFFIXES = tuple(suffix for suffix, kind in FORMATS.items() if kind.write)
 
@@ -54,6 +57,8 @@ def read_table(
     by_name: Sequence[str] | None = None,
     keep_gaps: bool = False,
     drop_gaps: bool = True,
+    na: Marks = (),
+    sheet: str | int | None = None,
     separator: str | None = None,
     decimal: str | None = None,
     header: bool | None = None,
@@ -65,6 +70,7 @@ def read_table(
     Parameters
     ----------
     path : str or path
+        A file, or a folder of Parquet files.
     columns : sequence of str or int, optional
         Columns to use, by name or by position from 1. By default, all that can be used. With
         `schema` or `by_name`, the columns that stand for those, in their order.
@@ -78,6 +84,10 @@ def read_table(
         Give one row for each row, with NaN for gaps, and the remaining columns in `others`.
     drop_gaps : bool
         If False, a row is left out only if it has no number at all, or holds totals.
+    na : str, number, or a sequence of them
+        More marks for gaps, such as -200. The table's schema remembers them.
+    sheet : str or int, optional
+        A workbook's sheet, by name or by position from 1.
     separator, decimal, header, skip, encoding : optional
         These describe a text file where it cannot speak for itself.
 
@@ -94,15 +104,29 @@ def read_table(
     columns = _as_list(columns)
     words = [c for c in columns or () if isinstance(c, str) and not c.strip().isdecimal()]
     with _blaming(path):
-        kind = FORMATS[choice("the suffix", Path(path).suffix.lower(), FORMATS)]
+        kind = _format_to_read(Path(path))
+        if sheet is not None and kind is not FORMATS[".xlsx"]:
+            raise ValueError("is not a workbook, so leave `sheet` out")
+        if decimal is not None:
+            choice("decimal", decimal, OTHER_MARK)
         source = kind.read(
             path, as_text=keep_gaps or mixed or schema is not None,
-            known_names=words or by_name or (schema and schema.names) or (),
+            known_names=words or by_name or (schema and schema.names) or (), sheet=sheet,
             separator=separator, decimal=decimal, header=header, skip=skip, encoding=encoding,
         )  # fmt: skip
         if kind.numbers_only and schema is not None and columns is None:
             return _already_coded("the array", np.transpose(source.columns), schema)
-        return _gathered(source, columns, mixed, schema, by_name, keep_gaps, drop_gaps)
+        return _gathered(source, columns, mixed, schema, by_name, keep_gaps, drop_gaps, na)
+
+
+def _format_to_read(path: Path) -> Format:
+    if path.is_dir():
+        return FORMATS[".parquet"]
+    if path.suffix.lower() not in reading.COMPRESSIONS:
+        return FORMATS[choice("the suffix", path.suffix.lower(), FORMATS)]
+    texts = [suffix for suffix, kind in FORMATS.items() if kind.is_text]
+    inner = Path(path.stem).suffix.lower() or ".csv"
+    return FORMATS[choice(f"the suffix before {path.suffix}", inner, texts)]
 
 
 def as_table(
@@ -115,6 +139,7 @@ def as_table(
     by_name: Sequence[str] | None = None,
     keep_gaps: bool = False,
     drop_gaps: bool = True,
+    na: Marks = (),
 ) -> Table:
     """The table in a data frame, a `Table` or an array.
 
@@ -126,7 +151,7 @@ def as_table(
         As for `read_table`. If the data has no names, it may instead give one to each column.
     name : str
         What errors call the data.
-    mixed, schema, by_name, keep_gaps, drop_gaps
+    mixed, schema, by_name, keep_gaps, drop_gaps, na
         As for `read_table`.
 
     Returns
@@ -142,7 +167,7 @@ def as_table(
         data = Table(rows, None)
     is_table = isinstance(data, Table)
     with _blaming(name):
-        may_be_ready = is_table and not (by_name or keep_gaps)
+        may_be_ready = is_table and not (by_name or keep_gaps or _as_marks(na))
         if may_be_ready and (ready := _as_it_is(data, columns, mixed, schema, drop_gaps)):
             return ready
         source = table_source(name, data) if is_table else frame_source(data)
@@ -153,7 +178,7 @@ def as_table(
                 )
             source = replace(source, names=list(map(str, columns)))
             columns = range(1, len(columns) + 1)
-        table = _gathered(source, columns, mixed, schema, by_name, keep_gaps, drop_gaps)
+        table = _gathered(source, columns, mixed, schema, by_name, keep_gaps, drop_gaps, na)
     if not is_table:
         return table
     others = data.others + table.others if schema is not None else table.others
@@ -162,13 +187,17 @@ def as_table(
 
 def _gathered(
     source: Source, columns: Columns, mixed: bool, schema: Schema | None,
-    by_name: Sequence[str] | None, keep_gaps: bool, drop_gaps: bool,
+    by_name: Sequence[str] | None, keep_gaps: bool, drop_gaps: bool, na: Marks,
 ) -> Table:  # fmt: skip
-    from . import gathering  # It imports pyarrow, which takes a while.
+    from . import gap_marks, gathering  # They import pyarrow, which takes a while.
 
+    marks = tuple(dict.fromkeys([*(schema.na if schema else ()), *_as_marks(na)]))
+    if marks:
+        source = gap_marks.with_gaps(source, marks)
     if schema is not None:
         return gathering.by_schema(source, columns, schema)
     table = gathering.every_row(source, columns, by_name, keep_gaps, mixed)
+    table = replace(table, schema=replace(table.schema, na=marks))
     return gathering.without_rows_left_out(source, table, keep_gaps, drop_gaps, mixed)
 
 
@@ -249,6 +278,8 @@ def write_filled(file: IO[bytes], table: Table, rows: ArrayLike, suffix: str) ->
     if kind.numbers_only or original is None:
         whole = filled(table, table, rows)
         return write_table(file, whole.rows, whole.names, suffix, whole.others, whole.schema)
+    if original.frame is not None and not kind.is_text:  # This keeps pandas's index and dtypes.
+        return writing.write_arrow(file, filled(original.frame, table, rows))
     columns = dict(enumerate(original.columns)) | filled_columns(table, rows)
     assert kind.write
     kind.write(file, list(columns.values()), original.names)
@@ -306,6 +337,10 @@ def _blaming(name: object) -> Iterator[None]:
     except ValueError as error:
         kind = TooLarge if isinstance(error, TooLarge) else ValueError
         raise kind(f"{name}: {error}") from None
+
+
+def _as_marks(na: Marks) -> list[str]:
+    return [str(mark).strip() for mark in np.ravel(np.array(na, object))]
 
 
 def _as_list(columns: Columns) -> Columns:

@@ -8,6 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 PART_CELLS = 2048
+_TYPE_NAME, _TYPE_SETTINGS = b"ARROW:extension:name", b"ARROW:extension:metadata"
+_HELD = "spacefill:"
 
 
 def from_numpy(values: np.ndarray, valid: np.ndarray | None = None) -> Any:
@@ -92,6 +94,31 @@ def mapped(column: Any, number_of: Callable[[Any], float]) -> np.ndarray:
     """Each cell's number, from one call for each distinct value."""
     values, places = distinct(column)
     return spread(list(map(number_of, values.to_pylist())), places)
+
+
+def with_own_type(column: Any, field: Any) -> Any:
+    """`column`, made opaque if it is the bare storage of a type that Arrow does not know.
+
+    pandas's periods are such a type until pandas is loaded, and would pass for integers.
+    """
+    facts = field.metadata or {}
+    if _TYPE_NAME not in facts or isinstance(column.type, pa.BaseExtensionType):
+        return column
+    name, settings = facts[_TYPE_NAME].decode(), facts.get(_TYPE_SETTINGS, b"").hex()
+    return pa.opaque(column.type, name, _HELD + settings).wrap_array(column)
+
+
+def as_stored(name: str, column: Any) -> tuple[Any, Any]:
+    """The field and the cells that a Parquet file needs, which undoes `with_own_type`."""
+    column, facts = in_arrow(column), None
+    kind = column.type
+    if getattr(kind, "vendor_name", "").startswith(_HELD):
+        settings = bytes.fromhex(kind.vendor_name.removeprefix(_HELD))
+        facts = {_TYPE_NAME: kind.type_name, _TYPE_SETTINGS: settings}
+        column = pa.chunked_array([chunk.storage for chunk in column.chunks])
+    elif "view" in str(kind):
+        column = decoded(column)
+    return pa.field(name, column.type, metadata=facts), column
 
 
 def dtype_name(kind: Any) -> str:

@@ -16,16 +16,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from spacefill.base.checks import choice, notice, whole
+from spacefill.base.checks import notice, whole
 
 from .arrow import may_hold
-from .layout import Layout, find_layout
+from .layout import HEAD_LINES, Layout, find_layout
 from .records import are_rows, filled_width, records
 from .source import Source
 from .spelling import DOUBTFUL, GAP, GAPS, OTHER_MARK, PLAIN, is_number
 
-# The head settles the layout, and every later row is held to it. Long lines make a shorter head.
-_HEAD_LINES, _FEWEST_HEAD_LINES, _HEAD_CHARACTERS = 200, 20, 100_000
+_FEWEST_HEAD_LINES, _HEAD_CHARACTERS = 20, 100_000  # Long lines make a shorter head.
+_MOST_LINES_IN_A_CELL = 50_000  # A quote that stays open for longer is a stray.
 _CELLS_PER_BATCH = 5000
 _SEPARATOR_WORDS = {"tab": "\t", "\\t": "\t", "space": " "}
 
@@ -48,8 +48,6 @@ class DelimitedText:
             raise ValueError(
                 f"separator must be one character, tab or space; got {self.separator!r}"
             )
-        if self.decimal is not None:
-            choice("decimal", self.decimal, OTHER_MARK)
 
     @cached_property
     def layout(self) -> Layout:
@@ -58,7 +56,9 @@ class DelimitedText:
             skipped = ["" for _ in islice(lines, skip)]
             head = list(islice(lines, _FEWEST_HEAD_LINES))
             if sum(map(len, head)) < _HEAD_CHARACTERS:
-                head += islice(lines, _HEAD_LINES - len(head))
+                head += islice(lines, HEAD_LINES - len(head))
+            if "".join(head).count('"') % 2:
+                head += _rest_of_cell(lines)
         if "\0" in "".join(head[:1]):
             raise UnicodeError("text holds no zero bytes")
         options = self.separator, self.decimal, self.header, self.known_names
@@ -183,6 +183,16 @@ class DelimitedText:
             f"line {line} has {length} cell{'s' * (length != 1)} and line {first} has {width}, "
             f"split at {layout.separator!r} (see column {min(length, width) + 1}); {fix}"
         )
+
+
+def _rest_of_cell(lines: Iterator[str]) -> list[str]:
+    """The lines up to the quote that closes an open one, if there is one."""
+    rest = []
+    for line in islice(lines, _MOST_LINES_IN_A_CELL):
+        rest.append(line)
+        if line.count('"') % 2:
+            return rest
+    return []
 
 
 def _warn_of_swallowed_rows(line: int, cells: list[str], separator: str) -> None:

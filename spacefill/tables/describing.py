@@ -24,7 +24,7 @@ from .arrow import (
 from .cells import Cells
 from .schema import Column, Label, as_label, expected
 from .source import Source
-from .spelling import GAP, GAPS_AMONG_LABELS
+from .spelling import GAP, GAPS_AMONG_LABELS, normalised
 
 MOST_LABELS = 10_000  # A model has weights for each.
 FEW_LABELS = 20  # So few are a category even in a table too small for most to repeat.
@@ -106,7 +106,10 @@ def _describe(
     if spelled:
         return spelled, _times(source, index, spelled, counts)
     column, codes = _category(source, values, given, picked)
-    return _left_out(WITH_UNITS) if column.reason and cells.has_units() else (column, codes)
+    is_many = len(column.labels) > FEW_LABELS and not picked
+    if (column.reason or is_many) and cells.has_units():
+        return _left_out(WITH_UNITS)
+    return column, codes
 
 
 def _left_out(reason: str) -> tuple[Column, None]:
@@ -143,7 +146,9 @@ def _category(source: Source, cells: Any, given: Any, picked: bool) -> tuple[Col
     if len(values) > 2 * MOST_LABELS:  # Some may yet prove to be one label.
         return _left_out("of ids or free text")
     is_declared = pa.types.is_dictionary(given.type)
-    found = [_label(value, source.is_file_text and not is_declared) for value in values.to_pylist()]
+    found = [_label(value, source.is_file_text) for value in values.to_pylist()]
+    if source.is_file_text and is_string(cells.type):
+        found = _as_usually_typed(found, np.bincount(places[places >= 0]))
     present = {label for label in found if label is not None}
     declared = _declared(given) if is_declared else []
     labels = [label for label in declared if label in present] or sorted(present)
@@ -173,6 +178,13 @@ def _label(value: Any, is_file_text: bool) -> Label | None:
     if is_file_text:
         return None if label.strip() in GAPS_AMONG_LABELS else label.strip()
     return label if label.strip() else None
+
+
+def _as_usually_typed(labels: list[Any], counts: np.ndarray) -> list[Any]:
+    """The commonest form of each, where Unicode has several for one text, as for an accent."""
+    commonest_last = (labels[index] for index in np.argsort(counts, kind="stable"))
+    usual = {normalised(label): label for label in commonest_last if label}
+    return [label and usual[normalised(label)] for label in labels]
 
 
 def _declared(column: Any) -> list[Label]:

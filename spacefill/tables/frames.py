@@ -8,7 +8,7 @@ import numpy as np
 from spacefill.base.checks import real_array
 
 from .schema import as_label
-from .source import Source
+from .source import UNNAMED_INDEX, Source
 from .table import Table
 
 
@@ -45,53 +45,70 @@ def table_source(name: str, table: Table) -> Source:
 
 def frame_source(frame: Any) -> Source:
     """From pandas, or any frame that Arrow can take, such as its own and polars's."""
+    source = _pandas_source(frame) if is_pandas(frame) else _arrow_source(frame)
+    if len(source.columns) == len(source.index) or not len(source.columns[0]):
+        raise ValueError("is empty")
+    return source
+
+
+def _arrow_source(frame: Any) -> Source:
     import pyarrow as pa
 
-    dtypes = {}
-    if is_pandas(frame):
-        labels, columns = frame.columns.tolist(), []
-        for index, (_, series) in enumerate(frame.items()):
-            columns.append(_pandas_column(series))
-            if dtype := _special_dtype(series.dtype):
-                dtypes[index] = dtype
-    else:
-        table = frame if isinstance(frame, pa.Table) else pa.table(frame)
-        table = table.drop_columns(
-            [n for n in table.column_names if n.startswith("__index_level_")]
-        )
-        labels, columns = table.column_names, table.columns
-    if not columns or not len(columns[0]):
-        raise ValueError("is empty")
-    unnamed = labels == list(range(len(labels)))
-    return Source(None if unnamed else tuple(map(str, labels)), columns, pandas_dtypes=dtypes)
+    from .arrow import in_arrow, with_own_type
+
+    table = frame if isinstance(frame, pa.Table) else pa.table(frame)
+    names = table.column_names
+    columns = list(map(with_own_type, table.columns, table.schema))
+    levels = (table.schema.pandas_metadata or {}).get("index_columns", [])
+    index = [i for i, name in enumerate(names) if name in levels or name.startswith(UNNAMED_INDEX)]
+    for level in levels:
+        if isinstance(level, dict):  # Of a range, pandas saves just the ends.
+            labels = range(level["start"], level["stop"], level["step"])
+            is_default = level["name"] is None and labels == range(len(table))
+            if len(labels) == len(table) and not is_default:
+                index.append(len(names))
+                names.append(f"{UNNAMED_INDEX}0__" if level["name"] is None else str(level["name"]))
+                columns.append(in_arrow(np.arange(labels.start, labels.stop, labels.step)))
+    return Source(tuple(names), columns, index=index, frame=table)
 
 
-def _special_dtype(dtype: Any) -> str | None:
-    """A pandas dtype's name, unless Arrow's type says as much."""
-    if isinstance(dtype, np.dtype):
-        return "object" if dtype.kind == "O" else None
-    return None if dtype.name.startswith(("category", "datetime64")) else dtype.name
+def _pandas_source(frame: Any) -> Source:
+    labels, columns, dtypes, among_text = frame.columns.tolist(), [], {}, {}
+    for index, (_, series) in enumerate(frame.items()):
+        dtype = series.dtype
+        if isinstance(dtype, np.dtype) and dtype.kind in "fiub":
+            columns.append(series.to_numpy())
+            continue
+        column, numbers = _pandas_column(series)
+        columns.append(column)
+        if numbers is not None:
+            among_text[index] = numbers
+        if not dtype.name.startswith(("category", "datetime64", "timedelta64")):
+            dtypes[index] = dtype.name  # For the others, Arrow's type says as much.
+    names = None if labels == list(range(len(labels))) else tuple(map(str, labels))
+    return Source(names, columns, pandas_dtypes=dtypes, among_text=among_text)
 
 
-def _pandas_column(series: Any) -> Any:
+def _pandas_column(series: Any) -> tuple[Any, Any]:
+    """A series as `from_objects` gives one."""
     import pyarrow as pa
 
     from .arrow import from_numpy, in_arrow
     from .objects import from_objects
 
     dtype = series.dtype
-    if isinstance(dtype, np.dtype) and dtype.kind in "fiub":
-        return series.to_numpy()
+    if dtype.name == "object":
+        return from_objects(series.to_numpy(na_value=None, copy=True).tolist())
+    if dtype.name.startswith("Sparse"):
+        return _pandas_column(series.sparse.to_dense())
     if dtype.name == "category":
         labels = list(map(as_label, dtype.categories.tolist()))
         labels = labels if len(set(map(type, labels))) == 1 else list(map(str, labels))
         codes = series.array.codes
-        indices, dictionary = from_numpy(codes, codes >= 0), pa.array(labels)
-        return in_arrow(pa.DictionaryArray.from_arrays(indices, dictionary, ordered=dtype.ordered))
-    if dtype.name.startswith("Sparse"):
-        return _pandas_column(series.sparse.to_dense())
-    if dtype.name == "object":
-        return from_objects(series.to_numpy(na_value=None, copy=True).tolist())
-    if dtype.kind in "Oc" and not dtype.name.startswith("str") and "[pyarrow]" not in dtype.name:
-        series = series.astype("string")  # Periods and intervals, which Arrow would number.
-    return in_arrow(pa.array(series.array if dtype.kind not in "Mm" else series))
+        indices = from_numpy(codes, codes >= 0)
+        cells = pa.DictionaryArray.from_arrays(indices, pa.array(labels), ordered=dtype.ordered)
+    elif dtype.name.startswith(("period", "interval", "complex")):
+        cells = pa.array(series.astype("string"))
+    else:
+        cells = pa.array(series.array if hasattr(series.array, "__arrow_array__") else series)
+    return in_arrow(cells), None

@@ -48,7 +48,7 @@ def by_schema(source: Source, columns: Columns, schema: Schema) -> Table:
     used = _matched(source, columns, schema)
     fits_in_memory("the table", 8 * len(source.columns[0]) * len(used))
     wanted = dict(zip(used, schema.used, strict=True))
-    numeric = {i: Cells(source.columns[i]) for i in used if wanted[i].kind == "number"}
+    numeric = {i: Cells(source.for_numbers(i)) for i in used if wanted[i].kind == "number"}
     rows, total, mark = _numbers(source, numeric)
     counts = all_but(total, len(rows))
     codes = {i: encode(source, i, wanted[i], counts) for i in used if i not in numeric}
@@ -99,14 +99,19 @@ def _picked(source: Source, columns: Columns, by_name: Sequence[str] | None) -> 
     return list(range(width)) if by_name and len(by_name) == width else None
 
 
+def _beside_index(source: Source) -> list[int]:
+    return [index for index in range(len(source.columns)) if index not in source.index]
+
+
 def _matched(source: Source, columns: Columns, schema: Schema) -> list[int]:
     """The source's columns for those that `schema` uses."""
-    picked, width = _picked(source, columns, schema.names), len(source.columns)
+    picked, given = _picked(source, columns, schema.names), _beside_index(source)
+    width = len(given)
     by_position = columns is None and not (source.names and schema.names)
     if by_position and width == len(schema.used):
-        picked = list(range(width))
+        picked = given
     elif by_position and width == len(schema.columns):
-        picked = list(schema.order)
+        picked = [given[index] for index in schema.order]
     elif by_position and all(column.kind == "number" for column in schema.used):
         picked = list(_sorted(source, None, keep_gaps=True, mixed=False)[0])
     if picked is None or len(picked) != len(schema.used):
@@ -135,8 +140,8 @@ def _sorted(
 ) -> tuple[dict[int, Cells], dict[int, Cells], dict[int, str]]:
     """The columns of numbers, those that may be categories or dates, and why others are unused."""
     numeric, coded, reasons = {}, {}, {}
-    for index in picked or range(len(source.columns)):
-        column = source.columns[index]
+    for index in picked or _beside_index(source):
+        column = source.for_numbers(index)
         cells = Cells(column) if picked and not mixed else sorted_unless_text(column)
         is_other = mixed and is_coded(column, cells)
         if reason := None if picked else _why_unused(source, index, cells, keep_gaps, is_other):
@@ -220,12 +225,15 @@ def _schema(source: Source, described: dict[int, Column], used: list[int]) -> Sc
 def _table(
     source: Source, used: list[int], schema: Schema, rows: np.ndarray, total: int | None, mark: str
 ) -> Table:
+    given = list(source.as_given or source.columns)
+    rest = sorted({*range(len(given))} - {*used}, key=lambda i: (i not in source.index, i))
+    others = tuple((source.names[i] if source.names else source.name(i), given[i]) for i in rest)
+    for column, index in enumerate(used):
+        # As text, a column of both 1.5 and "2,5" would have two decimal marks.
+        if index in source.among_text and schema.used[column].kind == "number":
+            given[index] = rows[:, column].copy()
     if total is not None:
         rows[total] = np.nan
         notice(f"{source.locate(total)} holds the totals of the columns, and is left out")
-    rest = sorted({*range(len(source.columns))} - {*used})
-    others = tuple(
-        (source.names[i] if source.names else source.name(i), source.columns[i]) for i in rest
-    )
-    original = Original(source.names, source.columns, used, mark)
+    original = Original(source.names, given, used, mark, source.frame)
     return Table(rows, schema.names, others=others, schema=schema, total=total, _original=original)

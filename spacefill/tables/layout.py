@@ -16,7 +16,9 @@ _BAD_VALUE = re.compile(
 )
 _DECIMAL_COMMA = r"[-+]?\d+(,\d+([eE][-+]?\d+)?)?"
 _COMMENT = re.compile(r"#(?! of )(\s|$)")  # "# of rooms" is a name.
+_YEAR = re.compile(r"(18|19|20|21)\d\d")
 _CELLS_TO_WEIGH = 50
+HEAD_LINES = 200  # These settle the layout, and every later row is held to it.
 
 Rows = list[list[str]]
 
@@ -44,7 +46,7 @@ def find_layout(
     mark = separator or _separator([line for line in lines if not _COMMENT.match(line)])
     lines, comment = _without_comments(lines, mark)
     starts, rows = _head(lines, mark)
-    labelled = header is not False and _lacks_label_column(rows)
+    labelled = header is not False and _has_row_labels(rows, [lines[i] for i in starts], mark)
     titles = 0 if header is False or labelled else _count_titles(rows)
     start, (first, *below) = starts[titles], rows[titles:]
     if labelled:
@@ -61,6 +63,14 @@ def find_layout(
         )
     if named and not below:
         raise ValueError("has a header and no rows of numbers")
+    shortest = min(map(len, below), default=0)
+    if named and len(below) > 1 and shortest > len(first) and _is_filled_past(below, len(first)):
+        missing = "one name" if shortest == len(first) + 1 else f"{shortest - len(first)} names"
+        raise ValueError(
+            f"the header on line {start + 1} is {missing} short, with {len(first)} for rows of "
+            f"{shortest} cells; add what is missing (for row labels, an empty name in front), or "
+            f"read without names with `skip={start + 1}` and `header=False`"
+        )
     # A separator at the end of every line does not add a column.
     width = max(1, min(len(first), max(map(filled_width, [first, *below]))))
     if named:
@@ -117,18 +127,29 @@ def _separator(lines: Sequence[str]) -> str:
     return max(scores, key=scores.__getitem__) if any(map(any, scores.values())) else ","
 
 
-def _lacks_label_column(rows: Rows) -> bool:
-    """R's `write.table` gives the header no cell above the row labels."""
+def _is_filled_past(rows: Rows, width: int) -> bool:
+    return any(filled_width(row) > width for row in rows)
+
+
+def _has_row_labels(rows: Rows, lines: Sequence[str], separator: str) -> bool:
+    """R's `write.table` gives the header no cell above the row labels, which it quotes or counts.
+
+    Any other header that is one short might lack any of its names.
+    """
     first, *below = rows
     if len(below) < 2 or any(map(is_number, first)) or not any(map(is_number, below[0][1:])):
         return False
     labels = [row[0] for row in below]
     counted = labels == [str(i + 1) for i in range(len(below))]
     distinct = len(set(labels)) == len(labels) and len(first) > 1
+    # Other programs quote every cell, or none that does not need it.
+    quoted = all(line.startswith('"') for line in lines) and any(
+        is_number(cell.strip()) for cell in lines[1].split(separator)
+    )
     return (
         all(len(row) == len(first) + 1 for row in below)
-        and any(row[-1] for row in below)
-        and (counted or (distinct and all(s.isdecimal() or not is_number(s) for s in labels)))
+        and _is_filled_past(below, len(first))
+        and ((quoted and (counted or distinct)) or (counted and separator in " \t"))
     )
 
 
@@ -159,6 +180,8 @@ def _is_header(first: list[str], below: Rows, known_names: Collection[str] = ())
     if not below and any(map(is_number, first)):
         return False  # As a header, it would have no rows.
     numeric = [c for c in range(len(first)) if any(c < len(r) and is_number(r[c]) for r in below)]
+    if below and not numeric:
+        return _names_text(first, below)
     cells = [first[column] for column in numeric] or first
     if not all(_BAD_VALUE.fullmatch(cell) for cell in cells):
         return None if any(map(is_number, cells)) else True
@@ -173,9 +196,24 @@ def _is_header(first: list[str], below: Rows, known_names: Collection[str] = ())
     rising = len(labels) > 1 and all(a < b for a, b in pairwise(labels))
     years = labels[0] >= 1900 and labels[-1] <= 2100
     alike = any(all(row[c].isdecimal() for c in numeric if c < len(row)) for row in below)
-    if rising and years and len(first) > 2 and not alike:
+    in_steps = len(labels) > 2 and len({b - a for a, b in pairwise(labels)}) == 1
+    dated = any(all(_YEAR.fullmatch(row[c]) for c in numeric if c < len(row)) for row in below)
+    if rising and years and len(first) > 2 and (not alike or (in_steps and not dated)):
         return True
     return None if rising and (years or not alike) else False
+
+
+def _names_text(first: list[str], below: Rows) -> bool | None:
+    """`_is_header` for columns of labels and dates, where a name is unlike the cells below it."""
+    others, alike = [row for row in below if row != first] or below, []
+    for column, cell in enumerate(first):
+        cells = [row[column] for row in others if column < len(row)]
+        is_date = cell[:1].isdigit() and any(other[:1].isdigit() for other in cells)
+        if cell:
+            alike.append(is_date or cell in cells)
+    if 2 * sum(alike) > len(alike):
+        return False
+    return None if any(alike) else True
 
 
 def _splits_numbers(lines: list[str], separator: str, named: bool, decimal: str | None) -> bool:

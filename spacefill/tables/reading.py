@@ -1,25 +1,65 @@
-"""Each format of file as a source."""
+"""Text, NumPy and Parquet files as sources."""
 
-import csv
-import io
+import bz2
+import gzip
+import lzma
 import os
-import warnings
-from typing import Any
+import zipfile
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import IO, Any
 
 import numpy as np
 
-from spacefill.base.checks import extra, notice
 from spacefill.base.files import PathLike
 
 from .frames import array_source, frame_source
+from .picking import listed
 from .source import Source
 
 
-def read_text(content: PathLike | bytes, as_text: bool, **options: Any) -> Source:
+def _open_zip(file: IO[bytes]) -> IO[bytes]:
+    archive = zipfile.ZipFile(file)
+    # macOS adds a folder of its own.
+    names = [n for n in archive.namelist() if not n.endswith("/") and not n.startswith("__MACOSX")]
+    if len(names) != 1:
+        raise ValueError(f"holds {len(names)} files ({listed(names)}); unpack the one to read")
+    return archive.open(names[0])
+
+
+def _open_zstandard(file: IO[bytes]) -> IO[bytes]:
+    import pyarrow as pa
+
+    return pa.input_stream(file, compression="zstd")
+
+
+COMPRESSIONS: dict[str, Callable[[IO[bytes]], Any]] = {
+    ".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open,
+    ".zip": _open_zip, ".zst": _open_zstandard,
+}  # fmt: skip
+
+
+def _content(path: PathLike) -> PathLike | bytes:
+    """A compressed file's bytes, or any other file's path."""
+    suffix = Path(path).suffix.lower()
+    if suffix not in COMPRESSIONS:
+        return path
+    with open(path, "rb") as file:
+        try:
+            with COMPRESSIONS[suffix](file) as unpacked:
+                return unpacked.read()
+        except (
+            OSError, EOFError, RuntimeError, zlib.error, lzma.LZMAError, zipfile.BadZipFile
+        ) as error:  # fmt: skip
+            raise ValueError(f"is not a complete {suffix} file ({error})") from None
+
+
+def read_text(path: PathLike, as_text: bool, sheet: None, **options: Any) -> Source:
     from .delimited import DelimitedText
 
     try:
-        return DelimitedText(content, **options).source(as_text)
+        return DelimitedText(_content(path), **options).source(as_text)
     except UnicodeError:
         raise ValueError(
             f"is not {options['encoding'] or 'UTF-8'} text; save it as UTF-8, or name its "
@@ -45,42 +85,22 @@ def read_npy(path: PathLike, **_: Any) -> Source:
 
 
 def read_parquet(path: PathLike, **_: Any) -> Source:
+    """One file, or a folder of them, whose subfolders such as `year=2024` give columns."""
     import pyarrow as pa
+    import pyarrow.fs
     import pyarrow.parquet
 
-    with pa.OSFile(os.fspath(path)) as file:
-        try:
-            table = pyarrow.parquet.ParquetFile(file).read()
-        except (pa.ArrowException, OSError) as error:
-            raise ValueError(f"is not a complete Parquet file ({error})") from None
+    os.stat(path)  # A missing file is an OSError, and not a damaged one.
+    try:
+        if os.path.isdir(path):
+            local = pyarrow.fs.LocalFileSystem()
+            table = pyarrow.parquet.read_table(os.path.abspath(path), filesystem=local)
+        else:
+            with pa.OSFile(os.fspath(path)) as file:
+                table = pyarrow.parquet.ParquetFile(file).read()
+    except PermissionError:
+        raise
+    except (pa.ArrowException, OSError) as error:
+        what = "folder of Parquet files" if os.path.isdir(path) else "Parquet file"
+        raise ValueError(f"is not a complete {what} ({' '.join(str(error).split())})") from None
     return frame_source(table)
-
-
-def read_workbook(path: PathLike, **options: Any) -> Source:
-    """The first sheet with a number in it. It has titles and headers as a text file does."""
-    calamine = extra("python_calamine", "xlsx")
-    with open(path, "rb") as file, warnings.catch_warnings():
-        warnings.filterwarnings("ignore", ".*load_merged_cells")  # Either default will do.
-        try:
-            book = calamine.CalamineWorkbook.from_filelike(file)
-            shown = [
-                s.name
-                for s in book.sheets_metadata
-                if s.visible == calamine.SheetVisibleEnum.Visible
-            ]
-            for name in shown:
-                rows = book.get_sheet_by_name(name).to_python(skip_empty_area=False)
-                if any(type(cell) in (int, float) for row in rows for cell in row):
-                    break
-        except calamine.CalamineError as error:
-            raise ValueError(f"is not a complete .xlsx workbook ({error})") from None
-    if len(shown) > 1:
-        notice(f"read the sheet {name!r} of {path}, which has {len(shown)} sheets")
-    text = io.StringIO()
-    csv.writer(text).writerows(map(_spelled, row) for row in rows)
-    options.update(separator=",", encoding=None)
-    return read_text(text.getvalue().encode(), **options)
-
-
-def _spelled(cell: Any) -> Any:
-    return int(cell) if isinstance(cell, float) and cell.is_integer() else cell

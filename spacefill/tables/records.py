@@ -25,7 +25,7 @@ def records(lines: Iterable[str], separator: str) -> Iterator[tuple[int, list[st
     reader, line = split(), 0
     while True:
         try:
-            cells = next(reader)
+            cells = _next_record(reader)
             stray = len(taken) > 1 and separator == "\t" and are_rows(taken, separator)
         except StopIteration:
             return
@@ -40,10 +40,19 @@ def records(lines: Iterable[str], separator: str) -> Iterator[tuple[int, list[st
         taken.clear()
 
 
+def _next_record(reader: Iterator[list[str]]) -> list[str]:
+    """Python refuses a cell of over 128 kB. The limit is the process's, so it is put back."""
+    limit = csv.field_size_limit(2**31 - 1)
+    try:
+        return next(reader)
+    finally:
+        csv.field_size_limit(limit)
+
+
 def _with_stray_quote(line: str, separator: str) -> list[str]:
-    lenient = next(csv.reader([line[:100_000]], delimiter=separator, skipinitialspace=True))
-    unclosed = separator == "\t" or line.count('"') % 2 or len(line) > 100_000
-    return line.strip(" \r\n").split(separator) if unclosed else lenient
+    if separator == "\t" or line.count('"') % 2:
+        return line.strip(" \r\n").split(separator)
+    return _next_record(csv.reader([line], delimiter=separator, skipinitialspace=True))
 
 
 def are_rows(lines: list[str], separator: str) -> bool:

@@ -16,7 +16,7 @@ from numpy.typing import ArrayLike
 from spacefill.base.checks import choice, whole
 
 from .picking import counted, find, listed
-from .spelling import GAPS_AMONG_LABELS, is_gap, is_truth
+from .spelling import GAPS_AMONG_LABELS, is_gap, is_truth, normalised
 
 Label = str | bool | int | float
 NANOSECONDS = {
@@ -121,7 +121,7 @@ def _loose_keys(label: Label, text_is_number: bool = True) -> list[Label]:
     """A text without its spaces and a spreadsheet's guard, and the number that it spells."""
     if not isinstance(label, str):
         return [label]
-    text = label.strip().removeprefix("'")
+    text = normalised(label).removeprefix("'")
     number = _number(text) if text_is_number else None
     return [text] if number is None else [text, number]
 
@@ -203,15 +203,23 @@ class Schema:
         return self if used == list(self.used) else self.with_used(used)
 
     def notices(self) -> list[str]:
-        """A line for each reason why columns are left out."""
+        """A line for each reason why columns are left out, and one for labels that look alike."""
         names = defaultdict(list)
         for index, column in enumerate(self.columns):
             if column.reason:
                 names[column.reason].append(column.name or f"column {index + 1}")
-        return [
+        lines = [
             f"left out {counted(len(left), 'column')} {reason}: {listed(left)}"
             for reason, left in names.items()
         ]
+        alike = [(pair, c.name) for c in self.used for pair in _look_alikes(c.labels)]
+        if alike:
+            (first, second), name = alike[0]
+            lines.append(
+                f"kept apart {counted(len(alike), 'pair')} of labels that differ only in case or "
+                f"a last dot, such as {first!r} and {second!r}" + (f" in {name!r}" if name else "")
+            )
+        return lines
 
     def index(self, name: str | int) -> int:
         """A used column's place from 0, by its name or by its position from 1."""
@@ -320,6 +328,14 @@ class Schema:
         except (KeyError, TypeError, ValueError) as error:
             raise ValueError(f"the table's schema is damaged ({error})") from None
         return schema
+
+
+def _look_alikes(labels: Sequence[Label]) -> list[tuple[Label, Label]]:
+    """These may be slips, or as different as mb and Mb are, so only the user can merge them."""
+    groups = defaultdict(list)
+    for label in labels:
+        groups[normalised(str(label)).casefold().rstrip(".")].append(label)
+    return [(first, other) for first, *others in groups.values() for other in others]
 
 
 def expected(column: Column) -> str:

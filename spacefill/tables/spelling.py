@@ -1,11 +1,14 @@
 """How cells spell numbers and gaps. Python's `re` and Arrow both read these patterns."""
 
 import re
+import unicodedata
 
 OTHER_MARK = {".": ",", ",": "."}
 GROUP_SPACES = " '\u2019\xa0\u2009\u202f"
-GAPS = ("", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "None", "<NA>", "NaT", "#N/A")
-GAP = "(?i:" + "|".join(GAPS) + "|-nan)"
+GAPS = (
+    "", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "None", "<NA>", "NaT", "#N/A", "?", "***",
+)  # fmt: skip
+GAP = "(?i:" + "|".join(map(re.escape, GAPS)) + "|-nan)"
 GAPS_AMONG_LABELS = frozenset(GAPS) - {"None"}  # As in None, Mild and Severe.
 TRUTH = "(?i:true|false)"
 
@@ -24,8 +27,13 @@ NUMBER = "|".join(WITH_MARK.values())
 DOUBTFUL = {mark: rf"{_SIGN}[1-9][0-9]{{0,2}}[{mark}][0-9]{{3}}" for mark in OTHER_MARK}
 
 is_number = re.compile(NUMBER).fullmatch
+is_plain_number = re.compile(PLAIN["."]).fullmatch
 is_gap = re.compile(GAP).fullmatch
 is_truth = re.compile(TRUTH).fullmatch
+
+
+def normalised(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).strip()
 
 
 def shown(text: str) -> str:

@@ -16,7 +16,8 @@ class Original(NamedTuple):
     names: Sequence[str] | None
     columns: Sequence[Any]
     used: Sequence[int]  # The place in `columns` of each of the table's columns.
-    decimal: str = "."
+    decimal: str
+    frame: Any  # The Arrow table that the columns are of, if any.
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,6 +11,7 @@ import numpy as np
 
 from spacefill.base.machine import usable_cores
 
+from .source import UNNAMED_INDEX
 from .spelling import NUMBER
 
 _CELLS_PER_BLOCK = 200_000
@@ -34,10 +35,18 @@ def write_npy(file: IO[bytes], columns: Sequence[Any], names: Names) -> None:
 
 def write_parquet(file: IO[bytes], columns: Sequence[Any], names: Names) -> None:
     import pyarrow as pa
+
+    from .arrow import as_stored
+
+    labels = names or [f"column {i + 1}" for i in range(len(columns))]
+    fields, cells = zip(*map(as_stored, labels, columns), strict=True)
+    write_arrow(file, pa.Table.from_arrays(cells, schema=pa.schema(fields)))
+
+
+def write_arrow(file: IO[bytes], table: Any) -> None:
+    """An Arrow table as Parquet."""
     import pyarrow.parquet
 
-    labels = list(names or (f"column {i + 1}" for i in range(len(columns))))
-    table = pa.Table.from_arrays(list(map(_in_arrow, columns)), labels)
     pyarrow.parquet.write_table(table, file, use_dictionary=False)
 
 
@@ -60,20 +69,14 @@ def write_text(file: IO[bytes], columns: Sequence[Any], names: Names, separator:
             return b"".join((s or b'""') + b"\n" for s in sink.getvalue().to_pybytes().splitlines())
         return sink.getvalue()
 
-    columns = list(map(_in_coarsest_unit, columns))
+    columns = list(map(_spellable, columns, names or range(1, len(columns) + 1)))
     if names is not None:
-        file.write(header_line(names, separator).encode())
+        first = "" if names[0].startswith(UNNAMED_INDEX) else names[0]  # As pandas writes it.
+        file.write(header_line([first, *names[1:]], separator).encode())
     blocks, threads = _blocks(columns), min(8, usable_cores())
     with ThreadPoolExecutor(threads) as pool:
         for start in range(0, len(blocks), 4 * threads):  # A slow reader must not fill memory.
             file.writelines(pool.map(lines, blocks[start : start + 4 * threads]))
-
-
-def _in_arrow(column: Any) -> Any:
-    from .arrow import decoded, in_arrow
-
-    column = in_arrow(column)
-    return decoded(column) if "view" in str(column.type) else column
 
 
 def with_whole_numbers(column: Any) -> Any:
@@ -89,6 +92,25 @@ def with_whole_numbers(column: Any) -> Any:
     if (gaps | ((values == np.rint(values)) & (abs(values) < 2**53))).all():
         return from_numpy(np.nan_to_num(values).astype(np.int64), ~gaps)
     return column.cast(pa.float32()) if column.type == pa.float16() else column
+
+
+def _spellable(column: Any, name: str | int) -> Any:
+    """`column`, unless text cannot say what it holds."""
+    import pyarrow as pa
+
+    kind = getattr(column, "type", pa.null())
+    extension = getattr(kind, "extension_name", None)
+    is_bytes = "binary" in str(kind) and not pa.types.is_nested(kind)
+    if extension in (None, "arrow.uuid") and not is_bytes:
+        return _in_coarsest_unit(column)
+    if extension in (None, "arrow.json"):
+        with contextlib.suppress(pa.ArrowInvalid):  # Some writers save text as bytes.
+            return column.cast(pa.string())
+    held = getattr(kind, "type_name", extension or "bytes")
+    raise ValueError(
+        f"the column {name!r} holds {held}, which text cannot carry; "
+        "write a .parquet file, or leave the other columns out with `outputs_only`"
+    )
 
 
 def _in_coarsest_unit(column: Any) -> Any:
@@ -110,7 +132,7 @@ def _for_text(column: Any) -> Any:
     import pyarrow as pa
     import pyarrow.compute as pc
 
-    from .arrow import decoded, from_numpy, in_arrow, matches
+    from .arrow import decoded, flags, from_numpy, from_strings, in_arrow, matches, only
     from .dates import durations_as_text
 
     column = decoded(in_arrow(column))
@@ -118,8 +140,9 @@ def _for_text(column: Any) -> Any:
         return with_whole_numbers(column)
     if pa.types.is_duration(column.type):
         return durations_as_text(column)
-    if pa.types.is_nested(column.type) or "binary" in str(column.type):
-        column = pa.chunked_array([[str(cell) for cell in column.to_pylist()]])
+    if pa.types.is_nested(column.type) or column.type == pa.uuid():
+        texts = from_strings([str(cell) for cell in column.to_pylist()])
+        column = only(texts, flags(pc.is_valid(column)))
     text = pc.cast(column, pa.string())
     formulas = matches(text, r"(?s)\s*[-+=@].+")
     if formulas.any():
