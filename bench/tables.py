@@ -38,12 +38,15 @@ def table_reading():
     pandas has its default parser."""
     plain, wide = numbers(ROWS, COLUMNS), numbers(100, 10_000)
     mixed = plain.assign(place=np.resize(["inland", "near bay", "island, far"], ROWS))
+    whole = (1000 * plain).astype("int64")
     gappy = mixed.assign(c0=mixed["c0"].mask(mixed.index % 100 == 0))
     cases = [
         ("CSV", plain, {}, None),
+        ("CSV of whole numbers", whole, {}, None),
         ("CSV with a text column", mixed, {}, None),
         ("CSV with a text column and gaps", gappy, {}, None),
         ("CSV with decimal commas", mixed, {"sep": ";", "decimal": ","}, None),
+        ("CSV, 10,000 rows with text and gaps", gappy[:10_000], {}, None),
         ("CSV, 100 rows of 10,000 picked by name", wide, {}, list(wide)),
     ]
     with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings():
@@ -52,8 +55,9 @@ def table_reading():
         for job, frame, dialect, columns in cases:
             frame.to_csv(path, index=False, **dialect)
             rows.append(reading(job, path, lambda p, d=dialect: pd.read_csv(p, **d), columns))
-        mixed.to_parquet(path := path.with_suffix(".parquet"))
-        rows.append(reading("Parquet with a text column", path, pd.read_parquet))
+        for job, frame in ("a text column", mixed), ("a text column and gaps", gappy):
+            frame.to_parquet(path := path.with_suffix(".parquet"))
+            rows.append(reading(f"Parquet with {job}", path, pd.read_parquet))
     return table(HEADER, rows)
 
 

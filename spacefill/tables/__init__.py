@@ -103,6 +103,9 @@ def read_table(
     """
     columns = _as_list(columns)
     words = [c for c in columns or () if isinstance(c, str) and not c.strip().isdecimal()]
+    # Columns that may be carried keep their spelling, which also tells integers, codes and dates.
+    is_carrying = keep_gaps or schema is not None or (mixed and bool(columns or by_name))
+    as_text = "all" if is_carrying else "whole" if mixed else "none"
     with _blaming(path):
         kind = _format_to_read(Path(path))
         if sheet is not None and kind is not FORMATS[".xlsx"]:
@@ -110,7 +113,7 @@ def read_table(
         if decimal is not None:
             choice("decimal", decimal, OTHER_MARK)
         source = kind.read(
-            path, as_text=keep_gaps or mixed or schema is not None,
+            path, as_text=as_text,
             known_names=words or by_name or (schema and schema.names) or (), sheet=sheet,
             separator=separator, decimal=decimal, header=header, skip=skip, encoding=encoding,
         )  # fmt: skip
@@ -196,9 +199,8 @@ def _gathered(
         source = gap_marks.with_gaps(source, marks)
     if schema is not None:
         return gathering.by_schema(source, columns, schema)
-    table = gathering.every_row(source, columns, by_name, keep_gaps, mixed)
-    table = replace(table, schema=replace(table.schema, na=marks))
-    return gathering.without_rows_left_out(source, table, keep_gaps, drop_gaps, mixed)
+    table = gathering.gather(source, columns, by_name, keep_gaps, drop_gaps, mixed)
+    return replace(table, schema=replace(table.schema, na=marks)) if marks else table
 
 
 def _as_it_is(

@@ -1,5 +1,6 @@
 """Between Arrow and NumPy, by calls that do not import pandas as `to_numpy` and `array` do."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -7,14 +8,17 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-PART_CELLS = 2048
+FEW_CELLS = 200  # Python matches so many in less time than Arrow takes to compile a pattern.
+_BAND_CELLS = 80_000  # 640 kB, which a second-level cache holds.
+_FEWEST_BAND_ROWS = 1000  # Each band costs a little for each column.
 _TYPE_NAME, _TYPE_SETTINGS = b"ARROW:extension:name", b"ARROW:extension:metadata"
 _HELD = "spacefill:"
 
 
 def from_numpy(values: np.ndarray, valid: np.ndarray | None = None) -> Any:
     """An array of numbers or booleans, with null where it is not `valid`."""
-    stored = np.ascontiguousarray(values, "u1" if values.dtype == bool else values.dtype.name)
+    native = np.uint8 if values.dtype == bool else values.dtype.newbyteorder("=")
+    stored = np.ascontiguousarray(values, native)
     kind = pa.from_numpy_dtype(stored.dtype)
     array = pa.Array.from_buffers(kind, len(stored), [None, pa.py_buffer(stored)])
     if values.dtype == bool:
@@ -55,11 +59,35 @@ def flags(column: Any) -> np.ndarray:
     return to_numpy(column, np.uint8, 0).astype(bool)
 
 
-def float_parts(column: Any) -> Iterator[np.ndarray]:
-    """A chunked column in short pieces of float64, with NaN for null."""
-    for values in map(floats, column.chunks):
-        for start in range(0, len(values), PART_CELLS):
-            yield values[start : start + PART_CELLS]
+def stacked(columns: Sequence[Any], length: int) -> tuple[np.ndarray, np.ndarray]:
+    """Columns of numbers as float64 rows, and the flat places of the cells that are not finite.
+
+    This works on a band of rows at a time, while it is in the cache. A null becomes NaN.
+    """
+    rows, places, start = np.empty((length, len(columns))), [np.empty(0, np.int64)], 0
+    for band in _bands(columns, length):
+        part = rows[start : start + len(band)]
+        part[:] = band
+        if not (finite := np.isfinite(part)).all():
+            places.append(start * len(columns) + np.flatnonzero(~finite))
+        start += len(band)
+    return rows, np.concatenate(places)
+
+
+def _bands(columns: Sequence[Any], length: int) -> Iterator[np.ndarray]:
+    height = max(_FEWEST_BAND_ROWS, _BAND_CELLS // max(1, len(columns)))
+    if any(isinstance(column, np.ndarray) for column in columns):
+        arrays = [c if isinstance(c, np.ndarray) else floats(c) for c in columns]
+        for start in range(0, length, height):
+            yield np.transpose([array[start : start + height] for array in arrays])
+        return
+    taken = [c if _suits_tensors(c.type) else c.cast(pa.float64()) for c in columns]
+    for batch in filter(len, pa.Table.from_arrays(taken, [""] * len(taken)).to_batches(height)):
+        yield batch.to_tensor(null_to_nan=True, row_major=False).to_numpy()
+
+
+def _suits_tensors(kind: Any) -> bool:
+    return pa.types.is_float64(kind) or pa.types.is_float32(kind) or pa.types.is_integer(kind)
 
 
 def only(column: Any, chosen: np.ndarray) -> Any:
@@ -137,9 +165,11 @@ def may_hold(text: Any, characters: bytes) -> bool:
 
 
 def sample(column: Any) -> Any:
-    """At most 2,000 cells, from all over a column."""
-    starts = range(0, len(column), max(100, -(-len(column) // 20)))
-    return pa.chunked_array([c for i in starts for c in column[i : i + 100].chunks], column.type)
+    """`FEW_CELLS` cells, from all over a column."""
+    # Runs of ten, because `take` would first join all the chunks.
+    starts = np.linspace(0, len(column) - 10, FEW_CELLS // 10).astype(int).tolist()
+    runs = [chunk for start in starts for chunk in column[start : start + 10].chunks]
+    return pa.chunked_array([pa.concat_arrays(runs)])
 
 
 def decoded(column: Any) -> Any:
@@ -152,4 +182,7 @@ def decoded(column: Any) -> Any:
 
 def matches(text: Any, pattern: str) -> np.ndarray:
     """Which cells are wholly `pattern`. A null is not."""
+    if len(text) <= FEW_CELLS:
+        is_match = re.compile(pattern, re.ASCII).fullmatch
+        return np.array([c is not None and bool(is_match(c)) for c in text.to_pylist()], bool)
     return flags(pc.match_substring_regex(text, f"^(?:{pattern})$"))

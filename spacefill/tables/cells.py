@@ -1,6 +1,8 @@
 """What a column holds, and its numbers."""
 
-from collections.abc import Callable, Iterable, Sequence
+import math
+import re
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -9,12 +11,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from .arrow import (
-    PART_CELLS,
+    FEW_CELLS,
     decoded,
     dtype_name,
     flags,
-    float_parts,
     floats,
+    from_numpy,
     is_string,
     matches,
     only,
@@ -24,8 +26,11 @@ from .spelling import DOUBTFUL, GAP, GROUP_SPACES, NUMBER, OTHER_MARK, TRUTH, WI
 
 _NUMERIC = pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean
 _GIVE_MARK = "give the decimal mark with `decimal=','` or `decimal='.'`"
-_AMOUNT = rf"-?[$€£¥(] ?({NUMBER})\)?|({NUMBER})( ?[-%$€£¥]| ?°.?| [\pL/]{{1,4}})"
+_is_amount = re.compile(
+    rf"-?[$€£¥(] ?({NUMBER})\)?|({NUMBER})( ?[-%$€£¥]| ?°.?| ([^\W\d_]|/){{1,4}})"
+).fullmatch
 _MANY_WORDS = 20
+_NO_ROWS = np.empty(0, np.int64)
 
 
 class Cells:
@@ -35,7 +40,7 @@ class Cells:
         self.column = column
         self.text: Any = None  # Set if the numbers are spelled out.
         self.plain: Any = None  # Their values, if all are spelled as Python does.
-        self.words = np.broadcast_to(False, len(column))
+        self.words = _NO_ROWS  # The rows that hold a word.
         self.dtype = "float64"  # Of the numbers, as the source holds them.
         self.is_truth = False
         if isinstance(column, np.ndarray):
@@ -45,14 +50,15 @@ class Cells:
         self.column = column = decoded(column)
         if pa.types.is_decimal(column.type):
             self.dtype = f"decimal({column.type.precision}, {column.type.scale})"
-            self.column = column.cast(pa.string())  # Arrow's own way to floats misses a last digit.
+            # Arrow's direct way to floats can miss the last digit.
+            self.column = column.cast(pa.string()).cast(pa.float64())
             return
         if any(test(column.type) for test in _NUMERIC):
             self.dtype = dtype_name(column.type)
             self.is_truth = self.dtype == "bool"
             return
         if not is_string(column.type):  # Dates, say.
-            self.words = flags(pc.is_valid(column))
+            self.words = np.flatnonzero(flags(pc.is_valid(column)))
             self.column, self.numbers = np.full(len(column), np.nan), np.zeros(len(column), bool)
             return
         self.text, self.plain = column, _cast(column)
@@ -62,12 +68,13 @@ class Cells:
             self.plain = _cast(self.text)
         if self.plain is not None:
             return
-        self.words = flags(pc.is_valid(self.text)) & ~self.numbers
-        first = self.text[int(self.words.argmax()) :][:1]
+        is_word = flags(pc.is_valid(self.text)) & ~self.numbers
+        self.words = np.flatnonzero(is_word)
+        first = self.text[int(is_word.argmax()) :][:1]
         if not self.numbers.any() and matches(first, TRUTH).all():
             truths = matches(self.text, TRUTH)
             self.column = np.where(truths, matches(self.text, "(?i:true)"), np.nan)
-            self.text, self.words, self.numbers = None, self.words & ~truths, truths
+            self.text, self.words, self.numbers = None, np.flatnonzero(is_word & ~truths), truths
             self.is_truth = True
 
     @cached_property
@@ -76,47 +83,57 @@ class Cells:
 
     def is_text(self) -> bool:
         """Whether the words are too many to be strays, as in a column of names, dates or codes."""
-        words = self.words.sum()
+        words = len(self.words)
         if not words or words > self.numbers.sum():
             return bool(words)
         if self.text is None or 10 * words < self.numbers.sum():
             return False
-        return pc.count_distinct(only(self.text, self.words)).as_py() > _MANY_WORDS
+        return pc.count_distinct(self.text.take(from_numpy(self.words))).as_py() > _MANY_WORDS
 
     def has_units(self) -> bool:
         """Whether the first words are amounts such as $5, 12%, 3 kg or (1.5)."""
         if self.text is None:
             return False
-        amounts = matches(self.text[:100], _AMOUNT)[self.words[:100]]
-        return 2 * amounts.sum() > len(amounts)
+        first = self.text[:100].to_pylist()
+        amounts = [bool(_is_amount(first[row])) for row in self.words[self.words < 100]]
+        return 2 * sum(amounts) > len(amounts)
 
     def is_spelled_whole(self, values: np.ndarray, mark: str) -> bool:
         """Whether the numbers are text that any reader would take for integers."""
         if self.text is None or matches(self.text[:100], f".*[{mark}eE].*").any():
             return False
-        return not ((values % 1 > 0) | (abs(values) >= 2**63)).any()
+        return not ((np.floor(values) < values) | (abs(values) >= 2**63)).any()
 
     def gaps(self) -> np.ndarray:
-        if self.text is not None:
-            return ~self.words & ~self.numbers
-        return ~self.words & np.concatenate([np.isnan(part) for part in self.parts(".")])
+        gaps = _are_nan(self.column) if self.text is None else ~self.numbers
+        gaps[self.words] = False
+        return gaps
 
     def is_empty(self) -> bool:
-        if self.text is not None and self.plain is None:
-            return bool(self.gaps().all())
-        return not self.words.any() and all(np.isnan(part).all() for part in self.parts("."))
+        if len(self.words) or self._starts_with_number():
+            return False
+        return bool(self.gaps().all())
 
-    def parts(self, mark: str) -> Iterable[np.ndarray]:
-        """The numbers, in consecutive pieces, with NaN for gaps and words."""
-        if self.plain is not None and mark == ".":
-            return float_parts(self.plain)
-        if isinstance(self.column, np.ndarray):
-            return (self.column[i : i + PART_CELLS] for i in range(0, len(self.column), PART_CELLS))
+    def _starts_with_number(self) -> bool:
+        column = self.column if self.text is None else self.plain
+        if column is None:
+            return False
+        first = column[0] if isinstance(column, np.ndarray) else column[0].as_py()
+        return first is not None and not math.isnan(first)
+
+    def values(self, mark: str) -> Any:
+        """The numbers, as a NumPy or an Arrow array, with NaN or null for gaps and words."""
         if self.text is None:
-            return float_parts(self.column)
+            return self.column
+        if self.plain is not None and mark == ".":
+            return self.plain
         text = only(self.text, self.numbers)
         text = pc.replace_substring_regex(text, rf"^\+|[{OTHER_MARK[mark]}{GROUP_SPACES}]", "")
-        return float_parts(pc.replace_substring(pc.replace_substring(text, ",", "."), "−", "-"))
+        return pc.replace_substring(pc.replace_substring(text, ",", "."), "−", "-").cast("float64")
+
+
+def _are_nan(column: Any) -> np.ndarray:
+    return np.isnan(column if isinstance(column, np.ndarray) else floats(column))
 
 
 def _cast(text: Any) -> Any:
@@ -130,9 +147,9 @@ def _cast(text: Any) -> Any:
 
 def sorted_unless_text(column: Any) -> Cells:
     """The column's cells, or just a sample of them if that leaves no doubt that it is text."""
-    if len(column) > 10_000 and "string" in str(getattr(column, "type", "")):
+    if len(column) > FEW_CELLS and not isinstance(column, np.ndarray) and is_string(column.type):
         some = Cells(sample(column))
-        if not some.is_truth and some.words.sum() > 100 + 9 * some.numbers.sum():
+        if not some.is_truth and len(some.words) > FEW_CELLS / 2 + 9 * some.numbers.sum():
             return some
     return Cells(column)
 

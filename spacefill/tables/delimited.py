@@ -64,13 +64,21 @@ class DelimitedText:
         options = self.separator, self.decimal, self.header, self.known_names
         return find_layout(skipped + head, *options)
 
-    def source(self, as_text: bool) -> Source:
-        """The columns. Plain numbers are parsed on the way, unless they are wanted `as_text`."""
+    def source(self, as_text: str) -> Source:
+        """The columns, with plain numbers parsed on the way.
+
+        `as_text` says which to leave as they are spelled: "none", "whole" numbers, or "all".
+        """
         layout = self.layout
         # Semicolons come from the locales that write a thousand as 1.000.
         usual = None if layout.separator == ";" else "."
-        mark, numeric = (None, set[int]()) if as_text else self._plain_columns(usual)
-        columns = (numeric and self._read(numeric, mark)) or self._read() or self._read_tidied()
+        mark, numeric = (None, set[int]()) if as_text == "all" else self._plain_columns(usual)
+        if as_text == "whole":
+            rows = [row for row in layout.sample if len(row) >= layout.width]
+            numeric = {index for index in numeric if any(str(mark) in row[index] for row in rows)}
+        if columns := self._read(numeric, mark) if numeric else None:
+            usual = mark  # The columns that are still text are held to it.
+        columns = columns or self._read() or self._read_tidied()
         return Source(
             layout.names, columns, self._locate, self.decimal, usual, layout.first_line + 1
         )

@@ -39,7 +39,7 @@ def is_coded(column: Any, cells: Cells) -> bool:
         return True
     if cells.text is None:
         return False
-    if cells.words.any():  # Words that repeat among a few numbers, as in 1, 2 and 3+, are labels.
+    if len(cells.words):  # Words that repeat among a few numbers, as in 1, 2 and 3+, are labels.
         values, places = distinct(cells.text)
         return len(values) <= FEW_LABELS and 1 not in np.bincount(places[cells.words])
     first = cells.text[:100].drop_null()
@@ -92,7 +92,7 @@ def _describe(
     if not is_string(values.type):
         return _left_out("of lists, bytes or other objects")
     values = only(values, counts)
-    if cells.is_truth and not (cells.words & counts).any():
+    if cells.is_truth and not counts[cells.words].any():
         truths = only(in_arrow(cells.column).cast(pa.bool_()), counts)
         column, codes = _category(source, truths, truths, picked)
         first = values[int(np.isnan(codes).argmin())].as_py().strip()

@@ -2,17 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import zip_longest
 from typing import Any
 
 import numpy as np
 
 from spacefill.base.checks import fits_in_memory, notice
 
-from .arrow import filtered
+from .arrow import filtered, stacked
 from .cells import Cells, decimal_mark, sorted_unless_text
 from .describing import WITH_UNITS, describe, encode, is_coded
-from .leaving_out import all_but, compacted, empty_rows, total_row, whole_rows
+from .leaving_out import Gaps, all_but, compacted, empty_rows, total_row, whole_rows
 from .picking import Columns, counted, distinct_names, find, listed
 from .schema import Column, Schema
 from .source import Source
@@ -20,27 +19,33 @@ from .spelling import is_number, shown
 from .table import Original, Table
 
 
-def every_row(
-    source: Source, columns: Columns, by_name: Sequence[str] | None, keep_gaps: bool, mixed: bool
-) -> Table:
-    """A row for each of the source's, with a schema of its own. See `read_table`."""
-    width = len(source.columns)
-    picked = _picked(source, columns, by_name)
-    fits_in_memory("the table", 8 * len(source.columns[0]) * (len(picked) if picked else width))
-    numeric, coded, reasons = _sorted(source, picked, keep_gaps, mixed)
-    rows, total, mark = _numbers(source, numeric)
-    described, codes = describe(source, coded, all_but(total, len(rows)), bool(picked))
-    used = [index for index in picked or range(width) if index in numeric or index in codes]
-    described |= {index: Column(None, "left out", reason=why) for index, why in reasons.items()}
-    if not used:
-        raise _nothing_to_use(source, described, mixed)
+def gather(
+    source: Source, columns: Columns, by_name: Sequence[str] | None,
+    keep_gaps: bool, drop_gaps: bool, mixed: bool,
+) -> Table:  # fmt: skip
+    """The table in `source`, with a schema of its own: see `read_table` for the arguments."""
+    table, used, gaps = _every_row(source, _picked(source, columns, by_name), keep_gaps, mixed)
     if by_name and len(used) != len(by_name):
         raise _wrong_count(len(used), by_name)
-    for (index, cells), values in zip(numeric.items(), rows.T, strict=True):
-        is_whole = mixed and cells.is_spelled_whole(values, mark)
-        described[index] = Column(None, dtype="int64" if is_whole else cells.dtype)
-    rows = _merged(used, list(numeric), rows, codes)
-    return _table(source, used, _schema(source, described, used), rows, total, mark)
+    counts = all_but(table.total, len(table.rows))
+    gaps = gaps.within(counts)
+    if keep_gaps:
+        return replace(table, schema=_with_gaps(table.schema, gaps))
+    for line in table.schema.notices():
+        notice(line)
+    if drop_gaps and not mixed:
+        kept = whole_rows(source, gaps, used, counts)
+    else:
+        empty = empty_rows(source, gaps, len(used), anywhere=mixed)
+        kept = counts & ~empty
+        gaps = gaps.within(kept)
+        if not kept.any():
+            raise ValueError("has only gaps")
+        if empty.any():
+            notice(f"left out {counted(int(empty.sum()), 'row')} with no values")
+    others = tuple((name, filtered(cells, kept)) for name, cells in table.others) if mixed else ()
+    rows, row_numbers = compacted(table.rows, kept), compacted(table.row_numbers, kept)
+    return Table(rows, table.names, row_numbers, others, _with_gaps(table.schema, gaps))
 
 
 def by_schema(source: Source, columns: Columns, schema: Schema) -> Table:
@@ -49,45 +54,40 @@ def by_schema(source: Source, columns: Columns, schema: Schema) -> Table:
     fits_in_memory("the table", 8 * len(source.columns[0]) * len(used))
     wanted = dict(zip(used, schema.used, strict=True))
     numeric = {i: Cells(source.for_numbers(i)) for i in used if wanted[i].kind == "number"}
-    rows, total, mark = _numbers(source, numeric)
+    rows, _, total, mark = _numbers(source, numeric)
     counts = all_but(total, len(rows))
-    codes = {i: encode(source, i, wanted[i], counts) for i in used if i not in numeric}
+    if codes := {i: encode(source, i, wanted[i], counts) for i in used if i not in numeric}:
+        rows, _ = _merged(used, list(numeric), rows, codes)
     schema = schema.with_precision([numeric[i].dtype if i in numeric else "" for i in used])
-    return _table(source, used, schema, _merged(used, list(numeric), rows, codes), total, mark)
+    return _table(source, used, schema, rows, total, mark)
 
 
-def without_rows_left_out(
-    source: Source, table: Table, keep_gaps: bool, drop_gaps: bool, mixed: bool
-) -> Table:
-    """`every_row`'s table without the rows that are left out, and with its gaps counted."""
-    assert table._original
-    gaps, total, used = np.isnan(table.rows), table.total, list(table._original.used)
-    counts = all_but(total, len(gaps))
-    if keep_gaps:
-        return replace(table, schema=_with_gaps(table.schema, gaps, counts))
-    for line in table.schema.notices():
-        notice(line)
-    if drop_gaps and not mixed:
-        kept = whole_rows(source, gaps, used, total)
-    else:
-        empty = counts & (empty_rows(source, gaps) if mixed else gaps.all(axis=1))
-        kept = counts = counts & ~empty
-        if not kept.any():
-            raise ValueError("has only gaps")
-        if empty.any():
-            notice(f"left out {counted(int(empty.sum()), 'row')} with no values")
-    others = tuple((name, filtered(cells, kept)) for name, cells in table.others) if mixed else ()
-    schema = _with_gaps(table.schema, gaps, counts)
-    rows, row_numbers = compacted(table.rows, kept), compacted(table.row_numbers, kept)
-    return Table(rows, table.names, row_numbers, others, schema)
+def _every_row(
+    source: Source, picked: list[int] | None, keep_gaps: bool, mixed: bool
+) -> tuple[Table, list[int], Gaps]:
+    """A table with all of the source's rows, the source's columns that it uses, and its gaps."""
+    width = len(source.columns)
+    fits_in_memory("the table", 8 * len(source.columns[0]) * (len(picked) if picked else width))
+    numeric, coded, reasons = _sorted(source, picked, keep_gaps, mixed)
+    rows, holes, total, mark = _numbers(source, numeric)
+    described, codes = describe(source, coded, all_but(total, len(rows)), bool(picked))
+    used = [index for index in picked or range(width) if index in numeric or index in codes]
+    described |= {index: Column(None, "left out", reason=why) for index, why in reasons.items()}
+    if not used:
+        raise _nothing_to_use(source, described, mixed)
+    for (index, cells), values in zip(numeric.items(), rows.T, strict=True):
+        is_whole = mixed and cells.is_spelled_whole(values, mark)
+        described[index] = Column(None, dtype="int64" if is_whole else cells.dtype)
+    if codes:
+        rows, holes = _merged(used, list(numeric), rows, codes)
+    table = _table(source, used, _schema(source, described, used), rows, total, mark)
+    return table, used, Gaps(*np.divmod(holes, len(used)))
 
 
-def _with_gaps(schema: Schema, gaps: np.ndarray, counts: np.ndarray) -> Schema:
-    if not gaps.any():
-        return schema
-    rows, columns = np.divmod(np.flatnonzero(gaps), gaps.shape[1])
-    found = np.bincount(columns[counts[rows]], minlength=gaps.shape[1]).tolist()
-    return schema.with_used(replace(c, gaps=n) for c, n in zip(schema.used, found, strict=True))
+def _with_gaps(schema: Schema, gaps: Gaps) -> Schema:
+    counts = np.bincount(gaps.columns, minlength=len(schema.used)).tolist()
+    used = zip(schema.used, counts, strict=True)
+    return schema.with_used(replace(c, gaps=count) if count else c for c, count in used)
 
 
 def _picked(source: Source, columns: Columns, by_name: Sequence[str] | None) -> list[int] | None:
@@ -165,7 +165,9 @@ def _why_unused(
         return "with no values"
     if not source.names or not nameless:
         return None
-    head = (source.cell(row, 0).removesuffix(".0") for row in range(min(100, len(cells.words))))
+    head = (
+        source.cell(row, 0).removesuffix(".0") for row in range(min(100, len(source.columns[0])))
+    )
     if index == 0 < len(source.names) - 1 and all(c.isdecimal() or not is_number(c) for c in head):
         return "of row labels"  # As pandas and R write them.
     title = f", or drop a title with `skip={source.header_line}`" if source.header_line else ""
@@ -174,39 +176,34 @@ def _why_unused(
     )
 
 
-def _numbers(source: Source, numeric: dict[int, Cells]) -> tuple[np.ndarray, int | None, str]:
-    """The checked rows of these columns, the index of a row of totals, and the decimal mark."""
+def _numbers(
+    source: Source, numeric: dict[int, Cells]
+) -> tuple[np.ndarray, np.ndarray, int | None, str]:
+    """These columns' checked rows, their gaps' flat places, a row of totals, and the mark."""
     mark = decimal_mark(numeric, source.decimal, source.usual_decimal, source.place)
-    rows = np.empty((len(source.columns[0]), len(numeric)))
-    ends = [0] * len(numeric)
-    # The columns take turns, so that the rows being filled stay in the cache.
-    for band in zip_longest(*(cells.parts(mark) for cells in numeric.values()), fillvalue=()):
-        for column, part in enumerate(band):
-            rows[ends[column] : ends[column] + len(part), column] = part
-            ends[column] += len(part)
+    values = [cells.values(mark) for cells in numeric.values()]
+    rows, holes = stacked(values, len(source.columns[0]))
     total = total_row(source, rows)
     faults = [
         (row, index, "a number")
         for index, cells in numeric.items()
-        for row in np.flatnonzero(cells.words)[:1].tolist()
+        for row in cells.words[:1].tolist()
         if row != total
     ]
-    if (infinite := np.isinf(rows)).any():
-        row, column = divmod(int(infinite.argmax()), len(numeric))
+    if len(infinite := holes[np.isinf(rows.ravel()[holes])]):
+        row, column = divmod(int(infinite[0]), len(numeric))
         faults.append((row, list(numeric)[column], "finite"))
     if faults:
         raise source.fault(*min(faults))
-    return rows, total, mark
+    return rows, holes, total, mark
 
 
 def _merged(
     used: list[int], numeric: list[int], rows: np.ndarray, codes: dict[int, np.ndarray]
-) -> np.ndarray:
-    """The rows of the `numeric` columns and the codes of the others, in the order of `used`."""
-    if not codes:
-        return rows
+) -> tuple[np.ndarray, np.ndarray]:
+    """The rows of the `numeric` columns and the codes of the others, `stacked` as in `used`."""
     columns = dict(zip(numeric, rows.T, strict=True)) | codes
-    return np.stack([columns[index] for index in used], axis=1)
+    return stacked([columns[index] for index in used], len(rows))
 
 
 def _schema(source: Source, described: dict[int, Column], used: list[int]) -> Schema:

@@ -1,6 +1,7 @@
 """The rows that are left out: totals, empty rows, and rows with gaps."""
 
 import re
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,6 +14,17 @@ from .spelling import is_number
 
 MOST_ROWS = 0.6  # Losing this share of the rows to gaps is an error.
 _TOTAL = re.compile(r"\W*((grand )?tot(al|aal)\w*|su[m]+[ae]?|somme|gesamt\w*|all)\b", re.I)
+
+
+class Gaps(NamedTuple):
+    """The row and the column of each gap, in the order of the rows."""
+
+    rows: np.ndarray
+    columns: np.ndarray
+
+    def within(self, chosen_rows: np.ndarray) -> "Gaps":
+        inside = chosen_rows[self.rows]
+        return Gaps(self.rows[inside], self.columns[inside])
 
 
 def total_row(source: Source, rows: np.ndarray) -> int | None:
@@ -47,29 +59,27 @@ def all_but(total: int | None, length: int) -> np.ndarray:
     return counts
 
 
-def empty_rows(source: Source, gaps: np.ndarray) -> np.ndarray:
-    """Which rows have nothing in any column of the source, given the gaps of those in use."""
-    empty = np.asarray(gaps.all(axis=1))
-    for column in source.columns:
+def empty_rows(source: Source, gaps: Gaps, width: int, anywhere: bool = True) -> np.ndarray:
+    """Which rows have only gaps in the `width` columns in use, or `anywhere` in the source."""
+    empty = np.bincount(gaps.rows, minlength=len(source.columns[0])) == width
+    for column in source.columns if anywhere else ():
         if empty.any():
             empty &= Cells(column).gaps()
     return empty
 
 
-def whole_rows(source: Source, gaps: np.ndarray, used: list[int], total: int | None) -> np.ndarray:
-    """Which rows have no gap."""
-    whole = np.ones(len(gaps), bool)
-    holed, columns = np.divmod(np.flatnonzero(gaps), len(used))
-    whole[holed] = False
-    count = len(gaps) - (total is not None)
-    lost, by_column = count - int(whole.sum()), np.bincount(columns[holed != total])
+def whole_rows(source: Source, gaps: Gaps, used: list[int], counts: np.ndarray) -> np.ndarray:
+    """Which of the rows that count have no gap."""
+    whole, count = counts.copy(), np.count_nonzero(counts)
+    whole[gaps.rows] = False
+    lost, by_column = count - np.count_nonzero(whole), np.bincount(gaps.columns)
     worst = [used[i] for i in np.argsort(-by_column, kind="stable") if by_column[i]]
-    summary = f"{lost:,} of {counted(count, 'row')}"
+    summary = f"{lost:,} of {counted(int(count), 'row')}"
     if lost >= MOST_ROWS * count:
         # Rows with nothing in them, which spreadsheets add by the thousand, are no loss.
-        blank = int(empty_rows(source, gaps).sum())
+        blank = np.count_nonzero(empty_rows(source, gaps, len(used)))
         if lost - blank >= MOST_ROWS * (count - blank):
-            first = source.place(int(gaps[:, by_column.argmax()].argmax()), worst[0])
+            first = source.place(int(gaps.rows[gaps.columns == by_column.argmax()][0]), worst[0])
             raise ValueError(
                 f"gaps would leave out {summary}; the column with most has {by_column.max():,} "
                 f"empty cells, from {first}; fill them, or leave the column out with `columns`"
@@ -85,7 +95,7 @@ def compacted(rows: np.ndarray, kept: np.ndarray) -> np.ndarray:
         return rows
     end, step = 0, max(1, 10_000 // rows[0].size)
     for start in range(0, len(rows), step):
-        block = rows[start : start + step][kept[start : start + step]]
+        block = rows[start : start + step].compress(kept[start : start + step], axis=0)
         rows[end : end + len(block)] = block
         end += len(block)
     return rows[:end]

@@ -55,7 +55,7 @@ def _content(path: PathLike) -> PathLike | bytes:
             raise ValueError(f"is not a complete {suffix} file ({error})") from None
 
 
-def read_text(path: PathLike, as_text: bool, sheet: None, **options: Any) -> Source:
+def read_text(path: PathLike, as_text: str, sheet: None, **options: Any) -> Source:
     from .delimited import DelimitedText
 
     try:

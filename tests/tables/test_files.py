@@ -180,6 +180,11 @@ def test_marks_for_gaps_count_in_any_spelling_and_are_remembered():
     assert read('a,b\n"9,000",1\n9.0,2\n', na=9, decimal=".").rows.tolist() == [[9000, 1]]
 
 
+def test_whole_numbers_are_held_to_the_decimal_mark_of_the_others():
+    with pytest.raises(ValueError, match="line 302.*decimals or thousands"):
+        read("a\tb\n" + "1,5\t2\n" * 300 + "1,5\t1.200\n", mixed=True)
+
+
 def test_stars_and_question_marks_are_gaps():
     table = read("Year,Jan,D-N\n1880,-.17,***\n1881,.04,-.08\n", drop_gaps=False)
     assert_array_equal(table.rows, [[1880, -0.17, NAN], [1881, 0.04, -0.08]])
