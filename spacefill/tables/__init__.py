@@ -14,9 +14,10 @@ from numpy.typing import ArrayLike
 from spacefill.base.checks import TooLarge, choice, finite_array, finite_rows, real_array
 
 from . import reading, workbooks, writing
+from .column import Column
 from .frames import frame_source, is_frame, table_source
 from .picking import Columns, find
-from .schema import Column, Schema
+from .schema import Schema
 from .source import Source
 from .spelling import OTHER_MARK
 from .table import Table
@@ -274,7 +275,7 @@ def write_filled(file: IO[bytes], table: Table, rows: ArrayLike, suffix: str) ->
     suffix : str
         The format, from `SUFFIXES`. A .npy file keeps just the rows, as numbers.
     """
-    from .filling import filled_columns
+    from .filling import filled_columns, parsed_numbers
 
     kind, original = _format_to_write(suffix), table._original
     if kind.numbers_only or original is None:
@@ -283,6 +284,8 @@ def write_filled(file: IO[bytes], table: Table, rows: ArrayLike, suffix: str) ->
     if original.frame is not None and not kind.is_text:  # This keeps pandas's index and dtypes.
         return writing.write_arrow(file, filled(original.frame, table, rows))
     columns = dict(enumerate(original.columns)) | filled_columns(table, rows)
+    if not kind.is_text:
+        columns |= parsed_numbers(table, rows)
     assert kind.write
     kind.write(file, list(columns.values()), original.names)
 

@@ -1,7 +1,6 @@
 """What a column holds, and its numbers."""
 
 import math
-import re
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any
@@ -22,13 +21,20 @@ from .arrow import (
     only,
     sample,
 )
-from .spelling import DOUBTFUL, GAP, GROUP_SPACES, NUMBER, OTHER_MARK, TRUTH, WITH_MARK, shown
+from .spelling import (
+    DOUBTFUL,
+    GAP,
+    GROUP_SPACES,
+    NUMBER,
+    OTHER_MARK,
+    TRUTH,
+    WITH_MARK,
+    is_amount,
+    shown,
+)
 
 _NUMERIC = pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean
 _GIVE_MARK = "give the decimal mark with `decimal=','` or `decimal='.'`"
-_is_amount = re.compile(
-    rf"-?[$€£¥(] ?({NUMBER})\)?|({NUMBER})( ?[-%$€£¥]| ?°.?| ([^\W\d_]|/){{1,4}})"
-).fullmatch
 _MANY_WORDS = 20
 _NO_ROWS = np.empty(0, np.int64)
 
@@ -95,7 +101,7 @@ class Cells:
         if self.text is None:
             return False
         first = self.text[:100].to_pylist()
-        amounts = [bool(_is_amount(first[row])) for row in self.words[self.words < 100]]
+        amounts = [bool(is_amount(first[row])) for row in self.words[self.words < 100]]
         return 2 * sum(amounts) > len(amounts)
 
     def is_spelled_whole(self, values: np.ndarray, mark: str) -> bool:

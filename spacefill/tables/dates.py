@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from .arrow import distinct, flags, floats, from_numpy, from_strings, mapped, spread, to_numpy
-from .schema import NANOSECONDS, Column
+from .column import NANOSECONDS, Column
 
 DAY = 86_400
 BILLION = 10**9

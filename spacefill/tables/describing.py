@@ -22,7 +22,7 @@ from .arrow import (
     spread,
 )
 from .cells import Cells
-from .schema import Column, Label, as_label, expected
+from .column import Column, Label, as_label, expected
 from .source import Source
 from .spelling import GAP, GAPS_AMONG_LABELS, normalised
 
@@ -31,7 +31,7 @@ FEW_LABELS = 20  # So few are a category even in a table too small for most to r
 WITH_UNITS = "whose numbers have units, symbols or brackets to be removed first"
 
 
-def is_coded(column: Any, cells: Cells) -> bool:
+def is_coded(column: Any, cells: Cells, picked: bool) -> bool:
     """Whether a column is anything but plain numbers."""
     if cells.is_truth or cells.is_text():
         return True
@@ -50,7 +50,9 @@ def is_coded(column: Any, cells: Cells) -> bool:
         return bool(matches(text, dates.COMPACT_PATTERN).all())
     # A postcode such as 01234 would lose its zero as a number.
     same_length = np.ptp(floats(pc.binary_length(text))) == 0
-    return bool(same_length and matches(text, r"0\d{3,}").any() and matches(text, r"\d+").all())
+    if not (same_length and matches(text, r"0\d{3,}").any() and matches(text, r"\d+").all()):
+        return False
+    return not (picked and _are_ids(np.bincount(distinct(text)[1])))  # Those are padded numbers.
 
 
 def describe(

@@ -11,10 +11,11 @@ import pyarrow.compute as pc
 from numpy.typing import ArrayLike
 
 from . import values
-from .arrow import decoded, from_numpy, in_arrow
+from .arrow import decoded, floats, from_numpy, in_arrow
+from .column import as_label
 from .frames import is_frame, is_pandas
-from .schema import as_label
 from .table import Table
+from .writing import with_whole_numbers
 
 
 def filled(data: Any, table: Table, rows: ArrayLike) -> Any:
@@ -43,6 +44,20 @@ def filled_columns(table: Table, rows: ArrayLike) -> dict[int, Any]:
     assert table._original
     given = table._original.columns
     return {i: _filled_cells(given[i], where, fills) for i, where, fills in _fills(table, rows)}
+
+
+def parsed_numbers(table: Table, rows: ArrayLike) -> dict[int, Any]:
+    """The filled columns of numbers by their places, typed as such whatever the source had."""
+    assert table._original
+    columns = {}
+    parts = table._original.used, table.schema.used, _gaps(table, rows).T, table.schema.split(rows)
+    for index, column, where, new, known in zip(*parts, table.rows.T, strict=True):
+        if column.kind == "number":
+            numbers = known.copy()
+            numbers[where] = floats(values.cells(column, new[where]))
+            is_whole = "int" in column.dtype
+            columns[index] = with_whole_numbers(in_arrow(numbers)) if is_whole else numbers
+    return columns
 
 
 def _gaps(table: Table, rows: ArrayLike) -> np.ndarray:

@@ -7,7 +7,7 @@ import numpy as np
 
 from spacefill.base.checks import real_array
 
-from .schema import as_label
+from .column import as_label
 from .source import UNNAMED_INDEX, Source
 from .table import Table
 

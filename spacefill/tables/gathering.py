@@ -10,10 +10,11 @@ from spacefill.base.checks import fits_in_memory, notice
 
 from .arrow import filtered, stacked
 from .cells import Cells, decimal_mark, sorted_unless_text
+from .column import Column
 from .describing import WITH_UNITS, describe, encode, is_coded
 from .leaving_out import Gaps, all_but, compacted, empty_rows, total_row, whole_rows
 from .picking import Columns, counted, distinct_names, find, listed
-from .schema import Column, Schema
+from .schema import Schema
 from .source import Source
 from .spelling import is_number, shown
 from .table import Original, Table
@@ -143,7 +144,7 @@ def _sorted(
     for index in picked or _beside_index(source):
         column = source.for_numbers(index)
         cells = Cells(column) if picked and not mixed else sorted_unless_text(column)
-        is_other = mixed and is_coded(column, cells)
+        is_other = mixed and is_coded(column, cells, bool(picked))
         if reason := None if picked else _why_unused(source, index, cells, keep_gaps, is_other):
             reasons[index] = reason
         elif is_other:

@@ -180,7 +180,7 @@ def _is_header(first: list[str], below: Rows, known_names: Collection[str] = ())
     if not below and any(map(is_number, first)):
         return False  # As a header, it would have no rows.
     numeric = [c for c in range(len(first)) if any(c < len(r) and is_number(r[c]) for r in below)]
-    if below and not numeric:
+    if below and not numeric and not any(map(is_number, first)):
         return _names_text(first, below)
     cells = [first[column] for column in numeric] or first
     if not all(_BAD_VALUE.fullmatch(cell) for cell in cells):

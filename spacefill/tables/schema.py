@@ -1,138 +1,30 @@
-"""What each column of a table holds, and how its cells stand as numbers."""
+"""A table's columns, and the way between their cells and rows of numbers."""
 
 import difflib
 import math
 import numbers
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import MISSING, dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from spacefill.base.checks import choice, whole
+from spacefill.base.checks import whole
 
+from .column import (
+    Column,
+    Label,
+    column_from_json,
+    column_to_json,
+    expected,
+    spelled_number,
+    tuple_of,
+)
 from .picking import counted, find, listed
-from .spelling import GAPS_AMONG_LABELS, is_gap, is_truth, normalised
-
-Label = str | bool | int | float
-NANOSECONDS = {
-    "D": 86_400 * 10**9, "h": 3600 * 10**9, "m": 60 * 10**9,
-    "s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1,
-}  # fmt: skip
-_PLAIN_TYPES = r"bool|u?int(8|16|32|64)|float(16|32|64)"
-_DTYPES = {
-    "number": rf"{_PLAIN_TYPES}|decimal\([1-9]\d?, -?\d+\)",
-    "category": f"{_PLAIN_TYPES}|string",
-    "date": r"date32|(timestamp|duration)\[[mun]?s\]|time32\[m?s\]|time64\[[un]s\]",
-    "left out": "float64",
-}
-_LABEL_TYPES = {"s": str, "b": bool, "i": int, "u": int, "f": float}  # By a dtype's first letter.
-
-
-@dataclass(frozen=True)
-class Column:
-    """One column of a table.
-
-    Parameters
-    ----------
-    name : str or None
-        None if the table has no header.
-    kind : {"number", "category", "date", "left out"}
-        Times of day and durations are of the kind "date".
-    labels : tuple
-        The labels that occur in a category. A label's code is its place here.
-    gaps : int
-        How many cells were missing.
-    dtype : str
-        The type of the values, as Arrow names it: "float32", "int64", "bool", "string",
-        "date32", "timestamp[us]", "time64[ns]", "duration[s]", or "decimal(10, 2)".
-    pandas_dtype : str or None
-        A pandas column's own dtype, where `dtype` does not imply it: "Int64" or "object", say.
-    categories : tuple
-        All that a categorical declares, in its order. Empty for other columns.
-    ordered : bool
-        Whether that order is a ranking.
-    unit : str
-        A date's number counts these, from `origin`: "D", "h", "m", "s", "ms", "us" or "ns".
-    origin : int
-        A midnight, in days since 1970.
-    resolution : str
-        The coarsest unit in which all of the dates are whole. They come back rounded to it.
-    zone : str or None
-        A timestamp's time zone.
-    spelling : str or None
-        How text spelled a date, as for `strftime` with "%3f" for milliseconds, or spelled True.
-    reason : str or None
-        Why the column is left out, as its notice says. None if it was just not asked for.
-    """
-
-    name: str | None
-    kind: str = "number"
-    labels: tuple[Label, ...] = ()
-    gaps: int = 0
-    dtype: str = "float64"
-    pandas_dtype: str | None = None
-    categories: tuple[Label, ...] = ()
-    ordered: bool = False
-    unit: str = "s"
-    origin: int = 0
-    resolution: str = "s"
-    zone: str | None = None
-    spelling: str | None = None
-    reason: str | None = None
-
-    def code(self, value: Any) -> float:
-        """A label's code: NaN for a gap, and `len(labels)` for a label that was never seen.
-
-        A label is found in other types too, as 1 for "1", since a new file may be typed otherwise.
-        """
-        if value is None:
-            return math.nan
-        label = as_label(value)
-        if label in self._codes:
-            return self._codes[label]
-        for key in _loose_keys(label, text_is_number=self.dtype != "string"):
-            if key in self._loose_codes:
-                return self._loose_codes[key]
-        text = str(label).strip()
-        missing = text in GAPS_AMONG_LABELS if self.dtype == "string" else is_gap(text)
-        return math.nan if missing else len(self.labels)
-
-    @cached_property
-    def _codes(self) -> dict[Label, int]:
-        return {label: code for code, label in enumerate(self.labels)}
-
-    @cached_property
-    def _loose_codes(self) -> dict[Label, int]:
-        return {key: code for label, code in self._codes.items() for key in _loose_keys(label)}
-
-
-def as_label(value: Any) -> Label:
-    """`value` as a JSON scalar. Any other object, such as an interval, is known by its text."""
-    value = value.item() if isinstance(value, np.number | np.bool_) else value
-    return value if isinstance(value, Label) else str(value)
-
-
-def _loose_keys(label: Label, text_is_number: bool = True) -> list[Label]:
-    """A text without its spaces and a spreadsheet's guard, and the number that it spells."""
-    if not isinstance(label, str):
-        return [label]
-    text = normalised(label).removeprefix("'")
-    number = _number(text) if text_is_number else None
-    return [text] if number is None else [text, number]
-
-
-def _number(text: str) -> float | None:
-    if is_truth(text):
-        return text.lower() == "true"
-    try:
-        return int(text) if text.isdecimal() else float(text)
-    except ValueError:
-        return None
+from .spelling import is_amount, is_gap, normalised
 
 
 @dataclass(frozen=True)
@@ -203,7 +95,7 @@ class Schema:
         return self if used == list(self.used) else self.with_used(used)
 
     def notices(self) -> list[str]:
-        """A line for each reason why columns are left out, and one for labels that look alike."""
+        """A line for each reason why columns are left out, and for labels that may be slips."""
         names = defaultdict(list)
         for index, column in enumerate(self.columns):
             if column.reason:
@@ -212,6 +104,9 @@ class Schema:
             f"left out {counted(len(left), 'column')} {reason}: {listed(left)}"
             for reason, left in names.items()
         ]
+        texts = (column for column in self.used if column.dtype == "string")
+        if amounts := [c.name or "" for c in texts if all(is_amount(str(x)) for x in c.labels)]:
+            lines.append(f"took amounts with units or symbols as labels in {listed(amounts)}")
         alike = [(pair, c.name) for c in self.used for pair in _look_alikes(c.labels)]
         if alike:
             (first, second), name = alike[0]
@@ -263,7 +158,7 @@ class Schema:
 
             number: float | None = number_of(value, column)
         else:
-            number = float(value) if isinstance(value, numbers.Real) else _number(text)
+            number = float(value) if isinstance(value, numbers.Real) else spelled_number(text)
         if number is None or not math.isfinite(number):
             raise ValueError(f"{value!r} is not {expected(column)}, as the column {name!r} needs")
         # The table's float32 cells were widened exactly, so 0.1 must be widened likewise.
@@ -300,7 +195,7 @@ class Schema:
         """
         from .values import frame
 
-        return frame(self, self.split(rows))
+        return frame(self.used, self.split(rows))
 
     def split(self, rows: ArrayLike) -> np.ndarray:
         """`rows` as a float64 array for each used column, once their shape is checked."""
@@ -311,16 +206,16 @@ class Schema:
 
     def to_json(self) -> dict[str, Any]:
         """Plain data for `json.dumps`, which `from_json` reads back."""
-        columns = list(map(_column_to_json, self.columns))
+        columns = list(map(column_to_json, self.columns))
         return {"columns": columns, "order": list(self.order), "na": list(self.na)}
 
     @classmethod
     def from_json(cls, content: Any) -> "Schema":
         """The schema that `to_json` gave. Damaged content raises ValueError."""
         try:
-            columns = tuple(map(_column_from_json, content["columns"]))
+            columns = tuple(map(column_from_json, content["columns"]))
             order = tuple(whole("a column's place", place, 0) for place in content["order"])
-            schema = cls(columns, order, _tuple_of(str, content["na"]))
+            schema = cls(columns, order, tuple_of(str, content["na"]))
             if not order or tuple(sorted(order)) != cls(columns).order:
                 raise ValueError("its order does not list the used columns")
             if schema.names and len(set(schema.names)) != len(order):
@@ -338,55 +233,7 @@ def _look_alikes(labels: Sequence[Label]) -> list[tuple[Label, Label]]:
     return [(first, other) for first, *others in groups.values() for other in others]
 
 
-def expected(column: Column) -> str:
-    """What a column's cells must be, for a message."""
-    if column.kind != "date":
-        return "a number"
-    if column.dtype.startswith(("time32", "time64")):
-        return "a time such as 13:45:00"
-    if column.dtype.startswith("duration"):
-        return "a duration such as '2 days 13:45:00'"
-    return "a date such as 2024-01-31" + ("" if column.zone else ", with no time zone")
-
-
 def _near(wanted: Any, options: Iterable[Any]) -> str:
     by_text = {str(option).casefold(): option for option in options}
     near = difflib.get_close_matches(str(wanted).casefold(), by_text)
     return f"; did you mean {' or '.join(repr(by_text[text]) for text in near)}?" if near else ""
-
-
-def _column_to_json(column: Column) -> dict[str, Any]:
-    content: dict[str, Any] = {"kind": column.kind}
-    for field in fields(Column):
-        if (value := getattr(column, field.name)) != field.default:
-            content[field.name] = list(value) if isinstance(value, tuple) else value
-    return content
-
-
-def _column_from_json(content: Any) -> Column:
-    column = Column(**content)
-    if not re.fullmatch(_DTYPES[choice("a kind", content["kind"], _DTYPES)], column.dtype):
-        raise ValueError(f"a {column.kind} cannot have the type {column.dtype!r}")
-    label_type = _LABEL_TYPES.get(column.dtype[0], str)
-    labels = _tuple_of(label_type, content.get("labels", []))
-    categories = _tuple_of(label_type, content.get("categories", []))
-    if labels and column.kind != "category":
-        raise ValueError(f"a {column.kind} cannot have labels")
-    if column.kind == "category" and not (labels and set(labels) <= set(categories or labels)):
-        raise ValueError("a category lacks labels")
-    for field in fields(Column):
-        value = getattr(column, field.name)
-        if field.default in (None, MISSING) and not isinstance(value, str | None):
-            raise ValueError(f"{field.name} must be text, got {value!r}")
-    whole("gaps", column.gaps, 0)
-    whole("origin", column.origin, -(10**9), 10**9)
-    choice("ordered", column.ordered, (False, True))
-    choice("unit", column.unit, NANOSECONDS)
-    choice("resolution", column.resolution, NANOSECONDS)
-    return replace(column, labels=labels, categories=categories)
-
-
-def _tuple_of(kind: type, items: Any) -> tuple[Any, ...]:
-    if type(items) is not list or {*map(type, items)} - {kind} or len({*items}) < len(items):
-        raise ValueError(f"expected a list of distinct {kind.__name__} values")
-    return tuple(items)

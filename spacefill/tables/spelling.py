@@ -28,6 +28,9 @@ DOUBTFUL = {mark: rf"{_SIGN}[1-9][0-9]{{0,2}}[{mark}][0-9]{{3}}" for mark in OTH
 
 is_number = re.compile(NUMBER).fullmatch
 is_plain_number = re.compile(PLAIN["."]).fullmatch
+is_amount = re.compile(
+    rf"-?[$€£¥(] ?({NUMBER})\)?|({NUMBER})( ?[-%$€£¥]| ?°.?| ([^\W\d_]|/){{1,4}})"
+).fullmatch
 is_gap = re.compile(GAP).fullmatch
 is_truth = re.compile(TRUTH).fullmatch
 

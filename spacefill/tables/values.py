@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from . import dates
 from .arrow import from_numpy, from_strings, is_string
-from .schema import Column, Label, Schema
+from .column import Column, Label
 from .writing import with_whole_numbers
 
 _CODE_TOLERANCE = 0.01  # Far above float32's rounding of a code, and far below the next code.
@@ -99,11 +99,11 @@ def _labels(labels: Sequence[Label], column: Column) -> Any:
     return from_numpy(np.array(labels, column.dtype))
 
 
-def frame(schema: Schema, columns: np.ndarray) -> Any:
+def frame(columns: Sequence[Column], values: np.ndarray) -> Any:
     import pandas
 
-    labels = schema.names or range(len(columns))
-    return pandas.DataFrame(dict(zip(labels, map(_series, schema.used, columns), strict=True)))
+    labels = [index if c.name is None else c.name for index, c in enumerate(columns)]
+    return pandas.DataFrame(dict(zip(labels, map(_series, columns, values), strict=True)))
 
 
 def _series(column: Column, values: np.ndarray) -> Any:

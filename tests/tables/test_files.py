@@ -221,8 +221,10 @@ def test_labels_that_are_typed_in_several_ways():
 
 def test_many_amounts_with_units_are_not_taken_for_labels():
     text = "a,few,many\n" + "".join(f"{i},{i % 2}%,{i % 30} kg\n" for i in range(90))
-    with pytest.warns(Notice, match="units.*: 'many'$"):
-        assert read(text, mixed=True).names == ("a", "few")
+    schema = read(text, mixed=True).schema
+    left_out, as_labels = schema.notices()
+    assert schema.names == ("a", "few")
+    assert "units" in left_out and as_labels.endswith("as labels in 'few'")
 
 
 def test_a_table_of_labels_may_have_no_header():

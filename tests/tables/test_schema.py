@@ -218,6 +218,7 @@ def test_without_names_columns_go_by_position(read):
     schema = read("1.5,n1,x\n2.5,n2,y\n3.5,n3,y\n", mixed=True).schema
     assert schema.names is None
     assert read("4.5,n4,y\n", schema=schema).rows.tolist() == [[4.5, 1]]
+    assert_array_equal(read("4.5,\n,y\n", schema=schema).rows, [[4.5, NAN], [NAN, 1]])
     assert read("x1,x2\n4.5,x\n", schema=schema).rows.tolist() == [[4.5, 0]]
     with pytest.raises(ValueError, match="gives 4 columns, and the network takes 2"):
         read("4.5,n4,y,1\n5.5,n4,y,1\n", schema=schema)
@@ -317,6 +318,14 @@ def test_filling_a_file_keeps_the_spelling_of_known_cells(read):
     cells = pd.read_csv(io.BytesIO(file.getvalue()), dtype=str, keep_default_na=False)
     expected = text.replace("NA;NA;;", "NA;0,5;FALSE;02.02.2024")
     assert cells.to_csv(sep=";", index=False, lineterminator="\n") == expected
+    write_filled(file := io.BytesIO(), table, [[19755, 0, 0.5]] * 4, ".parquet")
+    assert pd.read_parquet(file)["x"][:3].tolist() == [1.5, 0.5, 2.25]
+
+
+def test_padded_digits_are_labels_or_ids_unless_they_are_picked_and_do_not_repeat(read):
+    text = "zip,id\n01234,0001\n01234,0002\n99501,1500\n"
+    assert [c.kind for c in read(text, mixed=True).schema.columns] == ["category", "left out"]
+    assert read(text, mixed=True, columns=[1, 2]).rows.tolist() == [[0, 1], [0, 2], [1, 1500]]
 
 
 def test_labels_and_dates_need_no_pandas(tmp_path):
