@@ -1,6 +1,5 @@
 """Any function or PyTorch module, seen as a map from rows of N(0, I) to rows of outputs."""
 
-import itertools
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -15,7 +14,15 @@ Generator = Network | Callable[[Any], Any]
 
 
 class Function:
-    """The part of a `Network`'s interface that measuring and drawing need."""
+    """The part of a `Network`'s interface that measuring and drawing need.
+
+    Parameters
+    ----------
+    function : callable
+        Takes float32 rows, and returns an array or a tensor with one entry for each row.
+    inputs : int
+        The width of those rows.
+    """
 
     def __init__(self, function: Callable[[Any], Any], inputs: int) -> None:
         self._function, self.inputs, self.outputs = function, inputs, 0
@@ -32,10 +39,24 @@ class Function:
         return z
 
     def sample(self, count: int, rng: Any) -> np.ndarray:
+        """Outputs for `count` inputs drawn from N(0, I)."""
         return self(normal_draws(key(seed_from(rng), "sample"), count, self.inputs))
 
 
 def as_generator(net: Generator, inputs: int | None) -> Network | Function:
+    """Whatever a user gives as a generator, with the interface of a `Network`.
+
+    Parameters
+    ----------
+    net : Network, torch module or callable
+        A module may also be exported, traced or frozen. It is called in eval mode.
+    inputs : int or None
+        The number of inputs, which only a `Network` knows by itself.
+
+    Returns
+    -------
+    Network or Function
+    """
     if isinstance(net, Network | Function):
         if inputs not in (None, net.inputs):
             raise ValueError(f"inputs is {inputs}, but the network takes {net.inputs}")
@@ -44,32 +65,19 @@ def as_generator(net: Generator, inputs: int | None) -> Network | Function:
         raise ValueError(f"net must be a Network, a module or a function, got {type(net).__name__}")
     if inputs is None:
         raise ValueError("a module or a function needs its number of inputs, as in inputs=2")
+    if sys.modules.get("torch"):  # Whoever has a module has imported it already.
+        from .modules import on_arrays
+
+        net = on_arrays(net)
     return Function(net, checks.whole("inputs", inputs))
 
 
 def _evaluate(function: Callable[[Any], Any], x: np.ndarray) -> Any:
-    torch = sys.modules.get("torch")  # Whoever has a module has imported it already.
+    torch = sys.modules.get("torch")
     if torch is None:
         return function(x)
-    module = getattr(function, "__self__", function)  # A method such as `model.decode` counts.
     with torch.no_grad():
-        is_module = isinstance(module, torch.nn.Module)
-        z = _in_eval_mode(torch, module, function, x) if is_module else function(x)
+        z = function(x)
     if not isinstance(z, torch.Tensor):
         return z
     return (z if z.dtype == torch.float64 else z.float()).numpy(force=True)
-
-
-def _in_eval_mode(torch: Any, module: Any, function: Callable[[Any], Any], x: np.ndarray) -> Any:
-    """In training mode, BatchNorm would tie a set's outputs together, and learn from them."""
-    tensor = torch.from_numpy(x)
-    held = itertools.chain(module.parameters(), module.buffers())
-    like = next((each for each in held if each.is_floating_point()), tensor)
-    modes = [(each, each.training) for each in module.modules()]
-    try:
-        module.eval()
-        return function(tensor.to(like))
-    finally:
-        module.train(modes[0][1])
-        for each, mode in modes:
-            each.training = mode

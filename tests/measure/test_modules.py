@@ -38,3 +38,38 @@ def test_a_function_may_return_tensors_of_any_shape():
     common = {"inputs": 4, "n_targets": 64, "rng": 0}
     images = sf.estimate_sf(lambda x: gain * torch.from_numpy(x).view(-1, 1, 2, 2), **common)
     assert images.value == pytest.approx(sf.estimate_sf(lambda x: 0.3 * x, **common).value)
+
+
+def exported(module, x, **limits):
+    batch = [{0: torch.export.Dim("rows", **limits)}] if limits else None
+    return torch.export.export(module, (x,), dynamic_shapes=batch)
+
+
+CAPTURES = {
+    "exported program": exported,
+    "exported for 50 rows": lambda *given: exported(*given).module(),
+    "exported for any batch": lambda *given: exported(*given, min=1).module(),
+    "exported for 10 to 99 rows": lambda *given: exported(*given, min=10, max=99).module(),
+    "exported inside a model": lambda *given: nn.Sequential(exported(*given, min=1).module()),
+    "traced and frozen": lambda *given: torch.jit.freeze(torch.jit.trace(*given)),
+    "scripted and frozen": lambda module, x: torch.jit.freeze(torch.jit.script(module)),
+}
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+@pytest.mark.parametrize("name", CAPTURES)
+def test_a_captured_module_scores_as_the_module_does(name):
+    module = nn.Sequential(nn.Linear(2, 8), nn.BatchNorm1d(8), nn.Linear(8, 2)).double().eval()
+    captured = CAPTURES[name](module, torch.randn(50, 2).double())
+    common = {"problem": sf.Problem(n=21), "inputs": 2, "n_targets": 64, "rng": 0}
+    expected = sf.estimate_sf(module, **common).value
+    assert sf.estimate_sf(captured, **common).value == pytest.approx(expected, rel=1e-5)
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::torch.jit.TracerWarning")
+@pytest.mark.parametrize("capture", [exported, torch.jit.trace])
+@pytest.mark.parametrize("layer", [nn.BatchNorm1d(2), nn.Dropout()], ids=["norm", "dropout"])
+def test_a_module_captured_in_training_mode_is_refused(capture, layer):
+    captured = capture(nn.Sequential(nn.Linear(2, 2), layer), torch.randn(50, 2))
+    with pytest.raises(ValueError, match="training mode"):
+        sf.estimate_sf(captured, inputs=2)
