@@ -110,10 +110,12 @@ def blaming(path: PathLike) -> Iterator[None]:
 
 
 def _contents(path: PathLike) -> tuple[dict[str, np.ndarray], str | None]:
+    if tensor_file.is_named(path):
+        content = Path(path).read_bytes()
+        with blaming(path):
+            arrays, metadata = tensor_file.decode(content)
+        return arrays | tensor_file.reused_layers(arrays, metadata), metadata.get(_META_KEY)
     with open(path, "rb") as file, blaming(path):
-        if tensor_file.is_named(path):
-            arrays, metadata = tensor_file.decode(file.read())
-            return arrays, metadata.get(_META_KEY)
         try:
             with np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
                 arrays = dict(archive)

@@ -23,10 +23,12 @@ _DTYPES = {
 
 
 def is_named(path: PathLike) -> bool:
+    """Whether `path` ends in .safetensors."""
     return Path(path).suffix.lower() == SUFFIX
 
 
 def encode(arrays: Mapping[str, np.ndarray], metadata: dict[str, str]) -> bytes:
+    """The bytes of a file with these arrays and metadata."""
     return checks.extra("safetensors.numpy", "safetensors").save(dict(arrays), metadata)
 
 
@@ -40,6 +42,25 @@ def decode(content: bytes) -> tuple[dict[str, np.ndarray], dict[str, str]]:
     header = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])
     arrays = {name: _array(name, entries[name]) for name in sorted(entries)}
     return arrays, header.get("__metadata__") or {}
+
+
+def reused_layers(
+    arrays: Mapping[str, np.ndarray], metadata: Mapping[str, str]
+) -> dict[str, np.ndarray]:
+    """The entries that `safetensors.torch.save_model` left out, because they share memory.
+
+    The metadata maps each to the entry that was kept, but does not say if it was just a slice of
+    that entry. So only a layer that shares both its weight and its bias is trusted.
+    """
+    dropped = {name: kept for name, kept in metadata.items() if kept in arrays and "." in name}
+    for name, kept in dropped.items():
+        layer, twin = name.rpartition(".")[0], kept.rpartition(".")[0]
+        if any(dropped.get(f"{layer}.{part}") != f"{twin}.{part}" for part in ("weight", "bias")):
+            raise ValueError(
+                f"{name!r} was left out of the file, which says only that it shares memory with "
+                f"{kept!r}; save a clone of each tensor, or give the module to from_torch"
+            )
+    return {name: arrays[kept] for name, kept in dropped.items()}
 
 
 def _array(name: str, entry: Mapping[str, Any]) -> np.ndarray:
