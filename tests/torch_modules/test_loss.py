@@ -41,6 +41,60 @@ def test_float64_keeps_its_detail_and_range(scale, shift):
     assert sf_loss(outputs, targets) / naive(outputs, targets, 1) == pytest.approx(1, rel=1e-9)
 
 
+@pytest.mark.parametrize("batch", [(), (3,)])
+def test_float64_keeps_its_detail_in_clusters_far_apart(batch):
+    outputs, targets = torch.randn(2, *batch, 200, 2, dtype=torch.float64)
+    for rows in (outputs, targets):
+        rows[..., ::2, 0] += 1.7e9
+    torch.testing.assert_close(sf_loss(outputs, targets), naive(outputs, targets, 1))
+
+
+func = torch.func
+TRANSFORMS = {
+    "grad": lambda f: func.grad(f, (0, 1)),
+    "jacrev": lambda f: func.jacrev(f, (0, 1)),
+    "jacfwd": lambda f: func.jacfwd(f, (0, 1)),
+    "hessian": func.hessian,
+    "vmap": func.vmap,
+    "vmap of outputs": lambda f: func.vmap(f, (0, None)),
+    "vmap of targets": lambda f: func.vmap(f, (None, 1)),
+    "vmap of rows": lambda f: func.vmap(f, (2, None)),
+    "vmap twice": lambda f: func.vmap(func.vmap(f), (None, 0)),
+    "vmap of grad": lambda f: func.vmap(func.grad(f)),
+    "grad of a weight": lambda f: lambda *xs: func.grad(lambda w: w * f(*xs))(torch.ones(())),
+}
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+@pytest.mark.parametrize("name", TRANSFORMS)
+def test_function_transforms(name):
+    given, transform = (torch.randn(3, 3, 5, 2), torch.randn(3, 3, 4, 2)), TRANSFORMS[name]
+    expected = transform(lambda *pair: naive(*pair, 1).float())(*given)
+    torch.testing.assert_close(transform(sf_loss)(*given), expected, atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_under_vmap_nan_stays_in_its_own_sample(dtype):
+    outputs, targets = torch.randn(2, 40, 6, 2, dtype=dtype)
+    outputs[1, 3, 0] = torch.nan
+    expected = func.vmap(naive, (0, 0, None))(outputs, targets, 1).to(dtype)
+    torch.testing.assert_close(func.vmap(sf_loss)(outputs, targets), expected, equal_nan=True)
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning", "error::torch.jit.TracerWarning")
+@pytest.mark.parametrize("how", ["trace", "compile"])
+def test_a_captured_loss_searches_again_in_sets_of_any_size(how):
+    if how == "trace":
+        captured = torch.jit.trace(sf_loss, (torch.randn(2, 9, 3), torch.randn(2, 4, 3)))
+    else:
+        captured = torch.compile(sf_loss, backend="aot_eager", fullgraph=True, dynamic=True)
+    for sets, n, m in ((2, 9, 4), (5, 11, 7)):
+        given = [torch.randn(sets, rows, 3, requires_grad=True) for rows in (n, m)]
+        loss, expected = captured(*given), naive(*given, 1).float()
+        torch.testing.assert_close(loss, expected)
+        torch.testing.assert_close(*(torch.autograd.grad(each, given) for each in (loss, expected)))
+
+
 @pytest.mark.parametrize("power", [1, 2])
 def test_a_zero_distance_has_zero_slope(power):
     outputs = torch.randn(40, 3, requires_grad=True)
