@@ -60,8 +60,8 @@ def run(line):
 def test_round_trips_without_torch(net, no_torch):
     state = net.state_dict()
     assert_same(sf.Network.from_state_dict(state, "tanh", "identity"), net)
-    assert ("0.bias" in state) == net.bias
-    assert not np.shares_memory(state["0.weight"], net.params)
+    assert any(key.endswith(".bias") for key in state) == net.bias
+    assert not any(np.shares_memory(array, net.params) for array in state.values())
     net.save("a.safetensors")
     assert_same(sf.load("a.safetensors"), net)
     assert sf.load("a.safetensors").description() == net.description()
@@ -199,11 +199,38 @@ def test_torch_gives_the_same_outputs(torch, activation, bias, rng):
     assert_same(sf.from_torch(module), net)
 
 
-def test_the_offsets_are_applied_in_float64(torch, rng):
+def test_a_file_or_state_dict_of_release_0_2_still_loads():
     net = with_offset()
-    x, module = net.input_offset + rng.standard_normal((50, 3)), sf.to_torch(net)
-    np.testing.assert_allclose(module(torch.from_numpy(x)).detach(), net(x), atol=1e-5, rtol=0)
-    assert_same(sf.from_torch(module), net)
+    state = named(net, "024") | {
+        name: getattr(net, name) for name in ("input_offset", "output_scale", "output_offset")
+    }
+    save_file(state, "a.safetensors", {"spacefill": json.dumps(net.description() | {"format": 2})})
+    assert_same(sf.load("a.safetensors"), net)
+    for prefix in ("", "module.", "0."):
+        prefixed = {prefix + key: array for key, array in state.items()}
+        assert_same(sf.from_state_dict(prefixed, "tanh", "identity"), net)
+
+
+def test_a_layer_used_twice_is_read_from_the_metadata(torch):
+    from safetensors.torch import save_model
+
+    nn = torch.nn
+    twice = nn.Linear(4, 4)
+    model = nn.Sequential(twice, nn.Tanh(), nn.Linear(4, 4), nn.Tanh(), twice, nn.Tanh(), twice)
+    save_model(model, "a.safetensors")
+    net = sf.load("a.safetensors", activation="tanh", output_activation="identity")
+    x = torch.randn(20, 4)
+    np.testing.assert_allclose(net(x.numpy()), model(x).detach(), atol=1e-5, rtol=0)
+
+
+def test_a_shared_weight_that_may_be_a_slice_is_refused(torch):
+    from safetensors.torch import save_model
+
+    model = torch.nn.Sequential(torch.nn.Linear(4, 4), torch.nn.Linear(4, 2, bias=False))
+    model[1].weight = torch.nn.Parameter(model[0].weight[:2])
+    save_model(model, "a.safetensors")
+    with pytest.raises(ValueError, match="'1.weight' was left out"):
+        sf.load("a.safetensors", activation="identity", output_activation="identity")
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64", "float16", "bfloat16"])

@@ -3,7 +3,7 @@
 import importlib.util
 import itertools
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +11,7 @@ import numpy as np
 from spacefill.base import checks
 
 Arrays = dict[str, np.ndarray]
+OUTPUT_UNITS = "output_scale", "output_offset"
 MOST_FAMILIES = 7  # Every order of them is tried.
 
 
@@ -31,6 +32,31 @@ def named(layers: Iterable[tuple[np.ndarray, np.ndarray]]) -> Arrays:
     }
 
 
+def in_sequence(names: Collection[str]) -> list[str]:
+    """The keys that `to_torch(net)` gives the entries which an .npz file calls `names`.
+
+    Offsets and column maps are in a first or last layer of their own, and a first moves the rest.
+    """
+    before, _ = end_layers(dict.fromkeys(names))
+    start = 1 if before else 0
+    end = start + 2 * sum(name.endswith(".weight") for name in names)
+
+    def key(name: str) -> str:
+        layer, _, part = name.rpartition(".")
+        if layer:
+            return f"{start + int(layer)}.{part}"
+        return f"{0 if name in before else end}.{name}"
+
+    return [key(name) for name in names]
+
+
+def end_layers(state: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The entries that act before the linear layers, and those after, by their own names."""
+    parts = {key.rpartition(".")[2]: value for key, value in state.items()}
+    after = {part: parts.pop(part) for part in OUTPUT_UNITS if part in parts}
+    return {part: parts[part] for part in parts if part not in ("weight", "bias")}, after
+
+
 def copied(arrays: Arrays, tensors: bool | None) -> dict[str, Any]:
     """Copies, as tensors if asked, or by default if torch is installed."""
     if tensors is None:
@@ -42,7 +68,21 @@ def copied(arrays: Arrays, tensors: bool | None) -> dict[str, Any]:
 def chain(
     state: Mapping[str, Any], order: Sequence[str] | None, is_extra: Callable[[str], bool]
 ) -> Chain:
-    """The layers of a state dict, under any names."""
+    """The layers of a state dict, under any names.
+
+    Parameters
+    ----------
+    state : mapping of str to tensor or array
+        The state dict.
+    order : sequence of str or None
+        The linear layers from input to output, if their names and shapes do not tell.
+    is_extra : callable
+        Whether the last part of a key names an entry such as an offset.
+
+    Returns
+    -------
+    Chain
+    """
     if not isinstance(state, Mapping):
         raise TypeError(f"state must map names to tensors or arrays, got {type(state).__name__}")
     weights: Arrays = {}
@@ -56,8 +96,8 @@ def chain(
             weights[layer] = _parameter(key, value, 2)
         elif part == "bias":
             biases[layer] = _parameter(key, value, 1)
-        elif is_extra(part) and part not in extras:
-            extras[part] = _array(value)
+        elif is_extra(part):
+            extras[key] = _array(value)
         else:
             raise ValueError(
                 f"{key!r} is not the weight or bias of a linear layer; a state dict does not say "
@@ -78,7 +118,34 @@ def chain(
         raise ValueError(f"`order` must list each of {', '.join(weights)} once; got {list(order)}")
     if fault := _break_in(order, weights):
         raise ValueError(f"the layers do not chain: {fault}; if they are out of turn, give `order`")
-    return Chain([weights[name] for name in order], [biases.get(name) for name in order], extras)
+    return Chain(
+        [weights[name] for name in order],
+        [biases.get(name) for name in order],
+        _at_the_ends(extras, order),
+    )
+
+
+def _at_the_ends(extras: Arrays, order: Sequence[str]) -> Arrays:
+    """The extras by their own names. Each must act before all the linear layers, or after all."""
+    found: Arrays = {}
+    for key, array in extras.items():
+        layer, _, part = key.rpartition(".")
+        is_output = part in OUTPUT_UNITS
+        end = order[-1] if is_output else order[0]
+        holds_end = not layer or end.startswith(f"{layer}.")  # As 0.2 wrote them.
+        in_one_sequence = end.startswith(layer.rstrip("0123456789."))
+        is_outside = in_one_sequence and (_numbers(layer) > _numbers(end)) == is_output
+        if part in found or not (holds_end or is_outside):
+            raise ValueError(
+                f"{key!r} stands between other layers, where float32 weights cannot do its work; "
+                "read the parts before and after it separately"
+            )
+        found[part] = array
+    return found
+
+
+def _numbers(name: str) -> list[int]:
+    return [int(number) for number in re.findall(r"\d+", name)]
 
 
 def _array(value: Any) -> np.ndarray:
@@ -106,7 +173,7 @@ def _layer_order(weights: Arrays, modules: list[str]) -> list[str]:
     that PyTorch attaches to a module's own state dict, or else the one order that chains.
     """
     families: dict[str, list[str]] = {}
-    for name in sorted(weights, key=lambda name: [int(n) for n in re.findall(r"\d+", name)]):
+    for name in sorted(weights, key=_numbers):
         # Nested Sequentials give paths such as 2.0, which count as one number.
         families.setdefault(re.sub(r"\d+(\.\d+)*", "0", name), []).append(name)
     declared = [name for name in modules if name in weights]

@@ -192,7 +192,8 @@ class Network(MLP):
         """
         biased = self.bias or any(biases.any() for biases in self.biases)
         kept = {k: a for k, a in self.arrays().items() if biased or not k.endswith(".bias")}
-        return state_dicts.copied(kept, tensors)
+        keys = state_dicts.in_sequence(kept)
+        return state_dicts.copied(dict(zip(keys, kept.values(), strict=True)), tensors)
 
     @staticmethod
     def from_state_dict(

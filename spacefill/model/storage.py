@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from spacefill.base.files import PathLike
-from spacefill.formats import archive
+from spacefill.formats import archive, state_dicts
 from spacefill.spec.activations import Names, layer_activations
 
 from .network import Network
@@ -66,9 +66,11 @@ def read(
 
 def network_from(meta: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> Network:
     places = range(0, 2 * len(meta["layers"]) - 2, 2)
-    biases = [f"{i}.bias" for i in places if meta["bias"] or f"{i}.bias" in arrays]
-    names = [*(f"{i}.weight" for i in places), *biases, *meta["extras"]]
-    state = {name: arrays[name] for name in names}
+    names = [*(f"{i}.weight" for i in places), *(f"{i}.bias" for i in places), *meta["extras"]]
+    if arrays.keys().isdisjoint(meta["extras"]):  # A .safetensors file has them in layers.
+        names = state_dicts.in_sequence(names)
+    optional = () if meta["bias"] else (".bias",)
+    state = {name: arrays[name] for name in names if name in arrays or not name.endswith(optional)}
     net = Network.from_state_dict(state, meta["activation"], meta["output_activation"])
     if tuple(meta["layers"]) != net.layers:
         raise ValueError(f"its arrays have layers {net.layers}, its metadata {meta['layers']}")

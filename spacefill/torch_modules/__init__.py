@@ -1,7 +1,7 @@
-"""What needs torch: SF as a loss for your own training loop, and the modules of `to_torch`."""
+"""What needs torch: SF as a loss for your own training loop, and the layers of `to_torch`."""
 
-from .column_maps import ColumnMapSequential
-from .layers import OffsetSequential, Sine
+from .column_maps import ColumnMap
+from .layers import InputOffset, OutputScale, Sine
 from .loss import sf_loss
 
-__all__ = ["ColumnMapSequential", "OffsetSequential", "Sine", "sf_loss"]
+__all__ = ["ColumnMap", "InputOffset", "OutputScale", "Sine", "sf_loss"]

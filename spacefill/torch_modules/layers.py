@@ -6,11 +6,13 @@ from typing import Any
 import torch
 from torch import nn
 
+from spacefill.formats import state_dicts
 from spacefill.model.flow import Flow
 from spacefill.model.network import Network
 from spacefill.spec.activations import ACTIVATIONS, parse
 
-from .column_maps import ColumnMapSequential
+from .column_maps import ColumnMap
+from .float64 import Float64Layer
 
 
 class Sine(nn.Module):
@@ -20,16 +22,31 @@ class Sine(nn.Module):
         return torch.sin(x)
 
 
-class OffsetSequential(nn.Sequential):
-    """Applies the buffers `input_offset`, `output_scale` and `output_offset` in float64."""
+class InputOffset(Float64Layer):
+    """Subtracts an offset in float64, and returns the type of the model's weights.
+
+    Parameters
+    ----------
+    tensors : mapping of str to Tensor
+        `input_offset`, with a float64 value for each column.
+    """
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
-        if hasattr(self, "input_offset"):
-            x = x.double() - self.input_offset
-        x = super().forward(x.to(next(self.parameters()).dtype))
-        if hasattr(self, "output_scale"):
-            x = x * self.output_scale
-        return x + self.output_offset if hasattr(self, "output_offset") else x
+        return (x.double() - self.input_offset.to(x.device)).to(self.like_weights.dtype)
+
+
+class OutputScale(Float64Layer):
+    """Multiplies by a scale and then adds an offset, and returns float64.
+
+    Parameters
+    ----------
+    tensors : mapping of str to Tensor
+        `output_scale`, `output_offset` or both, with a float64 value for each column.
+    """
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        units = self.tensors(x.device)
+        return x.double() * units.get("output_scale", 1) + units.get("output_offset", 0)
 
 
 CLASSES: dict[str, Any] = {
@@ -44,15 +61,18 @@ def _activation(name: str) -> nn.Module:
 
 
 def build(net: Network) -> nn.Sequential:
+    """The module that `to_torch` returns."""
     state = net.state_dict(tensors=True)
-    buffers = [name for name in state if "." not in name]
-    kind = ColumnMapSequential if isinstance(net, Flow) else OffsetSequential
-    module = kind() if buffers else nn.Sequential()
+    before, after = state_dicts.end_layers(state)
+    module = nn.Sequential()
+    if before:
+        module.append(ColumnMap(before) if isinstance(net, Flow) else InputOffset(before))
     # Initialising the layers would advance the caller's random generator.
-    linear = functools.partial(nn.Linear, bias="0.bias" in state, device="meta")
+    biased = any(name.endswith(".bias") for name in state)
+    linear = functools.partial(nn.Linear, bias=biased, device="meta")
     for fan_in, fan_out, name in zip(net.layers, net.layers[1:], net.activations, strict=False):
         module.extend([linear(fan_in, fan_out), _activation(name)])
-    for name in buffers:
-        module.register_buffer(name, state[name])
+    if after:
+        module.append(OutputScale(after))
     module.load_state_dict(state, assign=True)
     return module

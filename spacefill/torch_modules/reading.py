@@ -15,8 +15,8 @@ from torch.nn.utils.weight_norm import WeightNorm
 from spacefill.model.network import Network
 from spacefill.spec.activations import ACTIVATIONS
 
-from .column_maps import ColumnMapSequential
-from .layers import CLASSES, OffsetSequential
+from .column_maps import ColumnMap
+from .layers import CLASSES, InputOffset, OutputScale
 
 # These hooks only work out `weight` or `bias` before each call.
 WEIGHT_HOOKS = WeightNorm, SpectralNorm, BasePruningMethod
@@ -25,6 +25,7 @@ PROBES = 256
 
 
 def read(module: Any) -> Network:
+    """The network that `from_torch` returns."""
     if not isinstance(module, nn.Module):
         raise TypeError(f"module must be a torch.nn.Module, got {type(module).__name__}")
     if every_module._global_forward_hooks or every_module._global_forward_pre_hooks:
@@ -84,11 +85,15 @@ def _steps(*modules: nn.Module) -> Iterator[nn.Module]:
 
 def _network(module: Any) -> Network:
     """BatchNorm joins the linear layer just before it, or else waits for the next one."""
-    wrapped = _acts_as(module, OffsetSequential, ColumnMapSequential)
-    extras = dict(module.named_buffers(recurse=False)) if wrapped else {}
+    steps = list(_steps(module))
+    extras: dict[str, torch.Tensor] = {}
+    if steps and _acts_as(steps[0], InputOffset, ColumnMap):
+        extras |= steps.pop(0).state_dict()
+    if steps and _acts_as(steps[-1], OutputScale):
+        extras |= steps.pop().state_dict()
     layers: list[list[Any]] = []  # Weights, biases or None, and the activation.
     waiting: tuple[Any, Any] | None = None
-    for step in _steps(*module) if wrapped else _steps(module):
+    for step in steps:
         is_open = bool(layers) and layers[-1][2] == "identity"
         if _acts_as(step, nn.Linear):
             weight, bias = step.weight, step.bias
@@ -102,6 +107,11 @@ def _network(module: Any) -> Network:
                 layers[-1][0] = scale[:, None] * layers[-1][0]
             else:
                 waiting = _normalised(step, *waiting or (1.0, None))
+        elif _acts_as(step, InputOffset, ColumnMap, OutputScale):
+            raise ValueError(
+                f"the {type(step).__name__} stands between other layers, where float32 weights "
+                "cannot do its work; read the parts before and after it separately"
+            )
         else:
             name = _activation(step)
             if not is_open:
@@ -110,7 +120,9 @@ def _network(module: Any) -> Network:
     if not layers:
         raise ValueError("the module has no linear layer")
     if waiting:
-        extras["output_scale"], extras["output_offset"] = waiting
+        scale, offset = extras.get("output_scale", 1), extras.get("output_offset", 0)
+        extras["output_scale"] = waiting[0] * scale
+        extras["output_offset"] = waiting[1] * scale + offset
     state = {
         f"{place}.{part}": tensor
         for place, layer in enumerate(layers)

@@ -45,3 +45,19 @@ def test_round_trips_keep_the_inverse(net, rng, tmp_path):
         assert_array_equal(twin.inverse(z), net.inverse(z))
     with pytest.raises(ValueError, match="activations are"):
         sf.from_state_dict(net.state_dict(), "tanh", "tanh")
+
+
+@pytest.mark.parametrize("net", [6], indirect=True)
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+def test_onnxruntime_gives_the_same_outputs_for_any_batch(net, rng):
+    runtime = pytest.importorskip("onnxruntime")
+    rows = table(rng, 300)
+    rows[:50] *= rng.uniform(-30, 30, (50, net.inputs))
+    rows[-1, 0], rows[-2, 1], rows[-3, 0] = np.nan, np.inf, 1e200
+    example, batch = torch.from_numpy(rows[:4]), {0: torch.export.Dim("rows")}
+    program = torch.onnx.export(
+        sf.to_torch(net).eval(), (example,), input_names=["x"], dynamic_shapes=[batch], dynamo=True
+    )
+    session = runtime.InferenceSession(program.model_proto.SerializeToString())
+    for part in (rows, rows[:1]):
+        assert_allclose(session.run(None, {"x": part})[0], net(part), atol=1e-5, rtol=1e-5)
