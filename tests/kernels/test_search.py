@@ -8,7 +8,7 @@ from scipy.spatial import cKDTree
 import spacefill as sf
 from spacefill import kernels
 from spacefill.kernels.search.finder import PRUNED, SCREENED, plan
-from spacefill.kernels.search.sets import nearest_in_sets
+from spacefill.kernels.search.sets import _scan_across_sets, nearest_in_sets
 
 
 def curve(rng, count, width):
@@ -112,3 +112,20 @@ def test_sets_are_searched_in_the_pairs_given(n, m, width, rng):
         np.testing.assert_allclose(squared[row], distances**2, rtol=1e-5)
         assert np.array_equal(index[row], winners)
     assert np.isnan(squared[3]).all()
+
+
+@pytest.mark.parametrize("order", ["in turn", "one set of targets", "shuffled"])
+@pytest.mark.parametrize(("n", "m", "width"), [(1, 1, 1), (7, 3, 3), (45, 2, 7), (6, 1, 150)])
+def test_a_lane_for_each_set_gives_the_bits_of_a_search_of_each(n, m, width, order, rng):
+    # Tenths make ties, and 70 sets leave the last tile part empty.
+    points, targets = (rng.integers(9, size=(70, size, width)).astype("f") / 10 for size in (n, m))
+    points[3, -1, -1], points[66, 0, 0], targets[5, 0, 0] = np.inf, np.nan, np.inf
+    own = rng.permutation(70) if order == "shuffled" else np.arange(70)
+    wanted = np.ones(70, np.int64) if order == "one set of targets" else own
+    squared, index = np.empty((2, 70, m), np.float32), np.empty((2, 70, m), np.int64)
+    _scan_across_sets(points, own, targets, wanted, squared[0].ravel(), index[0].ravel())
+    for pair in range(70):
+        kernels.nearest(points[own[pair]], targets[wanted[pair]], squared[1, pair], index[1, pair])
+    np.testing.assert_array_equal(*squared)
+    np.testing.assert_array_equal(*index[:, np.isfinite(squared[0])])
+    assert ((index[0] >= 0) & (index[0] < n)).all()
