@@ -1,5 +1,6 @@
-"""sf_loss against torch.cdist, forward and backward. Both must agree before either is timed."""
+"""sf_loss against plain PyTorch, forward and backward. All must agree before any is timed."""
 
+import numpy as np
 import torch
 from speed import HEADER, normal, row
 from timing import agree, table
@@ -13,6 +14,16 @@ CASES = [
     (16, 300, 200, 8),
     (1024, 20, 1, 8),
 ]
+# Many tiny sets, of sizes that nothing was tuned to: each is log-uniform between these.
+LEAST, MOST = (32, 2, 1, 1), (4096, 64, 16, 32)
+CASES += (
+    np.exp(np.random.default_rng(0).uniform(np.log(LEAST), np.log(MOST), (6, 4)))
+    .round()
+    .astype(int)
+    .tolist()
+)
+# Beyond this many differences, broadcasting is far behind cdist and fills the memory.
+MOST_DIFFERENCES = 10**7
 
 
 def loss_row(sets, n, m, width):
@@ -22,16 +33,23 @@ def loss_row(sets, n, m, width):
     def ours():
         return torch.autograd.grad(loss := sf_loss(outputs, targets), outputs)[0], loss.detach()
 
-    def cdist():
-        loss = torch.cdist(targets, outputs).min(-1).values.mean()
+    def plain(distances):
+        loss = distances.min(-1).values.mean()
         return torch.autograd.grad(loss, outputs)[0], loss.detach()
 
-    (slopes, loss), (their_slopes, their_loss) = ours(), cdist()
-    agree("cdist's loss", their_loss, loss.numpy(), 1e-3 * float(loss))
-    # cdist expands the square, so its rounding may pick another of two close outputs.
-    agree("cdist's gradient", (their_slopes - slopes).norm() / slopes.norm(), 0, 0.1)
+    peers = {"torch.cdist": lambda: plain(torch.cdist(targets, outputs))}
+    if sets * n * m * width <= MOST_DIFFERENCES:
+        peers["broadcasting"] = lambda: plain(
+            (targets.unsqueeze(-2) - outputs.unsqueeze(-3)).norm(dim=-1)
+        )
+    slopes, loss = ours()
+    for name, peer in peers.items():
+        their_slopes, their_loss = peer()
+        agree(f"the loss by {name}", their_loss, loss.numpy(), 1e-3 * float(loss))
+        # cdist expands the square, so its rounding may pick another of two close outputs.
+        agree(f"the gradient by {name}", (their_slopes - slopes).norm() / slopes.norm(), 0, 0.1)
     case = f"n = {n:,}, m = {m:,}" + (f", {sets:,} sets" if sets > 1 else "")
-    return row(f"{width} dimensions", case, ours, {"torch.cdist": cdist})
+    return row(f"{width} dimensions" if width > 1 else "1 dimension", case, ours, peers)
 
 
 def torch_loss():

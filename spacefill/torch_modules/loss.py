@@ -1,10 +1,15 @@
 """SF as a differentiable loss."""
 
+from typing import Any
+
+import numpy as np
 import torch
+from torch.overrides import has_torch_function
 
 from spacefill.base import checks
+from spacefill.kernels.search.distances import add_distance_gradient, mean_distance
 
-from .search import nearest
+from .search import match, nearest
 
 
 def sf_loss(outputs: torch.Tensor, targets: torch.Tensor, power: int = 1) -> torch.Tensor:
@@ -39,18 +44,80 @@ def sf_loss(outputs: torch.Tensor, targets: torch.Tensor, power: int = 1) -> tor
             raise TypeError(f"{name} must be a tensor of real numbers, got {type(tensor).__name__}")
         if tensor.ndim < 2:
             raise ValueError(f"{name} must be (..., rows, width), got {tuple(tensor.shape)}")
+    if outputs.dtype == targets.dtype == torch.float32:
+        return _float32_loss(outputs, targets, power)
     given = torch.promote_types(outputs.dtype, targets.dtype)
-    working = torch.promote_types(given, torch.float32)
-    loss = _composed(outputs.to(working), targets.to(working), power)
-    return loss.to(given if given.is_floating_point else working)
+    if given == torch.float64:
+        return _composed(outputs.double(), targets.double(), power)
+    loss = _float32_loss(outputs.float(), targets.float(), power)
+    return loss.to(given) if given.is_floating_point else loss
+
+
+def _float32_loss(outputs: torch.Tensor, targets: torch.Tensor, power: int) -> torch.Tensor:
+    is_recorded = torch.compiler.is_compiling() or torch.jit.is_tracing()
+    if (
+        is_recorded
+        or has_torch_function((outputs, targets))
+        or not (outputs.is_cpu and targets.is_cpu)
+    ):
+        return _composed(outputs, targets, power)
+    try:
+        return _Fused.apply(outputs, targets, power)
+    except RuntimeError:  # The one public sign of `torch.func` or of forward-mode differentiation.
+        return _composed(outputs, targets, power)
 
 
 def _composed(outputs: torch.Tensor, targets: torch.Tensor, power: int) -> torch.Tensor:
     """All but the search is torch's own arithmetic, which it can differentiate in any way."""
     index, spoiled = nearest(outputs.detach(), targets.detach())
-    rows = outputs.flatten(0, -2)
-    starts = torch.arange(0, rows.shape[0], outputs.shape[-2], device=rows.device)
-    index = index + starts.view(*outputs.shape[:-2], 1)
-    gaps = rows.index_select(0, index.flatten()).view(*index.shape, -1) - targets
+    gaps = outputs.flatten(0, -2).index_select(0, index.flatten()).view(*index.shape, -1) - targets
     terms = torch.linalg.vector_norm(gaps, dim=-1) if power == 1 else gaps.square().sum(-1)
     return terms.mean() * torch.where(spoiled.any(), torch.nan, 1.0).to(terms.dtype)
+
+
+class _Fused(torch.autograd.Function):
+    """The same loss as one step of autograd. On small sets, `_composed` is nearly all overhead."""
+
+    @staticmethod
+    def forward(ctx: Any, outputs: torch.Tensor, targets: torch.Tensor, power: int) -> torch.Tensor:
+        ctx.save_for_backward(outputs, targets)
+        ctx.matches, ctx.power = match(outputs.numpy(), targets.numpy()), power
+        return torch.from_numpy(np.array(mean_distance(ctx.matches.squared, power), np.float32))
+
+    @staticmethod
+    def backward(ctx: Any, slope: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
+        given, scale = ctx.saved_tensors, _as_number(slope)
+        # Users keep losses, which must not keep their sets in memory.
+        matches, ctx.matches = ctx.matches, None
+        gradients = [None, None, None]
+        for side in (0, 1):
+            if not ctx.needs_input_grad[side]:
+                continue
+            if matches is None or scale is None or torch.is_grad_enabled():
+                gradients[side] = _composed_gradient(given, side, ctx.power, slope)
+            else:
+                gradient = np.zeros(
+                    (matches.targets if side else matches.outputs).shape, np.float32
+                )
+                add_distance_gradient(ctx.power, scale, side == 1, gradient, *matches)
+                gradients[side] = torch.from_numpy(gradient.reshape(given[side].shape))
+        return tuple(gradients)
+
+
+def _composed_gradient(
+    given: tuple[torch.Tensor, ...], side: int, power: int, slope: torch.Tensor
+) -> torch.Tensor:
+    """For a backward pass that is repeated, batched or itself differentiated."""
+    is_differentiated = torch.is_grad_enabled()
+    with torch.enable_grad():
+        # Views keep the two gradients apart if one argument was computed from the other.
+        views = [tensor.view_as(tensor) for tensor in given]
+        loss = _composed(views[0], views[1], power)
+    return torch.autograd.grad(loss, views[side], slope, create_graph=is_differentiated)[0]
+
+
+def _as_number(slope: torch.Tensor) -> float | None:
+    try:
+        return slope.item()
+    except RuntimeError:  # It is a batch.
+        return None

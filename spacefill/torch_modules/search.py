@@ -1,12 +1,17 @@
 """Each target's nearest output, as an operator that torch can batch, trace and compile."""
 
-from typing import Any
+import functools
+import itertools
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
 from spacefill import kernels
 from spacefill.kernels.search.sets import nearest_in_sets
+from spacefill.kernels.vector.team import WORK_PER_MEMBER
 
 # From here on, threads take whole sets, not shares of one.
 MANY_SETS = 32
@@ -18,27 +23,68 @@ TOLERATED = 1e-3
 # `torch.library.custom_op` would do, but its first call imports the compiler, which takes a second.
 NAME = "spacefill::nearest"
 torch.library.define(NAME, "(Tensor outputs, Tensor targets) -> (Tensor, Tensor)")
-# Returns each target's nearest row in its own set, and whether it met a value that is not finite.
+# For each target: its nearest output's row among all sets, and whether it met NaN or infinity.
 nearest = torch.ops.spacefill.nearest.default
 
 
-def batch_shape(outputs: torch.Tensor, targets: torch.Tensor) -> tuple[int, ...]:
-    """The shape that the leading axes broadcast to. Raises ValueError if the sets do not match."""
-    for name, tensor in (("outputs", outputs), ("targets", targets)):
-        if not tensor.numel():
-            raise ValueError(f"{name} is empty (shape {tuple(tensor.shape)})")
-    axes = zip(reversed(outputs.shape[:-2]), reversed(targets.shape[:-2]), strict=False)
-    if outputs.shape[-1] != targets.shape[-1] or any(1 != a != b != 1 for a, b in axes):
+class Matches(NamedTuple):
+    """The arguments of `nearest_in_sets`, with its results filled in."""
+
+    outputs: np.ndarray
+    output_sets: np.ndarray
+    targets: np.ndarray
+    target_sets: np.ndarray
+    squared: np.ndarray
+    rows: np.ndarray
+
+
+def match(outputs: np.ndarray, targets: np.ndarray) -> Matches:
+    """Search float32 sets, whose leading axes broadcast. Raises ValueError if they do not."""
+    output_sets, target_sets = _pairs(outputs.shape, targets.shape)
+    n, width = outputs.shape[-2:]
+    m = targets.shape[-2] if len(output_sets) > 1 else targets.size // width
+    outputs = np.ascontiguousarray(outputs).reshape(-1, n, width)
+    targets = np.ascontiguousarray(targets).reshape(-1, m, width)
+    count = len(output_sets)
+    squared, rows = np.empty(count * m, np.float32), np.zeros(count * m, np.int64)
+    found = Matches(outputs, output_sets, targets, target_sets, squared, rows)
+    if count >= MANY_SETS or (count > 1 and n * m * width < WORK_PER_MEMBER):
+        nearest_in_sets(*found)
+    else:
+        for pair in range(count):
+            own, wanted = outputs[output_sets[pair]], targets[target_sets[pair]]
+            part = slice(pair * m, (pair + 1) * m)
+            kernels.nearest(own, wanted, squared[part], rows[part])
+    return found
+
+
+@functools.lru_cache(maxsize=8)  # It takes longer than the search of small sets does.
+def _pairs(outputs: tuple[int, ...], targets: tuple[int, ...]) -> tuple[np.ndarray, ...]:
+    """The sets that meet at each place of the batch. One set of outputs makes one pair."""
+    batch = _batch_shape(outputs, targets)
+    if math.prod(outputs[:-2]) == 1:
+        return np.zeros(1, np.int64), np.zeros(1, np.int64)
+    numbers = (np.arange(math.prod(axes)).reshape(axes) for axes in (outputs[:-2], targets[:-2]))
+    return tuple(np.broadcast_to(each, batch).astype(np.int64).ravel() for each in numbers)
+
+
+def _batch_shape(outputs: Sequence[int], targets: Sequence[int]) -> tuple[int, ...]:
+    """What the leading axes of these shapes broadcast to, even while their sizes are symbols."""
+    for name, shape in (("outputs", outputs), ("targets", targets)):
+        if 0 in shape:
+            raise ValueError(f"{name} is empty (shape {tuple(shape)})")
+    axes = list(itertools.zip_longest(outputs[-3::-1], targets[-3::-1], fillvalue=1))
+    if outputs[-1] != targets[-1] or any(a != b and 1 not in (a, b) for a, b in axes):
         raise ValueError(
             "outputs and targets must be equally wide, with leading axes that broadcast; "
-            f"got {tuple(outputs.shape)} and {tuple(targets.shape)}"
+            f"got {tuple(outputs)} and {tuple(targets)}"
         )
-    return torch.broadcast_tensors(outputs[..., 0, 0], targets[..., 0, 0])[0].shape
+    return tuple(b if a == 1 else a for a, b in reversed(axes))
 
 
 @torch.library.register_fake(NAME)
 def _empty_results(outputs: torch.Tensor, targets: torch.Tensor) -> tuple[torch.Tensor, ...]:
-    shape = *batch_shape(outputs, targets), targets.shape[-2]
+    shape = *_batch_shape(outputs.shape, targets.shape), targets.shape[-2]
     return outputs.new_empty(shape, dtype=torch.int64), outputs.new_empty(shape, dtype=torch.bool)
 
 
@@ -48,14 +94,18 @@ def _batched(info: Any, axes: tuple[int | None, ...], *given: torch.Tensor) -> t
     pair = [t[None] if at is None else t.movedim(at, 0) for t, at in zip(given, axes, strict=True)]
     rank = max(tensor.ndim for tensor in pair)
     aligned = [t.reshape(t.shape[0], *[1] * (rank - t.ndim), *t.shape[1:]) for t in pair]
-    return nearest(*aligned), (0, 0)
+    index, spoiled = nearest(*aligned)
+    rows_in_a_sample = math.prod(aligned[0].shape[1:-1])
+    return (index % rows_in_a_sample, spoiled), (0, 0)
 
 
 @torch.library.impl(NAME, "default")
 def _nearest(outputs: torch.Tensor, targets: torch.Tensor) -> tuple[torch.Tensor, ...]:
-    batch = batch_shape(outputs, targets)
+    batch = _batch_shape(outputs.shape, targets.shape)
     search = _search_float64 if outputs.dtype == torch.float64 else _search
     squared, index = search(outputs.numpy(force=True), targets.numpy(force=True), batch)
+    sets = np.arange(math.prod(outputs.shape[:-2])).reshape(*outputs.shape[:-2], 1)
+    index += sets * outputs.shape[-2]
     return tuple(torch.from_numpy(found).to(outputs.device) for found in (index, np.isnan(squared)))
 
 
@@ -63,30 +113,8 @@ def _search(
     outputs: np.ndarray, targets: np.ndarray, batch: tuple[int, ...]
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each target's squared distance to its nearest output in float32, and that output's row."""
-    outputs, targets = (np.ascontiguousarray(rows, np.float32) for rows in (outputs, targets))
-    count, width = outputs.shape[-2:]
-    shape = *batch, targets.shape[-2]
-    squared, index = np.empty(shape, np.float32), np.zeros(shape, np.int64)
-    if outputs.size == count * width:
-        points, rows = outputs.reshape(-1, width), targets.reshape(-1, width)
-        kernels.nearest(points, rows, squared.ravel(), index.ravel())
-        return squared, index
-    outputs, output_sets = _sets(outputs, batch)
-    targets, target_sets = _sets(targets, batch)
-    if output_sets.size >= MANY_SETS:
-        pairs = outputs, output_sets.ravel(), targets, target_sets.ravel()
-        nearest_in_sets(*pairs, squared.ravel(), index.ravel())
-    else:
-        for at in np.ndindex(batch):
-            pair = outputs[output_sets[at]], targets[target_sets[at]]
-            kernels.nearest(*pair, squared[at], index[at])
-    return squared, index
-
-
-def _sets(rows: np.ndarray, batch: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
-    """The sets along one axis, and which of them stands at each place of the batch."""
-    flat = rows.reshape(-1, *rows.shape[-2:])
-    return flat, np.broadcast_to(np.arange(len(flat)).reshape(rows.shape[:-2]), batch)
+    found = match(np.asarray(outputs, np.float32), np.asarray(targets, np.float32))
+    return found.squared.reshape(*batch, -1), found.rows.reshape(*batch, -1)
 
 
 def _search_float64(

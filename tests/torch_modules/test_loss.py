@@ -1,5 +1,7 @@
 """sf_loss against the whole matrix of distances."""
 
+import functools
+
 import pytest
 
 torch = pytest.importorskip("torch")
@@ -23,7 +25,7 @@ def naive(outputs, targets, power):
     [
         ((70, 3), (45, 3)), ((1, 1), (5, 1)), ((9, 2), (4, 7, 2)), ((4, 9, 2), (7, 2)),
         ((2, 1, 9, 5), (3, 7, 5)), ((1, 1, 9, 2), (7, 2)), ((50, 6, 2), (50, 1, 2)),
-        ((7, 1, 6, 2), (6, 3, 2)),
+        ((7, 1, 6, 2), (6, 3, 2)), ((2, 150, 4), (2, 100, 4)),
     ],
     ids=str,
 )  # fmt: skip
@@ -49,7 +51,7 @@ def test_float64_keeps_its_detail_in_clusters_far_apart(batch):
     torch.testing.assert_close(sf_loss(outputs, targets), naive(outputs, targets, 1))
 
 
-func = torch.func
+func, forward_ad = torch.func, torch.autograd.forward_ad
 TRANSFORMS = {
     "grad": lambda f: func.grad(f, (0, 1)),
     "jacrev": lambda f: func.jacrev(f, (0, 1)),
@@ -95,6 +97,27 @@ def test_a_captured_loss_searches_again_in_sets_of_any_size(how):
         torch.testing.assert_close(*(torch.autograd.grad(each, given) for each in (loss, expected)))
 
 
+def derivatives(function, *given):
+    """A scaled gradient twice, a batch of gradients, a second derivative and a forward one."""
+    loss, grad = function(*given), functools.partial(torch.autograd.grad, retain_graph=True)
+    found = [grad(-3 * loss, given), grad(loss, given)]
+    found.append(grad(function(*given), given, torch.tensor([2.0, 5]), is_grads_batched=True))
+    slopes = grad(function(*given), given, create_graph=True)
+    found.append(grad(slopes[0].pow(3).sum(), given))
+    with forward_ad.dual_level():
+        dual = forward_ad.make_dual(given[0], given[0].cos())
+        return [*found, forward_ad.unpack_dual(function(dual, given[1])).tangent]
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+@pytest.mark.parametrize("power", [1, 2])
+def test_every_kind_of_derivative(power):
+    given = [torch.randn(3, rows, 2, requires_grad=True) for rows in (5, 4)]
+    expected = derivatives(lambda a, b: naive(a, b + a[:, 1:], power).float(), *given)
+    found = derivatives(lambda a, b: sf_loss(a, b + a[:, 1:], power), *given)
+    torch.testing.assert_close(found, expected, atol=1e-4, rtol=1e-4)
+
+
 @pytest.mark.parametrize("power", [1, 2])
 def test_a_zero_distance_has_zero_slope(power):
     outputs = torch.randn(40, 3, requires_grad=True)
@@ -109,7 +132,9 @@ def test_a_zero_distance_has_zero_slope(power):
 def test_a_value_that_is_not_finite_gives_nan(side, value, dtype):
     both = torch.randn(2, 3, 40, 2, dtype=dtype)
     both[side, 1, 17, 0] = value
-    assert sf_loss(*both).isnan()
+    for power in (1, 2):
+        loss = sf_loss(*both.requires_grad_(), power)
+        assert loss.isnan() and torch.autograd.grad(loss, both)[0].isnan().any()
 
 
 @pytest.mark.parametrize(
