@@ -55,11 +55,8 @@ def sf_loss(outputs: torch.Tensor, targets: torch.Tensor, power: int = 1) -> tor
 
 def _float32_loss(outputs: torch.Tensor, targets: torch.Tensor, power: int) -> torch.Tensor:
     is_recorded = torch.compiler.is_compiling() or torch.jit.is_tracing()
-    if (
-        is_recorded
-        or has_torch_function((outputs, targets))
-        or not (outputs.is_cpu and targets.is_cpu)
-    ):
+    is_plain = outputs.is_cpu and targets.is_cpu and not has_torch_function((outputs, targets))
+    if is_recorded or not is_plain:
         return _composed(outputs, targets, power)
     try:
         return _Fused.apply(outputs, targets, power)
@@ -96,9 +93,8 @@ class _Fused(torch.autograd.Function):
             if matches is None or scale is None or torch.is_grad_enabled():
                 gradients[side] = _composed_gradient(given, side, ctx.power, slope)
             else:
-                gradient = np.zeros(
-                    (matches.targets if side else matches.outputs).shape, np.float32
-                )
+                sets = matches.targets if side == 1 else matches.outputs
+                gradient = np.zeros(sets.shape, np.float32)
                 add_distance_gradient(ctx.power, scale, side == 1, gradient, *matches)
                 gradients[side] = torch.from_numpy(gradient.reshape(given[side].shape))
         return tuple(gradients)
