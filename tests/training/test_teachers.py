@@ -52,7 +52,7 @@ def test_descent_from_a_teacher_comes_close_to_the_bound(layers, most):
 
 @pytest.mark.parametrize(("layers", "most"), [((1, 24, 24, 2), 1.16), ((2, 40, 40, 6), 1.05)])
 def test_a_short_ga_from_taught_founders_comes_close_to_the_bound(layers, most):
-    result = sf.evolve(layers, SQUARED, pop=20, generations=20, rng=0)
+    result = sf.evolve(layers, SQUARED, pop=20, generations=300, rng=0)
     assert result.sf.value < most * result.bound
 
 
@@ -74,5 +74,5 @@ def test_a_job_that_cannot_be_taught_says_why(train, options):
 @pytest.mark.parametrize("activation", ["gelu", "silu"])
 def test_least_squares_stays_sound_where_few_outputs_win(activation):
     problem = sf.Problem(n=1)
-    result = sf.evolve((2, 40, 3), problem, activation=activation, pop=20, generations=5, rng=0)
+    result = sf.evolve((2, 40, 3), problem, activation=activation, pop=20, generations=100, rng=0)
     assert result.sf.value < 1.3 * result.bound

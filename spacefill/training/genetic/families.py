@@ -30,7 +30,8 @@ MOMENTUM = 0.8
 # The last layer's step, for one output. With more, each gets a smaller part of the distance.
 FITTING_SIZE = 0.085
 # Sizes are stated for a round of this length. A shorter one must take longer steps to get anywhere.
-USUAL_ROUND, HASTE = 3000, 0.25
+USUAL_ROUND, SHORT_ROUND, HASTE = 3000, 100, 0.25
+WARM_UP = 8  # Generations, in which the running means settle.
 TRIAL_SCORES = 8000  # About the fewest specimens that tell a good start from a poor one.
 # The arrays that hold a row for each family, in the kernel's order.
 FAMILY_ARRAYS = ("candidates", "velocities", "shapes", "means")
@@ -130,7 +131,7 @@ class Families(Halving):
         job, s, this = self.job, self.job.settings, self.round_at(step)
         alive, length = state["ranking"][: this.count], this.end - this.first
         pairs = s.pop // 2 // this.count
-        haste = (USUAL_ROUND / length) ** HASTE
+        haste = (USUAL_ROUND / (length + SHORT_ROUND)) ** HASTE
         size = s.mutation_size * haste
         squared = step < s.lead_in * self.steps
         blending = Blending(
@@ -139,7 +140,8 @@ class Families(Halving):
             2 if squared else job.targets.power, job.network.bias,
             job.key("shapes"), job.key("draws"),
         )  # fmt: skip
-        coolings = (1 + np.cos(np.pi * (np.arange(step, step + count) - this.first) / length)) / 2
+        ages = np.arange(step, step + count) - this.first
+        coolings = np.minimum((ages + 1) / WARM_UP, 1) * (1 + np.cos(np.pi * ages / length)) / 2
         own = parents, velocities, shapes, means = [state[name][alive] for name in FAMILY_ARRAYS]
         losses = np.empty((count, this.count))
         done = run_families(
