@@ -147,7 +147,7 @@ def read_problem(options: Options, base: Any = None, pairs: bool = False) -> Any
     """Take the problem and data options. What was not given comes from `base`."""
     given, base = taken(options, *OPTIONS), base or spacefill.Problem()
     if (path := options.pop("data", None)) is not None:
-        table = read_table(path, options, by_name=base.columns)
+        table = read_table(path, options, by_name=base.columns, drop_gaps=False)
         given["data"] = dataclasses.replace(table, names=base.columns or table.names)
     result = dataclasses.replace(base, **given)
     refuse_unused(given, pairs or result.units is not None)

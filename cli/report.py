@@ -32,7 +32,7 @@ def show(facts: Facts, lines: dict[str, str], as_json: bool) -> None:
 def describe_network(net: Any) -> tuple[Facts, dict[str, str]]:
     facts = {name: getattr(net, name) for name in ("layers", "activation", "output_activation")}
     last = "" if net.activation == net.output_activation else f", {net.output_activation} output"
-    last += ", one to one" * bool(net.kind)
+    last += ", one to one" if net.kind else ""
     return facts, {"network": f"{','.join(map(str, net.layers))}, {net.activation}{last}"}
 
 
@@ -56,17 +56,18 @@ def describe_sf(
     on = "the rows given" if problem.units else "fresh draws"
     if holdout:
         on = f"{holdout.rows:,} held-out rows" if holdout.rows else "the training rows"
-    units = ", in each column's spread" * bool(settings.get("standardize"))
+    units = ", in each column's spread" if settings.get("standardize") else ""
     lines = {"SF": f"{estimate}  (n = {problem.n}, power {problem.power}{units}, on {on})"}
     if bound is not None:
         gap = f"  (SF is {abs(above):.1%} {'below' if above < 0 else 'above'} it)" if above else ""
         lines["bound"] = f"{bound:.5g}{gap}"
+    if holdout and holdout.without_outliers is not None:
+        facts["sf_without_outliers"] = holdout.without_outliers
+        lines["outliers"] = f"{holdout.without_outliers:.5g}  (SF with them left out)"
     if holdout:
         facts |= {"held_out_rows": holdout.rows, "real_rows_sf": holdout.real_rows}
         lines["real rows"] = f"{holdout.real_rows:.5g}  ({problem.n} training rows as the outputs)"
     lines["collapsed"] = f"{collapsed:.5g}  (a network with a constant output)"
-    if share is not None:
-        lines["share"] = f"{share:.1%} of the way from a constant output to the bound"
     return facts, lines
 
 
@@ -76,11 +77,16 @@ def show_result(result: Any, as_json: bool, plot: Any = None) -> None:
         more_facts, more_lines = describe_sf(
             result.sf, result.problem, result.network.outputs, result.holdout
         )
-        facts |= more_facts | {"start_sf": result.start_sf}
-        lines |= {"start": f"{result.start_sf:.3g}  (SF before training, roughly)"} | more_lines
+        facts |= more_facts | {"start_sf": result.start_sf, "gained": result.gained}
+        lines |= {"start": f"{result.start_sf:.4g}  (SF before training)"} | more_lines
+        lines["gain"] = result.gain_text()
     elif len(losses := result.history.get("loss", ())):
         facts["loss"] = float(losses[-1])
         lines["loss"] = f"{losses[-1]:.5g}  (in the last training step)"
+        if (holdout := result.holdout) is not None:
+            facts |= {"held_out_loss": holdout.loss, "held_out_rows": holdout.rows}
+            constant = f"a constant output has {holdout.constant:.5g}"
+            lines["held out"] = f"{holdout.loss:.5g}  (on {holdout.rows:,} pairs; {constant})"
     if (report := result.report) is not None:
         scores = {name: getattr(report, name) for name in ("mean", "covariance", "sw", "nn")}
         facts |= {name: score.value for name, score in scores.items()}
@@ -89,17 +95,7 @@ def show_result(result: Any, as_json: bool, plot: Any = None) -> None:
         gains = "gain", "gain_error", "round_trip", "returned"
         facts |= {name: getattr(report, name) for name in gains}
         lines[""] = str(report)
-    names = (
-        "seed",
-        "seconds",
-        "nit",
-        "nfev",
-        "status",
-        "success",
-        "message",
-        "wild_rows",
-        "settings",
-    )
+    names = "seed", "seconds", "nit", "nfev", "status", "success", "message", "wild_rows", "settings"
     facts |= {name: getattr(result, name) for name in names} | {"out": result.path}
     lines["run"] = f"{result.message}; {result.seconds:.1f} s, seed {result.seed}"
     lines["saved"] = str(result.path or "no")

@@ -95,7 +95,8 @@ def sweep(
     spacefill sweep gd layers=1,10,2/1,32,2 rate=0.01,0.03 steps=2000 --seeds 3
     """
     grid = _parse_grid(trainer, settings)
-    if table := shared.read_table(options.pop("data"), options):
+    mixed = METHODS[trainer].takes_rows
+    if table := shared.read_table(options.pop("data"), options, mixed=mixed, drop_gaps=False):
         options |= {"data": table}
     counts: list[int] = []
     where = shared.taken(options, "scheduler", "workers")

@@ -94,7 +94,7 @@ def _rescued(result: Any, out: Path) -> Any:
 
 def _sf_inputs(options: Options) -> Options:
     """A saved network brings the problem that it was trained on, unless options change it."""
-    from spacefill.training.setup import problem_for, usual_layers
+    from spacefill.training.tasks.shapes import problem_for, usual_layers
 
     layers, path, pairs = options.pop("layers"), options.pop("start"), options.pop("pairs", None)
     if layers and path:
@@ -109,7 +109,7 @@ def _sf_inputs(options: Options) -> Options:
     names = (
         start and start.columns and start.output_columns and start.columns + start.output_columns
     )
-    if table := shared.read_table(pairs, options, by_name=names):
+    if table := shared.read_table(pairs, options, by_name=names, drop_gaps=False):
         first, *_, last = getattr(start, "layers", inputs["layers"])
         if table.rows.shape[1] != first + last:
             raise ValueError(

@@ -19,7 +19,7 @@ from spacefill.spec.initializers import TRAINER_STARTS
 from spacefill.spec.problem import OPTIONS, refuse_unused
 from spacefill.training.catalog import METHODS
 from spacefill.training.methods import job_for
-from spacefill.training.setup import problem_for, usual_layers
+from spacefill.training.tasks.shapes import problem_for, usual_layers
 
 MOST_RUNS = 10**6
 
@@ -86,9 +86,8 @@ class Point:
         described, fault = {name: self.given.get(name) for name in names_of(self.trainer)}, None
         try:
             job = job_for(self.trainer, **self.arguments(), rng=0)
-            described |= dataclasses.asdict(job.settings) | (
-                job.problem.settings() if job.problem else {}
-            )
+            described |= dataclasses.asdict(job.settings)
+            described |= job.task.problem.settings() if job.task.problem else {}
             described["layers"] = described["layers"] or job.network.layers
         except (ValueError, TypeError) as error:
             fault = error

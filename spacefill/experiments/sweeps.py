@@ -14,6 +14,7 @@ from spacefill.base import checks
 from spacefill.base.files import PathLike, check_writable
 from spacefill.parallel.executors import finished_tasks
 from spacefill.spec.fields import Inapplicable
+from spacefill.spec.gaps import with_every_row
 from spacefill.spec.problem import Problem, as_problem, options_for
 from spacefill.tables import as_table
 from spacefill.training.catalog import METHODS
@@ -97,7 +98,8 @@ def _inputs(trainer: str, data: Any, columns: Sequence[str] | None) -> dict[str,
         if takes_rows:
             raise ValueError(f"a sweep of {trainer} needs `data`")
         return {}
-    return {"rows" if takes_rows else "data": as_table(data, columns)}
+    table = as_table(data, columns, mixed=True) if takes_rows else with_every_row(data, columns=columns)
+    return {"rows" if takes_rows else "data": table}
 
 
 def _writable_folder(path: PathLike) -> Path:

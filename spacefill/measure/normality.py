@@ -8,13 +8,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from spacefill import kernels
 from spacefill.base import checks
 
 DIRECTIONS = 256
 MOST_ROWS = 5000  # More would only detect flaws too small to matter.
 # With fewer rows than this, outputs far from Gaussian can pass by chance.
 FEWEST_ROWS = 100
-REFERENCES, SEARCH_ROWS = 8, 32
+REFERENCES = 8  # True Gaussian samples, which show what each measure gives by chance.
 ROUND_TRIP = 1e-3
 # Beyond these, and beyond chance, a result is reported as not Gaussian.
 SW_LIMIT, NN_LIMIT = 2.0, 0.58
@@ -106,25 +107,21 @@ def _directions(width: int) -> np.ndarray:
     return directions / np.linalg.norm(directions, axis=1, keepdims=True)
 
 
-def sliced_gap(rows: np.ndarray) -> float:
+def sliced_gaps(rows: np.ndarray) -> np.ndarray:
+    """For each direction, the mean squared gap between sorted projections and normal quantiles."""
     # einsum keeps to one thread, so the result does not depend on their number.
     projections = np.einsum("ij,jk->ik", _directions(rows.shape[1]), np.ascontiguousarray(rows.T))
     projections.sort(axis=1)
     projections -= normal_quantiles(len(rows))
-    return math.sqrt(np.mean(np.square(projections, out=projections), dtype=np.float64))
+    return np.square(projections, out=projections).mean(axis=1, dtype=np.float64)
 
 
-def _neighbour_score(rows: np.ndarray, others: np.ndarray) -> Score:
+def neighbour_score(rows: np.ndarray, others: np.ndarray) -> Score:
     """Under chance, its variance follows from the share of mutual neighbours (Schilling, 1986)."""
-    both = np.concatenate([rows, others], dtype=np.float64)
+    both = checks.as_float32("rows", np.concatenate([rows, others]))
     count, places = len(both), np.arange(len(both))
-    # Row i of `points` times column j of `ranks` is their squared distance, less a term in i.
-    points = np.column_stack([both, np.ones(count)])
-    ranks, nearest = np.vstack([-2 * both.T, np.square(both).sum(axis=1)]), np.empty_like(places)
-    for part in np.array_split(places, -(-count // SEARCH_ROWS)):
-        distances = points[part] @ ranks
-        distances[part - part[0], part] = np.inf
-        nearest[part] = distances.argmin(axis=1)
+    nearest = np.empty(count, np.int64)
+    kernels.nearest_other(both, np.empty(count, np.float32), nearest)
     alike = np.mean((nearest < len(rows)) == (places < len(rows)))
     mutual = np.mean(nearest[nearest] == places)
     return Score(float(alike), (len(rows) - 1) / (count - 1), math.sqrt((1 + mutual) / 4 / count))
@@ -134,7 +131,8 @@ def _measures(rows: np.ndarray) -> tuple[float, ...]:
     exact = rows.astype(np.float64)
     mean = exact.mean(axis=0)
     covariance = np.einsum("ij,ik->jk", exact - mean, exact - mean) / (len(rows) - 1)
-    return np.abs(mean).max(), np.abs(covariance - np.eye(len(mean))).max(), sliced_gap(rows)
+    gap = math.sqrt(sliced_gaps(rows).mean())
+    return np.abs(mean).max(), np.abs(covariance - np.eye(len(mean))).max(), gap
 
 
 def normality_report(rows: ArrayLike, notes: tuple[str, ...] = ()) -> Report:
@@ -149,4 +147,4 @@ def normality_report(rows: ArrayLike, notes: tuple[str, ...] = ()) -> Report:
     unit = np.array([1, 1, usual[:, 2].mean()])
     table = np.array([_measures(sample), usual.mean(axis=0), usual.std(axis=0, ddof=1)]) / unit
     mean, covariance, sw = (Score(*column) for column in table.T.tolist())
-    return Report(len(sample), mean, covariance, sw, _neighbour_score(sample, draws[0]), notes)
+    return Report(len(sample), mean, covariance, sw, neighbour_score(sample, draws[0]), notes)

@@ -141,6 +141,15 @@ class MLP:
         twin.params = params
         return twin
 
+    @property
+    def flat(self) -> np.ndarray:
+        """All that training changes: `params`, and after them any more that a subclass has."""
+        return self._params
+
+    def with_flat(self: Self, flat: ArrayLike) -> Self:
+        """A network like this one, with a copy of another `flat`."""
+        return self.with_params(flat)
+
     def copy(self: Self) -> Self:
         twin = copy.copy(self)
         twin._params = self._params.copy()

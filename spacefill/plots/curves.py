@@ -27,7 +27,7 @@ COLLAPSED = {"color": GREY, "linestyle": ":", "label": "collapsed network"}
 def plot_training(result: Result, ax: Axes | None = None) -> Axes:
     """Draw SF and the training loss by step, between the bound and the collapsed value.
 
-    While descent tries several starts, the loss is each one's own and SF is that of the best yet.
+    While several starts compete, SF is that of the one that led after the last round.
     A run without SF shows its loss alone.
     """
     ax, problem = axes_or_new(ax), result.problem
@@ -42,14 +42,18 @@ def plot_training(result: Result, ax: Axes | None = None) -> Axes:
         if result.sf is not None and math.isfinite(result.sf.value):
             final = f"final SF {result.sf.value:.4g}"
             ax.plot(result.nit, result.sf.value, "*", color="black", markersize=9, label=final)
+            start = f"start {result.start_sf:.4g}"
+            ax.plot(0, result.start_sf, "o", color="black", fillstyle="none", label=start)
         levels = result.collapsed, result.real_rows_sf, result.bound
         for level, look in zip(levels, (COLLAPSED, REAL_ROWS, BOUND), strict=True):
             if level is not None:
-                ax.axhline(level, **look)
+                ax.axhline(level, **look | {"label": f"{look['label']} {level:.4g}"})
         legend(ax)
     ax.set_xlabel(METHODS[result.method].unit)
     ax.locator_params(axis="x", integer=True, nbins=5)
     title = f"Training at n = {problem.n}, power {problem.power}" if problem else "Training"
+    if problem and result.gained is False:
+        title += ": no gain"
     ax.set(ylabel="SF" if problem else "training loss", title=title)
     return readable_y(ax)
 

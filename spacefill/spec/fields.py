@@ -89,8 +89,8 @@ class Settings:
         """What is given, then the preset, then the defaults. None counts as not given."""
         given = {name: value for name, value in given.items() if value is not None}
         names = [field.name for field in dataclasses.fields(cls)]
-        for name in given.keys() - names:
-            raise TypeError(f"unknown setting {name!r}; the settings are {', '.join(names)}")
+        if unknown := sorted(given.keys() - names):
+            raise TypeError(f"unknown setting {unknown[0]!r}; the settings are {', '.join(names)}")
         if preset is None:
             return cls(**given)
         base = cls.PRESETS[checks.choice("preset", preset, cls.PRESETS)]
@@ -121,3 +121,9 @@ class Settings:
                     raise Inapplicable(f"{field.name} does not apply here: it needs {needs.text}")
                 unused[field.name] = field.default
         return dataclasses.replace(self, **unused)
+
+
+def refuse_given(settings: Settings, needs: str, *names: str) -> None:
+    for name in names:
+        if getattr(settings, name) is not None:
+            raise Inapplicable(f"{name} does not apply here: it needs {needs}")

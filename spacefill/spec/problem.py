@@ -12,6 +12,7 @@ import numpy as np
 from spacefill.base import checks
 from spacefill.tables import Table, as_table
 
+from .gaps import filled_table, with_every_row
 from .units import Units, centre_and_scales
 
 MAX_N = 10**8
@@ -75,8 +76,9 @@ class Problem:
     def _checked_rows(self) -> dict[str, Any]:
         own = self.table is not None and self.data is self.table.rows
         names, centre, scales = self.units or Units()
-        table = as_table(self.table if own else self.data, by_name=None if own else names)
-        rows, names = table.rows, names or table.names
+        table = self.table if own else with_every_row(self.data, by_name=names)
+        assert table
+        rows, names = filled_table(table.rows), names or table.names
         if scales and len(scales) != rows.shape[1]:
             raise ValueError(f"data has {rows.shape[1]} columns, but the run's had {len(scales)}")
         if self.standardize and not scales:

@@ -170,6 +170,8 @@ def as_table(
         rows = real_array(name, data) if has_gaps else finite_rows(name, data, dtype=np.float64)
         data = Table(rows, None)
     is_table = isinstance(data, Table)
+    if is_table and (mixed or not drop_gaps):
+        data = data.with_gapped_rows()
     with _blaming(name):
         may_be_ready = is_table and not (by_name or keep_gaps or _as_marks(na))
         if may_be_ready and (ready := _as_it_is(data, columns, mixed, schema, drop_gaps)):

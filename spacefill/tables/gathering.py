@@ -34,8 +34,12 @@ def gather(
         return replace(table, schema=_with_gaps(table.schema, gaps))
     for line in table.schema.notices():
         notice(line)
+    gapped = None
     if drop_gaps and not mixed:
         kept = whole_rows(source, gaps, used, counts)
+        if len(gaps.columns):
+            lost = counts & ~kept & ~empty_rows(source, gaps, len(used), anywhere=False)
+            gapped = Table(table.rows[lost], table.names, table.row_numbers[lost])
     else:
         empty = empty_rows(source, gaps, len(used), anywhere=mixed)
         kept = counts & ~empty
@@ -46,7 +50,9 @@ def gather(
             notice(f"left out {counted(int(empty.sum()), 'row')} with no values")
     others = tuple((name, filtered(cells, kept)) for name, cells in table.others) if mixed else ()
     rows, row_numbers = compacted(table.rows, kept), compacted(table.row_numbers, kept)
-    return Table(rows, table.names, row_numbers, others, _with_gaps(table.schema, gaps))
+    result = Table(rows, table.names, row_numbers, others, _with_gaps(table.schema, gaps))
+    object.__setattr__(result, "_gapped", gapped)
+    return result
 
 
 def by_schema(source: Source, columns: Columns, schema: Schema) -> Table:

@@ -47,6 +47,8 @@ class Table:
     schema: Schema = field(default=None, repr=False)  # type: ignore[assignment]
     total: int | None = None
     _original: Original | None = field(default=None, repr=False)
+    # The rows that were left out for gaps, for a caller that can use them after all.
+    _gapped: "Table | None" = field(default=None, repr=False, init=False)
 
     def __post_init__(self) -> None:
         if self.row_numbers is None:
@@ -58,6 +60,15 @@ class Table:
             names = self.names or [None] * width
             used = (replace(c, name=name) for c, name in zip(self.schema.used, names, strict=True))
             object.__setattr__(self, "schema", self.schema.with_used(used))
+
+    def with_gapped_rows(self) -> "Table":
+        """This table, with the rows back in place that were left out for gaps."""
+        if self._gapped is None:
+            return self
+        numbers = np.concatenate([self.row_numbers, self._gapped.row_numbers])
+        order = np.argsort(numbers)
+        rows = np.vstack([self.rows, self._gapped.rows])[order]
+        return Table(rows, self.names, numbers[order], schema=self.schema)
 
     def place(self, index: int) -> str:
         return f"row {self.row_numbers[index]}"

@@ -10,15 +10,15 @@ from numpy.typing import ArrayLike
 
 from spacefill.base import checks
 from spacefill.model.network import Network
+from spacefill.spec.fields import refuse_given
 from spacefill.spec.problem import Problem
 from spacefill.spec.settings import GASettings
 
 from .genetic.classic import with_scoring
 from .genetic.objective import Objective
 from .genetic.told import ToldClassic, ToldFamilies
-from .holdout import refuse_given
 from .methods import OnSF, arguments_of, prepared, settled
-from .setup import Start
+from .tasks.shapes import Start
 from .trainer import Job
 
 # A family needs several pairs to blend. Its first mutations move each layer's sums by this much.

@@ -8,7 +8,6 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from .holdout import final_sf, rough_sf
 from .trainer import Trainer
 
 Skips = tuple[tuple[int, int], ...]
@@ -64,12 +63,12 @@ class Budget:
             )
         began = self.clock()
         best = trainer.best(state)
-        trainer.review(state, best)
-        if job.problem:
-            final_sf(job, job.raw(best))
+        trainer.review(state)
+        for net in trainer.current(first), best:
+            job.task.losses(net, job.seed)
+        job.task.outcome(best, job.seed)
         self.ending, began = self.clock() - began, self.clock()
-        if job.problem:
-            rough_sf(job, job.raw(trainer.current(state)))
+        job.task.watch(trainer.current(state), job.seed)
         left = AIM * self.seconds - self.clock() - watches * (self.clock() - began)
         self.pace = 1 / (min(costs) + 1e-12)
         return max(int((left - starting - self.ending) * self.pace), 1)

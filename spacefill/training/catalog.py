@@ -13,7 +13,8 @@ from spacefill.spec.settings import GASettings, GDSettings
 class Method:
     """`function` names the public function, and `inputs` what it takes beside settings.
 
-    `module` is imported on first use, so that help needs no numba. It holds three functions:
+    `module` is imported on first use, so that help needs no numba. It lists the classes of its
+    tasks as TASKS, and holds three functions:
 
         prepare(layers, settings, seed, **inputs) -> Job    checks and arranges the inputs
         defaults(job) -> Settings                           fills each setting that is None

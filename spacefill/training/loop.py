@@ -22,12 +22,14 @@ from spacefill.model.network import Network
 from .budget import Budget, parse_skips, skips_text
 from .catalog import METHODS
 from .controls import Controls, Interrupted, Progress
-from .holdout import final_sf, rough_sf, wild_note
+from .stopping import exceeds
+from .task import Verdict
 from .result import Result
-from .trainer import Arrays, Trainer, Verdict, joined, next_multiple
+from .trainer import Arrays, Trainer, joined, next_multiple
 
 CHUNK_SECONDS = 0.1  # Short enough for Ctrl-C and a progress bar.
 WATCHES, FEWEST_STEPS_BETWEEN_WATCHES = 40, 25
+SURE = 2  # The standard errors by which a run must beat its start, to count as a gain.
 WATCHED = ("step", "seconds", "sf")
 
 
@@ -41,6 +43,18 @@ class Position:
     seconds: float = 0.0
     chunks: int = 0  # How many of the run's chunks of history belong to it.
     watch: tuple[tuple[float, float, float], ...] = ()
+
+
+def first_state(trainer: Trainer) -> Arrays:
+    """The trainer's own, and the network that the run's gain is measured from."""
+    state = trainer.start()
+    return state | {"first": trainer.current(state).flat}
+
+
+def _ratio(before: np.ndarray, after: np.ndarray) -> float | None:
+    with np.errstate(all="ignore"):
+        ratio = float(before.mean() / after.mean())
+    return ratio if math.isfinite(ratio) else None
 
 
 def _rounded_up(steps: int, unit: int) -> int:
@@ -65,13 +79,11 @@ class Run:
         self._budget, self._skips = budget, parse_skips(trainer.job.settings.skips)
         interval = max(-(-trainer.steps // WATCHES), FEWEST_STEPS_BETWEEN_WATCHES)
         self._watch_interval = _rounded_up(interval, trainer.least_chunk)
-        if trainer.job.problem is None:  # There is no SF to watch.
-            self._watch_interval = trainer.steps
 
     def go(self, position: Position | None = None) -> Result:
         """Run to the end, from the start or from a checkpoint's position."""
         with contextlib.closing(self.trainer), working_time() as self._clock:
-            self.position = position or self._watched(Position(self.trainer.start()))
+            self.position = position or self._watched(Position(first_state(self.trainer)))
             try:
                 return self._finish(self._train())
             except KeyboardInterrupt:
@@ -102,8 +114,9 @@ class Run:
             losses = done.history["loss"]
             self._history.append(done.history)
             reached = Position(
-                done.state, step + len(losses), taken + len(losses),
-                self._earlier + self._clock(), len(self._history), self.position.watch,
+                self.position.state | done.state, step + len(losses),
+                taken + len(losses), self._earlier + self._clock(), len(self._history),
+                self.position.watch,
             )  # fmt: skip
             due = reached.step % self._watch_interval == 0 or self._is_over(reached)
             self.position = self._watched(reached) if due and not done.failure else reached
@@ -127,11 +140,11 @@ class Run:
         stop = min(dict(self._skips).get(at.step, 0), steps - 1)
         if stop > at.step:
             state = self.trainer.skip(at.state, at.step, stop)
-            self.position = dataclasses.replace(at, state=state, step=stop)
+            self.position = dataclasses.replace(at, state=at.state | state, step=stop)
         return stop > at.step
 
     def _current(self, state: Arrays) -> Network:
-        return self.trainer.job.raw(self.trainer.current(state))
+        return self.trainer.job.task.restored(self.trainer.current(state))
 
     def _is_over(self, at: Position) -> bool:
         return at.step >= self.trainer.steps or self.trainer.is_done(at.state)
@@ -149,38 +162,40 @@ class Run:
         return isinstance(answer, bool | np.bool_) and bool(answer)
 
     def _watched(self, at: Position) -> Position:
-        if self.trainer.job.problem is None:
+        job = self.trainer.job
+        if (score := job.task.watch(self.trainer.current(at.state), job.seed)) is None:
             return at
-        sf = rough_sf(self.trainer.job, self._current(at.state))
-        return dataclasses.replace(at, watch=(*at.watch, (at.taken, at.seconds, sf)))
+        return dataclasses.replace(at, watch=(*at.watch, (at.taken, at.seconds, score)))
 
     def _unfinished(self, network: Network) -> Result:
         at, job = self.position, self.trainer.job
         watch = dict(zip(WATCHED, np.array(at.watch).T, strict=False))
         return Result(
-            network=network, sf=None, seed=job.seed, method=self.method, problem=job.problem,
+            network=network, sf=None, seed=job.seed, method=self.method,
+            problem=job.task.problem,
             nit=at.taken, nfev=at.taken * self.trainer.evaluations_per_step, status="stopped",
             message=self._stopped_at(), seconds=self._earlier + self._clock(),
             settings=dataclasses.asdict(job.settings) | {"skips": skips_text(self._skips)},
             history=joined(self._history[: at.chunks]), watch=watch,
-            held_out=self.trainer.held_out(), wild_rows=tuple(map(int, job.arrays.get("wild", ()))),
+            **job.task.result_fields(),
         )  # fmt: skip
 
     def _finish(self, early: Verdict | None) -> Result:
         trainer, job, at = self.trainer, self.trainer.job, self.position
-        best = trainer.best(at.state)
-        result = self._unfinished(job.raw(best))
-        sf, holdout = final_sf(job, result.network) if job.problem else (None, None)
-        verdict = trainer.review(at.state, best)
-        if sf and not math.isfinite(sf.value):
-            verdict = Verdict("diverged", "the outputs overflow; lower the rate or the weights")
-        status, message, _ = early or verdict
-        why = ", when validation rows stopped gaining" if at.step < trainer.steps else ""
-        message = message or f"finished {result.nit} {self._unit}s{why}"
+        first, best = job.network.with_flat(at.state["first"]), trainer.best(at.state)
+        before, after = (job.task.losses(net, job.seed) for net in (first, best))
+        verdict = early or trainer.review(at.state)
+        if verdict.status == "finished" and trainer.lowers_losses and exceeds(after, before, 1):
+            best, after = first, before
+        outcome = job.task.outcome(best, job.seed)
+        status, message = outcome.verdict if verdict.status == "finished" else verdict
+        if not message:
+            why = ", when validation rows stopped gaining" if at.step < trainer.steps else ""
+            message = f"finished {at.taken} {self._unit}s{why}"
         result = dataclasses.replace(
-            result, sf=sf, holdout=holdout, report=verdict.report, status=status,
-            message=f"{message}; {wild_note(result.wild_rows)}" if result.wild_rows else message,
-            seconds=self._earlier + self._clock(),
+            self._unfinished(job.task.restored(best)), status=status, message=message,
+            sf=outcome.sf, holdout=outcome.holdout, report=outcome.report,
+            gained=exceeds(before, after, SURE), start_ratio=_ratio(before, after),
         )  # fmt: skip
         saved = self.path and self._saved(result, "the result is not saved")
         return dataclasses.replace(result, path=self.path if saved else None)
@@ -195,13 +210,14 @@ class Run:
         (meta, arrays), job = result.contents(), self.trainer.job
         if resumable := result.status == "stopped":
             arrays |= grouped("state", self.position.state)
-            arrays |= grouped("job", job.arrays) | grouped("start", job.network.arrays())
+            arrays |= grouped("job", job.task.arrays()) | grouped("start", job.network.arrays())
             meta |= {"start": job.network.description(), "step": self.position.step}
+            meta["task"] = type(job.task).__name__
         meta |= {"resumable": resumable, "entries": list(arrays)}
         try:
             storage.save(
                 self.path, result.network, meta, arrays,
-                overwrite=self._owns_path, private=resumable and bool(job.arrays),
+                overwrite=self._owns_path, private=resumable and bool(job.task.arrays()),
             )  # fmt: skip
         except FileExistsError:  # Someone took the name during the run: keep both files.
             self.path = unused_name(self.path)

@@ -26,12 +26,12 @@ from spacefill.spec.settings import GASettings, GDSettings
 from .budget import Budget
 from .catalog import METHODS
 from .controls import Controls
-from .gradient.pairs import pair_options
-from .holdout import validated
-from .loop import WATCHED, WATCHES, Position, Run
+from .loop import WATCHED, WATCHES, Position, Run, first_state
 from .migration import migrated
 from .result import Result, result_from
-from .setup import Start, check_start, problem_for
+from .stopping import validated
+from .tasks.pairs import pair_options
+from .tasks.shapes import Start, check_start, problem_for
 from .trainer import Job, Trainer
 
 P = ParamSpec("P")
@@ -174,8 +174,8 @@ def resume(path: PathLike, *, executor: Executor | None = None, **options: Any) 
     The result replaces the checkpoint, unless `out` names another file. A run that has already
     ended is returned as it is. It takes the fields of `Controls`.
     """
-    for name in options.keys() - {field.name for field in dataclasses.fields(Controls)}:
-        raise TypeError(f"resume does not take {name!r}: a run keeps the settings it began with")
+    if others := sorted(options.keys() - {field.name for field in dataclasses.fields(Controls)}):
+        raise TypeError(f"resume does not take {others[0]!r}: a run keeps its settings")
     saved = storage.read(path)
     result = result_from(saved, path)
     resumable = "start" in saved.meta or saved.meta.get("resumable")
@@ -192,8 +192,10 @@ def resume(path: PathLike, *, executor: Executor | None = None, **options: Any) 
     with blaming(path):
         saved = migrated(saved)
         start = storage.network_from(saved.meta["start"], group("start", saved.arrays))
-        settings = METHODS[result.method].settings(**result.settings)
-        job = Job(start, result.problem, settings, result.seed, group("job", saved.arrays))
+        settings = METHODS[result.method].settings.of_file(saved.meta["settings"])
+        kinds = {kind.__name__: kind for kind in METHODS[result.method].code.TASKS}
+        task = kinds[saved.meta["task"]](problem=result.problem, **group("job", saved.arrays))
+        job = Job(start, task, settings, result.seed)
         trainer = _trainer(result.method, job, executor)
         position = _position(trainer, result, saved)
     return Run(result.method, trainer, controls, result).go(position)
@@ -201,7 +203,7 @@ def resume(path: PathLike, *, executor: Executor | None = None, **options: Any) 
 
 def _position(trainer: Trainer, result: Result, saved: storage.Saved) -> Position:
     """Kernels trust the state, so it must be laid out exactly like a new run's."""
-    fresh, state = trainer.start(), group("state", saved.arrays)
+    fresh, state = first_state(trainer), group("state", saved.arrays)
     if saved.meta["format"] < FORMAT:
         state = fresh | state
     for name, model in fresh.items():

@@ -33,6 +33,9 @@ def migrated(saved: Saved) -> Saved:
 
 def _from_format_2(saved: Saved) -> Saved:
     meta, arrays = dict(saved.meta), dict(saved.arrays)
+    if meta.get("resumable"):
+        meta["task"] = _task(meta, arrays)
+        meta["entries"] = [name for name in meta["entries"] if name not in _REPLACED]
     if meta.get("resumable") and meta["method"] == "gd":
         # Starts once took turns in another way, so the best so far goes on alone.
         slots, winner = arrays["state/slots"].copy(), arrays["state/winner"]
@@ -45,6 +48,21 @@ def _from_format_2(saved: Saved) -> Saved:
         for name in [name for name in arrays if name.endswith("/champion")]:
             arrays[name.replace("champion", "founder")] = arrays[name]
     return Saved(saved.network, meta, arrays)
+
+
+_REPLACED = "job/ties", "job/matrix", "job/copula"
+
+
+def _task(meta: dict[str, Any], arrays: dict[str, np.ndarray]) -> str:
+    """The class of a checkpoint's task, which its arrays used to imply. Adds those that it lacks."""
+    if meta["method"] == "gaussianize":
+        return "RawRows" if "job/ties" in arrays else "WhitenedRows"
+    if "job/y" not in arrays:
+        return "GaussianTargets"
+    width = arrays["job/y"].shape[1] + (arrays["job/x"].shape[1] if "job/x" in arrays else 0)
+    for name in ("job/held_out", "job/validation", "job/outliers"):
+        arrays.setdefault(name, np.empty((0, width), np.float32))
+    return "Pairs" if "job/x" in arrays else "TableTargets"
 
 
 def _from_format_1(saved: Saved) -> Saved:

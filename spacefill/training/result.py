@@ -17,9 +17,9 @@ from spacefill.spec.problem import Problem
 from spacefill.spec.units import Units
 
 from .catalog import METHODS
-from .holdout import Holdout
+from .task import Holdout, Status
 from .migration import migrated
-from .trainer import Arrays, Status
+from .trainer import Arrays
 
 _PLAIN_FIELDS = ("seed", "nit", "nfev", "status", "message", "method", "seconds")
 
@@ -58,11 +58,20 @@ class Result:
     held_out: np.ndarray | None = field(default=None, repr=False)
     holdout: Holdout | None = None
     wild_rows: tuple[int, ...] = ()
+    gained: bool | None = None
+    start_ratio: float | None = field(default=None, repr=False)
 
     @property
     def start_sf(self) -> float | None:
-        """A rough estimate of SF before the first step."""
+        """SF before the first step, from a comparison with the result on the same draws."""
+        if self.sf and self.start_ratio is not None:
+            return self.sf.value * self.start_ratio
         return float(self.watch["sf"][0]) if self.watch else None
+
+    @property
+    def excess(self) -> float | None:
+        """SF over the bound, less 1."""
+        return self.sf.value / self.bound - 1 if self.sf and self.bound else None
 
     @property
     def bound(self) -> float | None:
@@ -77,7 +86,9 @@ class Result:
         """The SF of the best constant output."""
         from spacefill.measure.bounds import collapsed_sf
 
-        if self.holdout or not self.problem or self.problem.lacks_rows:
+        if self.problem is None:
+            return None
+        if self.holdout or self.problem.lacks_rows:
             return self.holdout.constant if self.holdout else None
         return collapsed_sf(self.network.outputs, self.problem)
 
@@ -91,6 +102,16 @@ class Result:
         """How much of the way from a constant output (0) to the bound (1) the network has come."""
         return share_of_the_way(self.sf.value, self.collapsed, self.bound) if self.sf else None
 
+    def gain_text(self) -> str:
+        """What training added to its start, in words."""
+        if self.sf is None or self.start_sf is None or self.gained is None:
+            return "not measured"
+        if not self.gained:
+            return "none: the result is no better than its start"
+        if self.bound is None or self.excess is None:
+            return f"SF fell by {1 - self.sf.value / self.start_sf:.1%}"
+        return f"from {self.start_sf / self.bound - 1:.1%} above the bound to {self.excess:.1%}"
+
     @property
     def success(self) -> bool:
         """Whether `status` is "finished"."""
@@ -102,7 +123,7 @@ class Result:
 
     def contents(self) -> tuple[dict[str, Any], Arrays]:
         """The metadata and arrays that a file holds beside the network."""
-        meta = {name: getattr(self, name) for name in (*_PLAIN_FIELDS, "settings", "success")}
+        meta = {name: getattr(self, name) for name in (*_PLAIN_FIELDS, "settings", "success", "gained", "start_ratio")}
         meta["problem"] = self.problem and self.problem.settings()
         for name in ("sf", "report"):
             meta[name] = getattr(self, name) and dataclasses.asdict(getattr(self, name))
@@ -133,8 +154,8 @@ def result_from(saved: storage.Saved, path: PathLike) -> Result:
     with blaming(path):
         meta = migrated(saved).meta
         settings = METHODS[meta["method"]].settings.of_file(meta["settings"])
-        for entry in set(meta["entries"]) - saved.arrays.keys():
-            raise KeyError(entry)
+        if missing := sorted(set(meta["entries"]) - saved.arrays.keys()):
+            raise KeyError(missing[0])
         return Result(
             network=saved.network,
             sf=meta["sf"] and Estimate(**meta["sf"]),
@@ -146,6 +167,8 @@ def result_from(saved: storage.Saved, path: PathLike) -> Result:
             held_out=saved.arrays.get("held_out"),
             holdout=meta["holdout"] and Holdout(*meta["holdout"]),
             wild_rows=tuple(meta["wild_rows"]),
+            gained=meta.get("gained"),
+            start_ratio=meta.get("start_ratio"),
             settings=dataclasses.asdict(settings),
             **{name: meta[name] for name in _PLAIN_FIELDS},
         )

@@ -1,6 +1,5 @@
-"""What the trainers on SF share: the starting network, the draws, and each layer's step size."""
+"""What the GA and descent share: their starts' settings, their draws, and each layer's sizes."""
 
-import dataclasses
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -9,108 +8,15 @@ import numpy as np
 
 from spacefill import kernels
 from spacefill.base import checks
-from spacefill.measure.terms import Mean, network_terms, set_work, targets_per_term
-from spacefill.model.network import UNITS, Network
-from spacefill.model.whitening import standard_outputs
-from spacefill.spec.activations import listed, record
-from spacefill.spec.fields import Inapplicable
+from spacefill.model.network import Network
 from spacefill.spec.initializers import TRAINER_STARTS, starting_biases
-from spacefill.spec.problem import Problem, as_problem
-from spacefill.spec.settings import NetworkSettings
 
+from .tasks.table import TableTargets
 from .trainer import Job
 
-Start = Sequence[int] | Network
 USUAL_SPREAD = 0.3  # Step sizes are stated for targets of this deviation.
-# Columns whose scales differ by less than this factor can be trained on in their own units.
-EVEN_SCALES = 4
 # At power 1, a small, far group of rows pulls too weakly to draw any output to it.
 LEAD_IN = 0.25
-
-
-def problem_for(problem: Problem | None, preset: str | None) -> Problem:
-    """The original program computes power 2, so that is its preset's default."""
-    problem = Problem(power=2) if problem is None and preset else as_problem(problem)
-    if problem.n == math.inf:
-        raise ValueError("training needs a finite n; n = inf can only be measured")
-    return problem
-
-
-def usual_layers(problem: Problem) -> tuple[int, ...]:
-    """The original's network, or one that suits the problem's data."""
-    width = None if problem.data is None else problem.data.shape[1]
-    return (1, 10, 2) if width is None else (min(width, 8), 64, 64, width)
-
-
-def _reaches(activation: str, targets: np.ndarray) -> bool:
-    row = record(activation)
-    return bool(row.least <= targets.min() and targets.max() <= row.most)
-
-
-def _shape(widths: Sequence[int], problem: Problem, s: Any, targets: np.ndarray | None) -> Network:
-    """The last layer is linear where its activation would not suit the targets."""
-    activation, bias = s.activation or "tanh", s.bias != "none"
-    net = Network(widths, None, activation, s.output_activation, bias=bias)
-    # A Gaussian target's far tail is not worth a change of architecture.
-    reach = min(2.5 * problem.scale, problem.clip or math.inf)
-    suits = _reaches(
-        net.output_activation, np.array([-reach, reach]) if targets is None else targets
-    )
-    chosen = s.output_activation or len(listed(activation)) == len(net.activations) > 1
-    if chosen or (suits and (targets is None or not problem.standardize)):
-        return net
-    return Network(widths, None, net.activation, "identity", bias=bias)
-
-
-def _training_units(net: Network, problem: Problem, targets: np.ndarray) -> tuple[Any, Any]:
-    """The problem's units, if the last layer can take them in."""
-    centre, scales = problem.centre_and_scales()
-    varies = np.ptp(targets, axis=0) > 0
-    if net.output_activation == "identity" and problem.standardize:
-        return np.where(varies, centre, targets[0]) * net.bias, scales
-    if not _reaches(net.output_activation, targets):
-        raise ValueError(
-            f"the data runs from {targets.min():.4g} to {targets.max():.4g}, which a "
-            f"{net.output_activation} output cannot reach; rescale it, or use "
-            "`output_activation=identity`"
-        )
-    spreads = (scales * varies)[varies]
-    if len(spreads) and spreads.max() > EVEN_SCALES * spreads.min():
-        raise ValueError(
-            f"a {net.output_activation} output cannot be rescaled to columns of such different "
-            "spreads; use `output_activation=identity`, or `standardize=False`"
-        )
-    return np.zeros(net.outputs), np.ones(net.outputs)
-
-
-def new_job(
-    start: Start, problem: Problem, settings: Any, seed: int, targets: np.ndarray | None = None
-) -> Job:
-    """`targets` are the rows of the problem's data to train on."""
-    if isinstance(start, Network):
-        net = start.with_params(start.params)  # A copy that refuses NaN.
-        settings = dataclasses.replace(settings, init=None, bias=None)
-    else:
-        net = _shape(start, problem, settings, targets)
-    problem.check_outputs(net.outputs)
-    centre, scales, arrays = 0.0, 1.0, {}
-    if targets is not None:
-        centre, scales = _training_units(net, problem, targets)
-        arrays["y"] = Problem(data=(targets - centre) / scales, standardize=False).data
-        if problem.standardize and net.output_activation == "identity":
-            # A scale of 0 makes a constant column exact.
-            arrays |= {"y_centre": centre, "y_scales": scales * arrays["y"].any(axis=0)}
-        net.output_columns = problem.columns or net.output_columns
-    if isinstance(start, Network):
-        net = standard_outputs(net, centre, scales)
-    if any(getattr(net, name) is not None for name in UNITS):
-        raise ValueError(
-            "this network's input_offset, output_scale or output_offset cannot be trained here"
-        )
-    settings = dataclasses.replace(
-        settings, activation=net.activation, output_activation=net.output_activation
-    )
-    return Job(net, problem, settings, seed, arrays, not isinstance(start, Network))
 
 
 def with_start(job: Job, init: str) -> Any:
@@ -121,18 +27,9 @@ def with_start(job: Job, init: str) -> Any:
     return job.settings.filled(init=init, bias=starting_biases(None, init))
 
 
-def check_start(start: Network, given: dict[str, Any]) -> None:
-    own = {"activation": start.activation, "output_activation": start.output_activation}
-    for field in dataclasses.fields(NetworkSettings):
-        if given.get(field.name) not in (None, own.get(field.name)):
-            raise Inapplicable(
-                f"{field.name} applies to layer widths, not to a Network to start from"
-            )
-
-
 def with_lead_in(job: Job, settings: Any) -> Any:
     """Settings that square the distance at first, if a new network is to cover a table."""
-    tabular = job.from_widths and "y_scales" in job.arrays and job.targets.power == 1
+    tabular = job.from_widths and isinstance(job.task, TableTargets) and job.targets.power == 1
     return settings.filled(lead_in=LEAD_IN if tabular else 0.0)
 
 
@@ -149,14 +46,6 @@ def proxy_pairs(job: Job) -> tuple[np.ndarray, np.ndarray]:
     y = np.empty((1, count, net.outputs), np.float32)
     kernels.draw_sets(kernels.target_law(job.targets, net.outputs), job.key("pairs"), 0, x, y)
     return x[0], y[0]
-
-
-def validation_sf(net: Network, problem: Problem, seed: int, sets: int) -> float:
-    """SF on draws fixed by `seed`, for comparing networks. Large problems get fewer sets."""
-    targets = targets_per_term(problem.n)
-    sets = int(min(sets, max(4, sets * 2e7 / set_work(net, problem.n, targets))))
-    terms = network_terms(net, problem, np.array([problem.n]), targets, False)
-    return float(np.nan_to_num(Mean(terms, seed).extend_to(sets).value[0], nan=math.inf))
 
 
 def by_layer(net: Network, weights: Sequence[float], biases: Sequence[float]) -> np.ndarray:

@@ -1,53 +1,40 @@
 """What the loop needs from a training method."""
 
-import dataclasses
-import functools
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 
 from spacefill.base import checks
 from spacefill.base.seeds import key
 from spacefill.model.network import Network
-from spacefill.model.whitening import raw_outputs
 from spacefill.spec.problem import Problem
 
+from .task import Task, Verdict
+
 Arrays = dict[str, np.ndarray]
-Status = Literal["finished", "stopped", "diverged", "inadequate"]
+T = TypeVar("T", bound=Task, covariant=True)
 
 
 @dataclass(frozen=True)
-class Job:
+class Job(Generic[T]):
     """Everything that decides a run's result. It can be saved, and sent to a worker.
 
-    `network` is the start, unless `settings.init` says to draw networks of its shape.
-    `problem` is None where SF does not apply. On the user's own targets, the network works in the
-    units of `arrays["y"]`, which holds those to train on.
+    `network` is the start, in the task's units, unless `settings.init` says to draw networks of
+    its shape.
     """
 
     network: Network
-    problem: Problem | None
+    task: T
     settings: Any
     seed: int
-    arrays: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)
     from_widths: bool = True
 
-    @functools.cached_property
+    @property
     def targets(self) -> Problem:
-        """The problem that training sees."""
-        if self.problem and not self.problem.units:
-            return self.problem
-        posed = self.problem or Problem(power=int(self.arrays["power"]))
-        return Problem(posed.n, posed.power, data=self.arrays["y"], standardize=False)
-
-    def raw(self, net: Network) -> Network:
-        """A trainer's network, made to give the user's own units."""
-        if "y_scales" not in self.arrays:
-            return net
-        return raw_outputs(net, self.arrays["y_centre"], self.arrays["y_scales"])
+        """The problem that the GA and descent see, on their tasks."""
+        return self.task.targets  # type: ignore[attr-defined]
 
     def key(self, purpose: str) -> int:
         return key(self.seed, purpose)
@@ -62,20 +49,14 @@ class Advance:
     failure: str | None = None
 
 
-class Verdict(NamedTuple):
-    """How a run ended. A message says what went wrong, and a report judges a Gaussianizer."""
-
-    status: Status = "finished"
-    message: str = ""
-    report: Any = None
-
-
 class Trainer(ABC):
     """A method is a state and a step. The same steps in any chunks give the same state."""
 
     # The fewest steps worth one call of `advance`.
     least_chunk = 1
     evaluations_per_step: int
+    # Whether the result should be compared with the start by the task's losses, and the better kept.
+    lowers_losses = True
 
     def __init__(self, job: Job) -> None:
         self.job, unit = job, job.settings.LENGTH
@@ -127,18 +108,14 @@ class Trainer(ABC):
             state = self.at_boundary(state, step)
         return state
 
-    def held_out(self) -> np.ndarray | None:
-        """Inputs for the result to keep in memory, if the network's inputs are not Gaussian."""
-        return None
-
     def check(self, state: Arrays) -> None:  # noqa: B027
         """Raise ValueError if a loaded state holds indices that kernels must not follow."""
 
     def close(self) -> None:  # noqa: B027
         """Let go of what workers hold for this run."""
 
-    def review(self, state: Arrays, best: Network) -> Verdict:
-        """Judge the network that `best` returned for this state."""
+    def review(self, state: Arrays) -> Verdict:
+        """Whether the steps that led to this state went wrong."""
         return Verdict()
 
 

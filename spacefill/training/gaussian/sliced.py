@@ -6,6 +6,7 @@ Such a network may fold the space, so it has no inverse. It is weights and biase
 import functools
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -13,22 +14,26 @@ from spacefill.base import checks
 from spacefill.kernels.gradient.gaussian_loss import GaussianBatch, gaussian_scratch
 from spacefill.kernels.runtime.jit import read_only
 from spacefill.kernels.vector.simd import LANES
-from spacefill.measure.normality import Report, normal_quantiles, normality_report, sliced_gap
+from spacefill.measure.normality import normal_quantiles, normality_report, sliced_gaps
 from spacefill.measure.terms import set_work
 from spacefill.model.network import Network
 from spacefill.model.relations import find_relations, is_constant
 from spacefill.model.whitening import check_spans, column_label, fit_whitening, fold_whitening
 from spacefill.spec.gaussianize_settings import GaussianizeSettings
 from spacefill.spec.optimizers import OPTIMIZERS
+from spacefill.tables import Table
+from spacefill.training.splitting import Split
 from spacefill.training.gradient.optimizers import fresh_state, layer_scales
 from spacefill.training.gradient.schedule import with_optimizer
 from spacefill.training.gradient.stepper import Stepper
+from spacefill.training.task import Outcome, Stopping, Verdict
 from spacefill.training.trainer import Arrays, Job
 
-from .normalizer import Normalizer
+from .normalizer import Normalizer, Rows
 
-# Validation scores are noisy, so a later step wins unless it is this much worse than the best.
-TOLERANCE = 1.35
+# The directions share their rows, so their errors understate the noise. The loss does not overfit
+# for good, so no run ends early.
+STOPPING = Stopping(checks=25, tolerance=10.0, patience=math.inf)
 # Small tables get fewer steps, because more would only fit their noise.
 STEPS_PER_ROW, FEWEST_STEPS, MOST_STEPS = 5, 1000, 4000
 FIRST_LAYER_GAIN = 1.5
@@ -38,11 +43,55 @@ NO_INVERSE = (
 )
 
 
+@dataclass(frozen=True, eq=False, kw_only=True)
+class WhitenedRows(Rows):
+    """Training and validation rows are (raw - `mean`) @ `matrix`."""
+
+    mean: np.ndarray
+    matrix: np.ndarray
+
+    @property
+    def stopping(self) -> Stopping:
+        return STOPPING
+
+    def losses(self, net: Network, seed: int) -> np.ndarray:
+        """No row has a loss of its own here, so each direction's stands in."""
+        return sliced_gaps(net(self.validation))
+
+    def restored(self, net: Network) -> Network:
+        return fold_whitening(net, self.mean, self.matrix)
+
+    def outcome(self, net: Network, seed: int) -> Outcome:
+        outputs = self.restored(net)(self.held_out)
+        if not np.isfinite(outputs).all():
+            return Outcome(Verdict("diverged", "diverged: the outputs overflow; lower the rate"))
+        report = normality_report(outputs, (NO_INVERSE, *self._obstacles(net)))
+        if report.gaussian is False:
+            verdict = Verdict("inadequate", "the result is not Gaussian; see the report")
+            return Outcome(verdict, report=report)
+        return Outcome(report=report)
+
+    def _obstacles(self, net: Network) -> Iterator[str]:
+        """Repeated values stay repeated under any map, and a Gaussian has none."""
+        held = self.held_out
+        for j in np.flatnonzero(~self.matrix.any(axis=1)):
+            yield f"The map ignores {column_label(net.columns, j)}, which is constant or derived."
+        repeats = np.array([1 - len(np.unique(column)) / len(held) for column in held.T])
+        discrete = np.flatnonzero(repeats > 0.5)
+        if net.inputs - len(discrete) < net.outputs:
+            labels = ", ".join(column_label(net.columns, index) for index in discrete)
+            yield (
+                f"Most values repeat in {labels}. Such data cannot be made exactly Gaussian in "
+                f"{net.outputs} dimensions: add noise to break the ties, or ask for fewer outputs."
+            )
+
+
 def arrange(
-    training: np.ndarray, validation: np.ndarray, widths: Sequence[int] | None,
-    names: Sequence[str] | None, settings: GaussianizeSettings, rng: np.random.Generator,
-) -> tuple[Network, Arrays]:  # fmt: skip
+    table: Table, split: Split, widths: Sequence[int] | None, settings: GaussianizeSettings,
+    rng: np.random.Generator,
+) -> tuple[Network, WhitenedRows]:  # fmt: skip
     """The network's shape, and whitened rows. Constant and derived columns get no weight."""
+    (held_out, validation, training), names = (table.rows[part] for part in split), table.names
     width, derived = training.shape[1], find_relations(training.T)
     free = [j for j in range(width) if j not in derived and not is_constant(training[:, j])]
     hidden = max(64, 2 * width)
@@ -56,16 +105,16 @@ def arrange(
     check_spans(training[:, free], labels)
     mean, matrix = training[0].copy(), np.zeros((width, width))
     mean[free], matrix[np.ix_(free, free)] = fit_whitening(training[:, free], widths[-1], labels)
-    return Network(widths, None, settings.activation or "tanh", "identity", columns=names), {
-        "training": ((training - mean) @ matrix).astype(np.float32),
-        "validation": checks.as_float32("rows", (validation - mean) @ matrix),
-        "mean": mean,
-        "matrix": matrix,
-    }
+    task = WhitenedRows(
+        training=((training - mean) @ matrix).astype(np.float32),
+        validation=checks.as_float32("rows", (validation - mean) @ matrix),
+        held_out=held_out, mean=mean, matrix=matrix,
+    )  # fmt: skip
+    return Network(widths, None, settings.activation or "tanh", "identity", columns=names), task
 
 
-def defaults(job: Job) -> GaussianizeSettings:
-    steps = min(max(STEPS_PER_ROW * len(job.arrays["training"]), FEWEST_STEPS), MOST_STEPS)
+def defaults(job: Job[WhitenedRows]) -> GaussianizeSettings:
+    steps = min(max(STEPS_PER_ROW * len(job.task.training), FEWEST_STEPS), MOST_STEPS)
     s = job.settings.filled(steps=steps, batch=1024, parts=2)
     return with_optimizer(s, OPTIMIZERS[s.optimizer].rate * min(50 / max(job.network.layers), 1.0))
 
@@ -93,9 +142,9 @@ def sorting_network(count: int) -> np.ndarray:
 
 
 class Gaussianizer(Normalizer):
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: Job[WhitenedRows]) -> None:
         s, net = job.settings, job.network
-        rows = checks.finite_rows("the training rows", job.arrays["training"], net.inputs)
+        rows = checks.finite_rows("the training rows", job.task.training, net.inputs)
         tiles = max(min(s.batch, len(rows)) // LANES, 2)
         count = tiles * LANES
         batch = GaussianBatch(
@@ -115,36 +164,7 @@ class Gaussianizer(Normalizer):
                 biases[:] = rng.standard_normal(len(biases))
         s = self.job.settings
         how = "equal" if s.layer_rates == "auto" else s.layer_rates
-        state = fresh_state(net, layer_scales(net, how), s)
-        return {**state, "kept": net.params, "least_gap": np.array(math.inf)}
-
-    def at_boundary(self, state: Arrays, step: int) -> Arrays:
-        net = self.stepper.network(state)
-        gap, least = sliced_gap(net(self.job.arrays["validation"])), float(state["least_gap"])
-        if not gap <= TOLERANCE * least:
-            return state
-        return {**state, "kept": net.params, "least_gap": np.array(min(gap, least))}
+        return fresh_state(net, layer_scales(net, how), s)
 
     def current(self, state: Arrays) -> Network:
-        net = self.job.network.with_params(state["kept"])
-        return fold_whitening(net, self.job.arrays["mean"], self.job.arrays["matrix"])
-
-    def report(self, state: Arrays, net: Network) -> Report | None:
-        outputs = net(self.job.arrays["held_out"])
-        if not np.isfinite(outputs).all():
-            return None
-        return normality_report(outputs, (NO_INVERSE, *self._obstacles()))
-
-    def _obstacles(self) -> Iterator[str]:
-        """Repeated values stay repeated under any map, and a Gaussian has none."""
-        held, net = self.job.arrays["held_out"], self.job.network
-        for j in np.flatnonzero(~self.job.arrays["matrix"].any(axis=1)):
-            yield f"The map ignores {column_label(net.columns, j)}, which is constant or derived."
-        repeats = np.array([1 - len(np.unique(column)) / len(held) for column in held.T])
-        discrete = np.flatnonzero(repeats > 0.5)
-        if net.inputs - len(discrete) < net.outputs:
-            labels = ", ".join(column_label(net.columns, index) for index in discrete)
-            yield (
-                f"Most values repeat in {labels}. Such data cannot be made exactly Gaussian in "
-                f"{net.outputs} dimensions: add noise to break the ties, or ask for fewer outputs."
-            )
+        return self.stepper.network(state)

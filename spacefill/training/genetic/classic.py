@@ -16,7 +16,8 @@ from spacefill.spec.initializers import AUTO, TAUGHT
 from spacefill.spec.problem import Problem
 from spacefill.spec.settings import GASettings
 from spacefill.training.gradient.optimizers import usual_sf_rate
-from spacefill.training.setup import by_layer, steepness, targets_per_set, validation_sf
+from spacefill.training.setup import by_layer, steepness, targets_per_set
+from spacefill.training.tasks.gaussian import validation_sf
 from spacefill.training.starts.candidates import candidate
 from spacefill.training.trainer import Advance, Arrays, Job, Trainer, next_multiple
 
@@ -111,6 +112,7 @@ class Classic(Trainer):
             s.clone_generations, s.objective == "proxy",
             *map(job.key, ("select", "breed", "mutate")),
         )  # fmt: skip
+        self.lowers_losses = s.objective == "sf"
         self.elite_size = min(s.pop, max(s.migrants, 8))
 
     def scales(self, first: np.ndarray) -> np.ndarray:

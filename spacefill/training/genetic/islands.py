@@ -12,7 +12,7 @@ from spacefill.formats.archive import group, grouped
 from spacefill.model.network import Network
 from spacefill.parallel.executors import map_tasks
 from spacefill.parallel.sharing import sharing
-from spacefill.training.setup import validation_sf
+from spacefill.training.tasks.gaussian import validation_sf
 from spacefill.training.trainer import Advance, Arrays, Job, Trainer, next_multiple
 
 from .classic import Classic
@@ -70,6 +70,7 @@ class Archipelago(Trainer):
         self._stack = contextlib.ExitStack()
         self.first = self._islands.built(0)
         self.evaluations_per_step = s.islands * self.first.evaluations_per_step
+        self.lowers_losses = self.first.lowers_losses
         # A task has a fixed cost, so workers get whole epochs.
         self.least_chunk = s.epoch if executor else 1
 

@@ -9,14 +9,17 @@ from spacefill.measure.terms import set_work
 from spacefill.spec.initializers import AUTO
 from spacefill.spec.problem import Problem
 from spacefill.spec.settings import GASettings
-from spacefill.training.holdout import sf_job
-from spacefill.training.setup import Start, with_start
+from spacefill.training.tasks.shapes import Start
+from spacefill.training.tasks.table import TableTargets, sf_job
+from spacefill.training.tasks.gaussian import GaussianTargets
+from spacefill.training.setup import with_start
 from spacefill.training.starts.candidates import check_init
 from spacefill.training.trainer import Job, Trainer
 
 from . import classic, families
 from .islands import Archipelago
 
+TASKS = GaussianTargets, TableTargets
 # An epoch takes half a second or so, beside which dask's tens of milliseconds are under a tenth.
 EPOCH_WORK = 6e10
 

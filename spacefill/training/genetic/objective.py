@@ -17,6 +17,7 @@ from spacefill.measure.terms import set_work
 from spacefill.model.network import rows_per_call
 from spacefill.training.gradient.batches import pair_tiles
 from spacefill.training.setup import proxy_pairs
+from spacefill.training.tasks.table import TableTargets
 from spacefill.training.trainer import Job
 
 
@@ -25,9 +26,9 @@ class Objective:
 
     def __init__(self, job: Job) -> None:
         self.network, self.problem = job.network.copy(), job.targets
-        if "y_scales" in job.arrays:  # So that `with_params` gives networks in the user's units.
-            self.network.output_scale = job.arrays["y_scales"]
-            self.network.output_offset = job.arrays["y_centre"]
+        if isinstance(job.task, TableTargets):  # So that `with_params` gives the user's units.
+            self.network.output_scale = job.task.y_scales
+            self.network.output_offset = job.task.y_centre
         self._seed, self._calls = job.key("draws"), 0
         self.latest = np.empty(0)
         net, n, power, settings = self.network, self.problem.n, self.problem.power, job.settings

@@ -16,28 +16,30 @@ from spacefill.spec.initializers import AUTO, PILOTED
 from spacefill.spec.optimizers import OPTIMIZERS
 from spacefill.spec.problem import Problem
 from spacefill.spec.settings import GDSettings
-from spacefill.training.holdout import sf_job
+from spacefill.training.task import Verdict
+from spacefill.training.tasks.gaussian import GaussianTargets, validation_sf
+from spacefill.training.tasks.pairs import Pairs, pairs_job
+from spacefill.training.tasks.shapes import Start
+from spacefill.training.tasks.table import TableTargets, sf_job
 from spacefill.training.setup import (
     USUAL_SPREAD,
-    Start,
     proxy_pairs,
     targets_per_set,
-    validation_sf,
     with_lead_in,
     with_start,
 )
 from spacefill.training.starts.candidates import check_init
 from spacefill.training.starts.halving import Halving, Round, usual_starts
 from spacefill.training.starts.teachers import has_spiral
-from spacefill.training.trainer import Advance, Arrays, Job, Trainer, Verdict
+from spacefill.training.trainer import Advance, Arrays, Job, Trainer
 
 from .batches import pair_batch, sf_batch, sf_work, stretch_batch
 from .optimizers import folding, fresh_state, layer_scales, usual_sf_rate, usual_soap_rate
-from .pairs import checked_pairs, pairs_job
 from .pretraining import Pretraining, is_pretrained
 from .schedule import rates, with_optimizer
 from .stepper import Stepper
 
+TASKS = GaussianTargets, TableTargets, Pairs
 # The default number of steps spends about this many multiply-adds, within these limits.
 WORK, FEWEST_STEPS, MOST_STEPS = 2.4e10, 2000, 64_000
 # Networks that must fold their range are furthest from the bound, and gain most from more steps.
@@ -142,14 +144,17 @@ class Descent(Halving):
         self.evaluations_per_step = self.updates_per_step * self.stepper.gradients_per_update
         if s.starts > 1 and not (s.objective == "sf" and s.init and 2 * s.starts <= self.steps):
             raise ValueError("starts needs the sf objective, layer widths, and two steps a start")
+        self.lowers_losses = s.objective == "sf" or isinstance(job.task, Pairs)
         self._pretraining = functools.cache(self._new_pretraining)
 
     @functools.cached_property
     def _pairs(self) -> tuple[np.ndarray, np.ndarray]:
-        job = self.job
-        if job.problem is not None:
-            return proxy_pairs(job)
-        return checked_pairs(job.arrays["x"], job.arrays["y"], job.network.layers)
+        task, net = self.job.task, self.job.network
+        if not isinstance(task, Pairs):
+            return proxy_pairs(self.job)
+        if (task.x.shape, task.y.shape) != ((len(task.y), net.inputs), (len(task.x), net.outputs)):
+            raise ValueError("its pairs do not match its network")
+        return task.x, task.y
 
     def _batch(self) -> Any:
         s, job, net = self.settings, self.job, self.job.network
@@ -231,14 +236,10 @@ class Descent(Halving):
             return SPIRAL_RATE
         return LATER_RATE if stage.first >= self.rounds[0].end else 1.0
 
-    def current(self, state: Arrays) -> Network:
-        net, arrays = super().current(state), self.job.arrays
-        return fold_whitening(net, arrays["mean"], arrays["matrix"]) if "mean" in arrays else net
-
-    def review(self, state: Arrays, best: Network) -> Verdict:
+    def review(self, state: Arrays) -> Verdict:
         """Bounded activations saturate where others overflow, so the loss stays finite."""
         before = self._score(self.candidate(0).network)
-        after = self._score(super().current(state))
+        after = self._score(self.current(state))
         if after <= 1.5 * before:
             return Verdict()
         return Verdict(

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from spacefill.model.network import Network
-from spacefill.training.setup import validation_sf
+from spacefill.training.tasks.gaussian import validation_sf
 from spacefill.training.trainer import Arrays, Job, Trainer
 
 from .candidates import Candidate, candidate

@@ -1,0 +1,104 @@
+"""Early stopping: one rule for every task that has validation rows."""
+
+import dataclasses
+import math
+
+import numpy as np
+
+from spacefill.formats.archive import group, grouped
+from spacefill.model.network import Network
+
+from .task import Stopping, Verdict
+from .trainer import Advance, Arrays, Trainer, next_multiple
+
+FEWEST_STEPS_BETWEEN_CHECKS = 25
+FIRST_CHECK = 8  # Few rows can be memorised at once, so early checks come at each power of two.
+
+
+def exceeds(losses: np.ndarray, others: np.ndarray, errors: float) -> bool:
+    """Whether losses on the same rows are higher than others by so many standard errors."""
+    with np.errstate(invalid="ignore", over="ignore"):
+        gaps = losses - others
+        return not gaps.mean() <= errors * gaps.std() / math.sqrt(len(gaps))
+
+
+def validated(trainer: Trainer) -> Trainer:
+    rule = trainer.job.task.stopping
+    return EarlyStopping(trainer, rule) if rule else trainer
+
+
+class EarlyStopping(Trainer):
+    """Another trainer, stopped once it only memorises its rows.
+
+    Losses are noisy, so a later network is kept unless it is clearly worse than the best.
+    """
+
+    def __init__(self, inner: Trainer, rule: Stopping) -> None:
+        super().__init__(inner.job)
+        self.inner, self.rule, self.least_chunk = inner, rule, inner.least_chunk
+        self.evaluations_per_step, self.lowers_losses = inner.evaluations_per_step, False
+        self.interval = max(math.ceil(self.steps / rule.checks), FEWEST_STEPS_BETWEEN_CHECKS)
+
+    def _checked(self, own: Arrays, net: Network, counts: bool) -> Arrays:
+        """The record after a check of `net`. Only one that `counts` can use up patience."""
+        task, seed = self.job.task, self.job.seed
+        losses, training = task.losses(net, seed), task.training_loss(net, seed)
+        memorising = training is None or training < own["seen"]
+        if training is not None and memorising:
+            own = own | {"seen": np.array(training)}
+        if losses.mean() < own["scores"].mean():
+            return own | {"kept": net.flat, "scores": losses, "stale": np.array(0)}
+        if not exceeds(losses, own["scores"], self.rule.tolerance):
+            return own | {"kept": net.flat}
+        return own | {"stale": np.array(own["stale"] + (counts and memorising))}
+
+    def start(self) -> Arrays:
+        state = self.inner.start()
+        first = self.inner.current(state)
+        own = {
+            "kept": first.flat,
+            "scores": self.job.task.losses(first, self.job.seed),
+            "seen": np.array(math.inf),
+            "stale": np.array(0),
+        }
+        return state | grouped("checked", own)
+
+    def run(self, state: Arrays, step: int, count: int) -> Advance:
+        done = self.inner.run(state, step, count)
+        return dataclasses.replace(done, state=state | done.state)
+
+    def _next_check(self, step: int) -> int:
+        early = max(1 << step.bit_length(), FIRST_CHECK)
+        is_early = early < self.interval and self.least_chunk == 1
+        return early if is_early else next_multiple(step, self.interval)
+
+    def boundary(self, step: int) -> int:
+        return min(self.inner.boundary(step), self._next_check(step))
+
+    def at_boundary(self, state: Arrays, step: int) -> Arrays:
+        if step == min(self.inner.boundary(step - 1), self.steps):
+            state = state | self.inner.at_boundary(state, step)
+        if step != self._next_check(step - 1) or step == self.steps:
+            return state
+        net = self.inner.current(state)
+        own = self._checked(group("checked", state), net, step >= self.interval)
+        return state | grouped("checked", own)
+
+    def is_done(self, state: Arrays) -> bool:
+        return bool(state["checked/stale"] >= self.rule.patience)
+
+    def current(self, state: Arrays) -> Network:
+        return self.inner.current(state)
+
+    def best(self, state: Arrays) -> Network:
+        own = self._checked(group("checked", state), self.inner.best(state), False)
+        return self.job.network.with_flat(own["kept"])
+
+    def check(self, state: Arrays) -> None:
+        self.inner.check(state)
+
+    def close(self) -> None:
+        self.inner.close()
+
+    def review(self, state: Arrays) -> Verdict:
+        return self.inner.review(state)

@@ -1,0 +1,59 @@
+"""SF on Gaussian targets, where every draw is new and nothing can be memorised."""
+
+import functools
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from spacefill.base.seeds import key
+from spacefill.measure.estimate import Estimate, estimate_sf
+from spacefill.measure.terms import network_terms, set_work, targets_per_term
+from spacefill.model.network import Network
+from spacefill.spec.problem import Problem
+from spacefill.training.task import Outcome, Task, Verdict
+
+# Large problems get fewer sets, as if each took this many multiply-adds at most.
+WORK_PER_SET, FEWEST_SETS = 2e7, 4
+WATCHED_SETS, COMPARED_SETS = 32, 256
+
+
+def set_losses(net: Network, problem: Problem, seed: int, sets: int) -> np.ndarray:
+    """SF on each of up to `sets` sets that `seed` fixes, for comparing networks."""
+    targets = targets_per_term(problem.n)
+    affordable = sets * WORK_PER_SET / set_work(net, problem.n, targets)
+    terms = network_terms(net, problem, np.array([problem.n]), targets, False)
+    losses = np.empty((int(min(sets, max(FEWEST_SETS, affordable))), 1))
+    for stream, first in enumerate(range(0, len(losses), terms.per_call)):
+        terms.draw(seed, stream, losses[first : first + terms.per_call], lambda done: None)
+    return np.nan_to_num(losses[:, 0], nan=math.inf, posinf=math.inf)
+
+
+def validation_sf(net: Network, problem: Problem, seed: int, sets: int) -> float:
+    return float(set_losses(net, problem, seed, sets).mean())
+
+
+def verdict_on(sf: Estimate) -> Verdict:
+    if math.isfinite(sf.value):
+        return Verdict()
+    return Verdict("diverged", "the outputs overflow; lower the rate or the weights")
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class GaussianTargets(Task):
+    problem: Problem
+
+    @functools.cached_property
+    def targets(self) -> Problem:
+        """The problem that training sees."""
+        return self.problem
+
+    def losses(self, net: Network, seed: int) -> np.ndarray:
+        return set_losses(net, self.problem, key(seed, "comparison"), COMPARED_SETS)
+
+    def watch(self, net: Network, seed: int) -> float:
+        return validation_sf(net, self.problem, key(seed, "watch"), WATCHED_SETS)
+
+    def outcome(self, net: Network, seed: int) -> Outcome:
+        sf = estimate_sf(net, self.problem, rng=key(seed, "final"))
+        return Outcome(verdict_on(sf), sf)

@@ -1,0 +1,156 @@
+"""A job that fits the user's own pairs."""
+
+import dataclasses
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from spacefill.base import checks
+from spacefill.model.network import Network
+from spacefill.model.whitening import fold_whitening
+from spacefill.spec.fields import Inapplicable
+from spacefill.spec.gaps import filled_table
+from spacefill.spec.problem import Problem
+from spacefill.spec.settings import GDSettings
+from spacefill.spec.units import centre_and_scales
+from spacefill.tables import Table, as_table, is_named
+from spacefill.training.task import Holdout, Outcome
+from spacefill.training.trainer import Job
+
+from .rows import OnRows, set_aside
+from .shapes import Start, shaped_start
+from .table import best_constant
+
+# A network to start from is trained in the pairs' own units while they are within this factor of 1.
+USUAL_SIZE = 30
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Pairs(OnRows):
+    """`x` holds the inputs for `y`, which are (the user's - `mean`) @ `matrix` if those are set.
+
+    Each row that is set aside is an input followed by its target, in the same units.
+    """
+
+    x: np.ndarray
+    power: Any
+    mean: np.ndarray | None = None
+    matrix: np.ndarray | None = None
+
+    @functools.cached_property
+    def targets(self) -> Problem:
+        return Problem(power=int(self.power), data=self.y, standardize=False)
+
+    def losses(self, net: Network, seed: int) -> np.ndarray:
+        if len(self.validation) == 0:
+            return self._losses(net(self.x), self.y)
+        x, y = np.hsplit(self.validation, [net.inputs])
+        return self._losses(net(x), y)
+
+    def training_loss(self, net: Network, seed: int) -> float:
+        every = len(self.x) // (4 * len(self.validation) + 1) + 1
+        return float(self._losses(net(self.x[::every]), self.y[::every]).mean())
+
+    def restored(self, net: Network) -> Network:
+        if self.mean is not None and self.matrix is not None:
+            net = fold_whitening(net, self.mean, self.matrix)
+        return super().restored(net)
+
+    def outcome(self, net: Network, seed: int) -> Outcome:
+        if len(self.held_out) == 0:
+            return Outcome()
+        x, y = np.hsplit(np.vstack([self.held_out, self.outliers]), [net.inputs])
+        cut = [len(self.held_out)]
+        usual, far = np.split(self._losses(net(x), y), cut)
+        constant = self._losses(best_constant(self.y, int(self.power)), y)
+        holdout = Holdout(
+            len(self.held_out), None, self.with_outliers(*np.split(constant, cut)),
+            float(usual.mean()) if len(far) else None, self.with_outliers(usual, far),
+        )  # fmt: skip
+        return Outcome(holdout=holdout)
+
+    def _losses(self, outputs: np.ndarray, y: np.ndarray) -> np.ndarray:
+        return np.linalg.norm(outputs - y.astype(np.float64), axis=1) ** int(self.power)
+
+
+def _side(name: str, data: Any, width: int, names: Sequence[str] | None) -> Table:
+    if not is_named(data):
+        return Table(checks.finite_rows(name, data, width, np.float64), None)
+    table = as_table(data, name=name, by_name=names, keep_gaps=True)
+    if table.rows.shape[1] != width:
+        raise ValueError(f"{name} must have {width} columns of numbers, got {table.rows.shape[1]}")
+    return table
+
+
+def pair_options(start: Start, options: dict[str, Any]) -> dict[str, Any]:
+    """`descend`'s keywords, with the pairs as two tables and the settings that they imply."""
+    pairs, widths = options["pairs"], checks.widths(getattr(start, "layers", start))
+    if not isinstance(pairs, tuple | list) or len(pairs) != 2:
+        raise ValueError("pairs must be two arrays or data frames, (x, y)")
+    x = _side("x", pairs[0], widths[0], getattr(start, "columns", None))
+    y = _side("y", pairs[1], widths[-1], getattr(start, "output_columns", None))
+    if len(x.rows) != len(y.rows):
+        raise ValueError(f"x and y must be equally long, got {len(x.rows)} and {len(y.rows)} rows")
+    if options.get("objective") not in (None, "proxy"):
+        raise Inapplicable("pairs go with the proxy objective; leave objective out")
+    answered = ~np.isnan(y.rows).all(axis=1)
+    if not answered.all():
+        checks.notice(f"left out {(~answered).sum():,} of {len(y.rows):,} pairs with no outputs")
+    both = np.hstack([x.rows, y.rows])[answered]
+    if np.isnan(both).all(axis=0).any():
+        raise ValueError("a column of the pairs has nothing but gaps; leave it out")
+    sides = zip(np.hsplit(filled_table(both), [widths[0]]), (x, y), strict=True)
+    tables = [Table(rows, side.names, side.row_numbers[answered]) for rows, side in sides]
+    return options | {"objective": "proxy", "pairs": tables}
+
+
+def pairs_job(
+    start: Start, settings: GDSettings, seed: int, problem: Problem, pairs: Sequence[Table]
+) -> Job:
+    for name in ("n", "scale", "clip", "data"):
+        if not np.array_equal(getattr(problem, name), getattr(Problem, name)):
+            raise Inapplicable(f"the problem's {name} does not apply to pairs; its power does")
+    (inputs, outputs), given = pairs, isinstance(start, Network)
+    if settings.n_pairs not in (GDSettings.n_pairs, len(inputs.rows)):
+        raise Inapplicable("n_pairs does not apply here: the pairs are given")
+    settings = dataclasses.replace(settings.filled(init="smooth"), n_pairs=len(inputs.rows))
+    both = np.hstack([inputs.rows, outputs.rows])
+    settings, parts = set_aside(both, inputs.row_numbers, settings, seed)
+    training, x, fields = parts.pop("training"), inputs.rows, dict[str, Any]()
+    if not given or _is_far(x[training]) or getattr(start, "input_offset", None) is not None:
+        centre, scales = centre_and_scales(x[training])
+        centre *= getattr(start, "bias", settings.bias != "none")
+        x, fields = (x - centre) / scales, {"mean": centre, "matrix": np.diag(1 / scales)}
+        start = _taking_standard(start, centre, scales) if isinstance(start, Network) else start
+    y, linear = outputs.rows, getattr(start, "output_activation", None) == "identity"
+    standardize = problem.standardize and (not given or (linear and _is_far(y[training])))
+    posed = Problem(data=Table(y[training], outputs.names), standardize=standardize)
+    net, settings, targets = shaped_start(start, posed, settings, y[training])
+    net.columns = inputs.names or net.columns
+    if "y_scales" in targets:
+        y = (y - targets["y_centre"]) / np.where(targets["y_scales"] > 0, targets["y_scales"], 1)
+    standard = np.hstack([x, y]).clip(-1e30, 1e30).astype(np.float32)
+    fields |= targets | {name: standard[places] for name, places in parts.items()}
+    task = Pairs(
+        x=checks.as_float32("x", x[training]), power=problem.power,
+        wild=inputs.row_numbers[parts["outliers"]], **fields,
+    )  # fmt: skip
+    return Job(net, task, settings, seed, not given)
+
+
+def _is_far(rows: np.ndarray) -> bool:
+    centre, scales = centre_and_scales(rows)
+    return bool(max(*np.abs(centre), *scales, *(1 / scales)) > USUAL_SIZE)
+
+
+def _taking_standard(net: Network, centre: np.ndarray, scales: np.ndarray) -> Network:
+    """The same map, of (x - centre) / scales."""
+    result, offset = net.copy(), 0.0 if net.input_offset is None else net.input_offset
+    weights, biases = result.split(result.params)[0]
+    biases += (weights * (centre - offset)).sum(axis=1)
+    weights *= scales
+    result.input_offset = None
+    return result
