@@ -147,7 +147,7 @@ def apply(
 
 
 def _is_one_to_one(net: Any) -> bool:
-    from spacefill.model.flow import Flow
+    from spacefill.model.flow.network import Flow
 
     return isinstance(net, Flow)
 

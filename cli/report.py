@@ -95,7 +95,17 @@ def show_result(result: Any, as_json: bool, plot: Any = None) -> None:
         gains = "gain", "gain_error", "round_trip", "returned"
         facts |= {name: getattr(report, name) for name in gains}
         lines[""] = str(report)
-    names = "seed", "seconds", "nit", "nfev", "status", "success", "message", "wild_rows", "settings"
+    names = (
+        "seed",
+        "seconds",
+        "nit",
+        "nfev",
+        "status",
+        "success",
+        "message",
+        "wild_rows",
+        "settings",
+    )
     facts |= {name: getattr(result, name) for name in names} | {"out": result.path}
     lines["run"] = f"{result.message}; {result.seconds:.1f} s, seed {result.seed}"
     lines["saved"] = str(result.path or "no")

@@ -98,7 +98,9 @@ def _inputs(trainer: str, data: Any, columns: Sequence[str] | None) -> dict[str,
         if takes_rows:
             raise ValueError(f"a sweep of {trainer} needs `data`")
         return {}
-    table = as_table(data, columns, mixed=True) if takes_rows else with_every_row(data, columns=columns)
+    table = (
+        as_table(data, columns, mixed=True) if takes_rows else with_every_row(data, columns=columns)
+    )
     return {"rows" if takes_rows else "data": table}
 
 

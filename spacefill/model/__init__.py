@@ -1,3 +1,3 @@
 """Networks, and the ways to make and save them."""
 
-from . import flow as flow  # Files and state dicts may hold this kind of network.
+from .flow import network as _  # noqa: F401 (files and state dicts may hold this kind of network)

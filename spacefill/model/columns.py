@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 import numpy as np
 
 from spacefill.base import checks
-from spacefill.tables import as_table, is_named
+from spacefill.tables import Schema, as_table, is_named
 
 T = TypeVar("T")
 
@@ -42,12 +42,14 @@ def column_numbers(argument: str, value: Any) -> np.ndarray:
     return numbers
 
 
-def rows_by_name(argument: str, x: Any, width: int, names: Sequence[str] | None) -> np.ndarray:
-    """`x` as an array (..., width). From a data frame, the columns `names` in that order."""
+def rows_by_name(
+    argument: str, x: Any, width: int, names: Sequence[str] | None, schema: Schema | None = None
+) -> np.ndarray:
+    """`x` as an array (..., width). From a data frame, the columns `names`, coded by any `schema`."""
     if names and width > 1 and hasattr(x, "iloc") and x.ndim == 1:  # One row of a frame.
-        return rows_by_name(argument, x.to_frame().T, width, names)[0]
+        return rows_by_name(argument, x.to_frame().T, width, names, schema)[0]
     if type(x) is not np.ndarray and is_named(x):
-        x = as_table(x, name=argument, by_name=names, keep_gaps=True).rows
+        x = as_table(x, name=argument, by_name=names, schema=schema, keep_gaps=True).rows
     given = checks.real_array(argument, x)
     if given.shape[-1:] != (width,):
         if width > 1 or given.ndim > 1:

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from spacefill.base import checks
 from spacefill.measure.normality import normal_quantiles
-from spacefill.model.flow import Flow
+from spacefill.model.flow.network import Flow
 from spacefill.model.network import Network
 from spacefill.tables import as_table
 

@@ -7,7 +7,7 @@ import torch
 from torch import nn
 
 from spacefill.formats import state_dicts
-from spacefill.model.flow import Flow
+from spacefill.model.flow.network import Flow
 from spacefill.model.network import Network
 from spacefill.spec.activations import ACTIVATIONS, parse
 

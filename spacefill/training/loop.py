@@ -22,9 +22,9 @@ from spacefill.model.network import Network
 from .budget import Budget, parse_skips, skips_text
 from .catalog import METHODS
 from .controls import Controls, Interrupted, Progress
+from .result import Result
 from .stopping import exceeds
 from .task import Verdict
-from .result import Result
 from .trainer import Arrays, Trainer, joined, next_multiple
 
 CHUNK_SECONDS = 0.1  # Short enough for Ctrl-C and a progress bar.

@@ -124,6 +124,7 @@ class _Gaussianize(Controls, GaussianizeSettings):
     layers: Sequence[int] | None = None
     _: KW_ONLY
     columns: Sequence[str] | None = None
+    given: Sequence[str | int] | None = None
     rng: Any = None
 
 

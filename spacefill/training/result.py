@@ -17,8 +17,8 @@ from spacefill.spec.problem import Problem
 from spacefill.spec.units import Units
 
 from .catalog import METHODS
-from .task import Holdout, Status
 from .migration import migrated
+from .task import Holdout, Status
 from .trainer import Arrays
 
 _PLAIN_FIELDS = ("seed", "nit", "nfev", "status", "message", "method", "seconds")
@@ -123,7 +123,10 @@ class Result:
 
     def contents(self) -> tuple[dict[str, Any], Arrays]:
         """The metadata and arrays that a file holds beside the network."""
-        meta = {name: getattr(self, name) for name in (*_PLAIN_FIELDS, "settings", "success", "gained", "start_ratio")}
+        meta = {
+            name: getattr(self, name)
+            for name in (*_PLAIN_FIELDS, "settings", "success", "gained", "start_ratio")
+        }
         meta["problem"] = self.problem and self.problem.settings()
         for name in ("sf", "report"):
             meta[name] = getattr(self, name) and dataclasses.asdict(getattr(self, name))

@@ -46,18 +46,22 @@ class EarlyStopping(Trainer):
         memorising = training is None or training < own["seen"]
         if training is not None and memorising:
             own = own | {"seen": np.array(training)}
+        is_proven = self.rule.proof is None or exceeds(own["first"], losses, self.rule.proof)
+        kept = {"kept": net.flat} if is_proven else {}
         if losses.mean() < own["scores"].mean():
-            return own | {"kept": net.flat, "scores": losses, "stale": np.array(0)}
+            return own | kept | {"scores": losses, "stale": np.array(0)}
         if not exceeds(losses, own["scores"], self.rule.tolerance):
-            return own | {"kept": net.flat}
+            return own | kept
         return own | {"stale": np.array(own["stale"] + (counts and memorising))}
 
     def start(self) -> Arrays:
         state = self.inner.start()
         first = self.inner.current(state)
+        losses = self.job.task.losses(first, self.job.seed)
         own = {
             "kept": first.flat,
-            "scores": self.job.task.losses(first, self.job.seed),
+            "first": losses,
+            "scores": losses,
             "seen": np.array(math.inf),
             "stale": np.array(0),
         }

@@ -2,9 +2,8 @@
 
 import dataclasses
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -57,11 +56,13 @@ class Outcome(NamedTuple):
 
 class Stopping(NamedTuple):
     """A run is validated `checks` times. It keeps the last network whose losses are within
-    `tolerance` standard errors of the best, and ends after `patience` checks that are not."""
+    `tolerance` standard errors of the best, and ends after `patience` checks that are not.
+    A network must also beat the start by `proof` standard errors."""
 
     checks: int
     tolerance: float
     patience: float
+    proof: float | None = None
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -3,12 +3,12 @@
 import numpy as np
 import pytest
 from scipy.special import ndtri
+from spacefill.model.knots import fit_column_maps
 
 import spacefill as sf
 from spacefill.kernels.flow.passes import flow_inverse
 from spacefill.kernels.gradient.updates import PARAMS
-from spacefill.model.flow import Flow
-from spacefill.model.knots import fit_column_maps
+from spacefill.model.flow.network import Flow
 from spacefill.training import methods
 from spacefill.training.gaussian.likelihood import Gaussianizer
 from spacefill.training.gaussian.triangular import masks_for, starting_free, with_free

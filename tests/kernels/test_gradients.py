@@ -52,7 +52,7 @@ def sgd(net, batch, power, step, rates=(1.0,)):
     stepper = Stepper(net, batch, settings, power, False, 1e9)
     done = stepper.run(fresh_state(net, np.ones_like(net.params), settings), step, np.array(rates))
     assert done.failure is None
-    return net.params.astype(float) - stepper.network(done.state).params, done.history["loss"][0]
+    return net.params.astype(float) - stepper.params(done.state), done.history["loss"][0]
 
 
 def assert_descends(net, batch, power, step, loss, divisor=None, tolerance=2e-5):

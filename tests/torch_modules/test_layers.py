@@ -6,10 +6,10 @@ import pickle
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from spacefill.model.knots import fit_column_maps
 
 import spacefill as sf
-from spacefill.model.flow import Flow
-from spacefill.model.knots import fit_column_maps
+from spacefill.model.flow.network import Flow
 
 torch = pytest.importorskip("torch")
 nn = torch.nn

@@ -1,182 +1,377 @@
-"""A triangular network's forward pass, with the slopes that give its density, and its inverse.
-
-A *record* is two traces of one tile: each unit's value, then its slope in its own column. The
-product of the outputs' slopes is the Jacobian's determinant. These kernels are serial, since
-their callers share rows among threads together with the column maps.
-"""
+"""From raw rows to their outputs and their densities. Shapes are trusted."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
+from numba import prange
 
-from spacefill.kernels.runtime.jit import Floats, OutFloats, OutRows, Rows, Topology, serial_kernel
+from spacefill.kernels.runtime.jit import (
+    DoubleRows,
+    Doubles,
+    Floats,
+    Ints,
+    OutBits,
+    OutDoubles,
+    OutRows,
+    kernel,
+    signed,
+)
 from spacefill.kernels.runtime.workers import inline, worker
-from spacefill.kernels.vector.elementary import log, tanh
-from spacefill.kernels.vector.pointers import Ptr, scalars
-from spacefill.kernels.vector.products import multiply
-from spacefill.kernels.vector.simd import (
-    LANES,
-    Vec,
-    at_least,
-    at_most,
-    fma,
-    magnitude,
-    splat,
-    total,
-    where,
+from spacefill.kernels.vector.elementary import log
+from spacefill.kernels.vector.pointers import Ptr, doubles, integers, scalars
+from spacefill.kernels.vector.rng import unit_interval
+from spacefill.kernels.vector.simd import LANES, Vec, at_least, at_most, fma, where
+from spacefill.kernels.vector.tiles import fill, floats_for, workspace
+
+from .curves import LOG_ROOT_TAU, chance_below, explained, levels_below, to_normal
+from .layout import (
+    ALL_LEVELS,
+    ATOM,
+    ATOMS,
+    CHANCE,
+    FEATURE_COUNT,
+    FEATURES,
+    HAS_GAP,
+    HAS_SCALE,
+    HEADS,
+    KEY,
+    KIND,
+    KNOT_NUMBERS,
+    LEVEL,
+    LEVELS,
+    MOST_ATOMS,
+    NO_LEVEL,
+    PLACE,
+    POINTS,
+    SCALE,
+    SOURCES_FROM,
+    SOURCES_TO,
+    TAKES_GAPS,
+    TIE_SHARES,
+    UNITS,
+    UNSEEN_GAP,
+    WHITENING,
+    WIDTH,
+    Model,
+    ints_of,
+    model_of,
+    numbers_of,
+    record_size,
 )
-from spacefill.kernels.vector.tiles import fill, floats_for, rows_to_tiles, tile_to_rows, workspace
-
-from .blocks import (
-    BIAS_AT,
-    FIELDS,
-    IS_OUTPUT,
-    OUT,
-    OUTS,
-    OWN,
-    OWN_AT,
-    OWNS,
-    ROW,
-    SEEN,
-    SEEN_AT,
-    SEENS,
+from .levels import UNSEEN_GAP_CHANCE, UNSEEN_GAP_OUTPUT, add_up, level_output, log_chance
+from .units import (
+    LEAST_SLOPE,
+    embed,
+    output_at,
+    predicted,
+    run_group,
+    run_heads,
+    scores_in,
+    slopes_in,
 )
 
-LEAST_SLOPE = 1e-36
-MOST_ROUNDS = 100
-# A short Newton step from a small miss leaves an error below float32's own. So does any step of
-# a bit or two, which is all that a very steep map allows.
-SHORT_STEP, SMALL_MISS, LAST_BITS = 3e-5, 1e-4, 1.2e-7
+FARTHEST_LEVEL = 2.5
+TASK_ROWS = 8 * LANES
+# A cell's level is kept in its lane of a vector, with this added so that none is negative.
+LIFT = -UNSEEN_GAP
 
 
-@worker
-def _sums(params: Ptr, block: Ptr, values: Ptr, zero: Ptr, out: Ptr) -> None:
-    """A block's biases plus its weighted inputs."""
-    count, biases = block[OUTS], params + block[BIAS_AT]
-    seen = values + block[SEEN]
-    multiply(params + block[SEEN_AT], block[ROW], 1, count, block[SEENS], zero, seen, out)
-    for i in range(count):
-        out[i] += biases[i]
+class Scratch(NamedTuple):
+    """A tile's working memory. The last three have an int64 or a double for each lane.
 
+    `levels` and `belows` have a vector's worth for each column: each cell's level, and how many
+    atoms lie below it. `masses` has a run for each lane, and `others` is a trace.
+    """
 
-@worker
-def _own_sums(params: Ptr, block: Ptr, trace: Ptr, zero: Ptr) -> None:
-    own, out = trace + block[OWN], trace + block[OUT]
-    multiply(params + block[OWN_AT], block[ROW], 1, block[OUTS], block[OWNS], zero, own, out)
-
-
-@worker
-def _activate(params: Ptr, block: Ptr, values: Ptr, slopes: Ptr, zero: Ptr) -> None:
-    """Turn a block's sums into values, and work out its slopes."""
-    _own_sums(params, block, slopes, zero)
-    if not block[IS_OUTPUT]:
-        for i in range(block[OUT], block[OUT] + block[OUTS]):
-            value = values[i] = tanh(values[i])
-            slopes[i] = slopes[i] * tanh_slope(value)
+    record: Ptr
+    others: Ptr
+    spare: Ptr
+    levels: Ptr
+    belows: Ptr
+    masses: Ptr
+    logs: Ptr
+    rows: Ptr
+    tails: Ptr
 
 
 @inline
-def tanh_slope(value: Vec) -> Vec:
-    return at_least(fma(value, 0.0 - value, 1.0), 0.0)
+def masses_step(model: Model) -> int:
+    return model.ints[MOST_ATOMS] + 3
 
 
 @worker
-def forward_record(
-    params: Ptr, blocks: Topology, width: int, units: int, record: Ptr, zero: Ptr
-) -> Vec:
-    """Fill a record from the inputs at its head. Returns the log of the determinant."""
-    slopes, result = record + units, splat(0.0, 1)
-    fill(slopes, width, 1.0)
-    for b in range(len(blocks)):
-        block = scalars(blocks) + b * FIELDS
-        _sums(params, block, record, zero, record + block[OUT])
-        _activate(params, block, record, slopes, zero)
-    for i in range(units - width, units):
-        result += log(at_least(slopes[i], LEAST_SLOPE))
-    return result
+def scratch_size(ints: Ints) -> int:
+    sizes = record_size(scalars(ints)) + ints[UNITS] + 4 * ints[WIDTH] + 2 * (ints[MOST_ATOMS] + 3)
+    return floats_for(sizes + 16)
 
 
 @worker
-def _forward_rows(
-    params: Floats, blocks: Topology, units: int, x: Rows, z: OutRows, logs: OutFloats,
-    scratch: np.ndarray,
-) -> None:  # fmt: skip
-    width, zero = x.shape[1], workspace(scratch)
-    record = zero + 1
-    fill(zero, 1, 0.0)
-    for start in range(0, len(x), LANES):
-        count = min(len(x) - start, LANES)
-        rows_to_tiles(scalars(x) + start * width, count, width, record)
-        record[0] = forward_record(scalars(params), blocks, width, units, record, scalars(zero))
-        tile_to_rows(record, count, 1, scalars(logs) + start)
-        tile_to_rows(record + (units - width), count, width, scalars(z) + start * width)
-
-
-@serial_kernel
-def flow_forward(
-    params: Floats, blocks: Topology, units: int, x: Rows, z: OutRows, logs: OutFloats
-) -> None:
-    """z[i] = network(x[i]), and logs[i] is the log of its determinant. Shapes are trusted."""
-    _forward_rows(params, blocks, units, x, z, logs, np.empty(floats_for(2 * units), np.float32))
+def scratch_in(model: Model, room: np.ndarray) -> Scratch:
+    ints, record = model.ints, workspace(room)
+    others = record + record_size(ints)
+    spare = others + ints[UNITS]
+    levels, cells = integers(spare + 8), ints[WIDTH] * LANES
+    masses = doubles(levels + 2 * cells)
+    logs = masses + masses_step(model) * LANES
+    rows = integers(logs + LANES)
+    return Scratch(
+        record, others, spare, levels, levels + cells, masses, logs, rows, doubles(rows + LANES)
+    )
 
 
 @worker
-def _solve(
-    params: Ptr, first: Ptr, layers: int, stride: int, units: int, values: Ptr, zero: Ptr
-) -> None:
-    """Find the input of a group's blocks that gives the output already in `values`.
+def place_cell(
+    model: Model, j: int, residual: float, share: float, on_grid: bool, own: Scratch, lane: int
+) -> tuple[float, float, bool]:
+    """Note a cell's normal score and level. Returns a slope and a log for its density, and whether
+    it is tied with others on an interval of the normal scale."""
+    column, at = ints_of(model, j), j * LANES + lane
+    if residual != residual:
+        scalars(scores_in(model, own.record))[at], own.belows[at] = 0.0, 0
+        own.levels[at] = column[ATOMS] + 1 if column[HAS_GAP] else UNSEEN_GAP
+        return 1.0, 0.0 if column[HAS_GAP] else math.log(UNSEEN_GAP_CHANCE), False
+    u, slope, log_size, knot = to_normal(model, j, residual, share, on_grid)
+    scalars(scores_in(model, own.record))[at], own.belows[at] = u, levels_below(knot)
+    own.levels[at] = column[ATOMS] if column[LEVELS] else NO_LEVEL
+    if slope > 0:
+        return slope, log_size, False
+    if knot[KIND] == LEVEL:
+        own.levels[at] = levels_below(knot)
+    return 1.0, log_size, knot[KIND] == ATOM
 
-    It is Newton's method, with bisection whenever that leaves the bracket or stalls. A lane stops
-    moving once it has arrived, so that no row depends on its neighbours.
+
+@inline
+def _share(model: Model, row: int, j: int, point: int, seed: int) -> float:
+    """A cell's place in its tie: at random, or at one of the fixed points, or in the middle."""
+    width = model.ints[WIDTH]
+    if seed >= 0:
+        return unit_interval(seed, row * width + j)
+    return 0.5 if point < 0 else model.numbers[model.ints[TIE_SHARES] + point * width + j]
+
+
+@worker
+def _place_row(
+    model: Model, x: Ptr, row: int, point: int, seed: int, with_log: bool, own: Scratch, lane: int
+) -> bool:
+    """Put a row in a lane. Returns whether it has a tied cell."""
+    width, tied, summed, product = model.ints[WIDTH], False, 0.0, 1.0
+    cells = x + row * width
+    for j in range(width):
+        column = ints_of(model, j)
+        residual = cells[column[PLACE]]
+        if abs(residual) == math.inf or (residual != residual and not model.ints[TAKES_GAPS]):
+            residual, summed = 0.0, math.nan
+        if column[SOURCES_FROM] < column[SOURCES_TO] or column[KEY] >= 0:
+            residual -= explained(model, j, cells, own.levels + lane)
+        share = _share(model, row, j, point, seed)
+        slope, log_size, is_tied = place_cell(model, j, residual, share, seed < 0, own, lane)
+        tied, summed = tied | is_tied, summed + log_size
+        if with_log and 1e-100 < slope < 1e100 and 1e-100 < product < 1e100:
+            product *= slope  # One log for many slopes.
+        elif with_log:
+            summed += math.log(slope)
+    own.logs[lane], own.rows[lane] = summed + math.log(product) if with_log else summed, row
+    return tied
+
+
+@worker
+def is_smooth(model: Model, j: int, levels: Ptr, out: Ptr) -> Vec:
+    """1 in the lanes whose cell is neither an atom with a level nor a gap, and else 0."""
+    atoms = ints_of(model, j)[ATOMS]
+    for lane in range(LANES):
+        scalars(out)[lane] = (levels[lane] == NO_LEVEL) | (levels[lane] == atoms)
+    return out[0]
+
+
+@worker
+def whiten(model: Model, j: int, levels: Ptr, record: Ptr, spare: Ptr) -> Vec:
+    """Set a column's input and its features. Returns `is_smooth`.
+
+    A gap counts as the score that earlier columns predict. An atom among other values has next to
+    no share of its curve, so one at an end lies far out, and is brought in.
     """
-    slopes, others = values + units, values + 2 * units
-    source, result = first[OWN], first[(layers - 1) * stride + OUT]
-    target = values[result]
-    for b in range(layers):  # What the other groups add stays the same in every round.
-        block = first + b * stride
-        fill(values + block[OWN], block[OWNS], 0.0)
-        _sums(params, block, values, zero, others + block[OUT])
-    fill(slopes + source, 1, 1.0)
-    x, moving = splat(0.0, 1), splat(1.0, 1)
-    low, high, last = splat(-math.inf, 1), splat(math.inf, 1), splat(math.inf, 1)
-    for _ in range(MOST_ROUNDS):
-        values[source] = x
-        for b in range(layers):
-            block = first + b * stride
-            _own_sums(params, block, values, zero)
-            for i in range(block[OUT], block[OUT] + block[OUTS]):
-                values[i] += others[i]
-            _activate(params, block, values, slopes, zero)
-        if total(moving) == 0:
-            break
-        miss, reach = target - values[result], magnitude(x) + 1.0
-        low, high = where(miss > 0.0, x, low), where(miss < 0.0, x, high)
-        step = at_least(at_most(miss / slopes[result], reach * 2.0), reach * -2.0)
-        short = reach * where(magnitude(miss) < SMALL_MISS, SHORT_STEP, LAST_BITS)
-        longest = at_least(at_most(high - low, last) * 0.6, short)
-        halved = where(high - low < math.inf, (low + high) * 0.5 - x, step)
-        step = where(magnitude(step) > longest, halved, step)
-        x, last = where(moving > 0.0, x + step, x), magnitude(step)
-        moving = where(last > short, moving, 0.0)
+    column, (guess, factor) = ints_of(model, j), predicted(model, j, record)
+    smooth, score = is_smooth(model, j, levels, spare), scores_in(model, record)[j]
+    if column[LEVELS]:
+        score = where(
+            smooth > 0.0, score, at_most(at_least(score, -FARTHEST_LEVEL), FARTHEST_LEVEL)
+        )
+    for lane in range(LANES):
+        scalars(spare)[lane] = levels[lane] == UNSEEN_GAP or levels[lane] > column[ATOMS]
+    score = scores_in(model, record)[j] = where(spare[0] > 0.0, guess, score)
+    record[j] = (score - guess) * factor
+    embed(model, j, levels, record)
+    return smooth
 
 
 @worker
-def _inverse_rows(
-    params: Floats, blocks: Topology, units: int, z: Rows, x: OutRows, scratch: np.ndarray
+def log_density(model: Model, j: int, record: Ptr, scale: Vec) -> Vec:
+    """Of a smooth cell's normal score, given the earlier columns and that it is smooth."""
+    column, at = ints_of(model, j), output_at(model, j)
+    if column[ALL_LEVELS]:
+        score = scores_in(model, record)[j]
+        return fma(score, score * -0.5, -LOG_ROOT_TAU)
+    factor = model.numbers[model.ints[WHITENING] + j * (model.ints[WIDTH] + 1)]
+    t, slope = record[at] * scale, at_least(slopes_in(model, record)[at], LEAST_SLOPE)
+    result = fma(t, t * -0.5, log(slope) + (math.log(factor) - LOG_ROOT_TAU))
+    return result + record[column[HEADS] + column[LEVELS]] if column[HAS_SCALE] else result
+
+
+@worker
+def _add_densities(model: Model, count: int, own: Scratch, out: Ptr) -> None:
+    """Add each lane's density to its row's. `out` holds logs."""
+    for j in range(model.ints[WIDTH]):
+        column, levels = ints_of(model, j), own.levels + j * LANES
+        scale = run_heads(model, j, own.record)
+        smooth = whiten(model, j, levels, own.record, own.spare)
+        run_group(model, j, own.record, not column[ALL_LEVELS])
+        own.spare[0] = where(smooth > 0.0, log_density(model, j, own.record, scale), 0.0)
+        for lane in range(count):
+            own.logs[lane] += scalars(own.spare)[lane]
+            if levels[lane] >= 0:
+                chances = scalars(own.record + column[HEADS]) + lane
+                own.logs[lane] += log_chance(column, chances, levels[lane], False)
+    for lane in range(count):
+        new, old = own.logs[lane], out[own.rows[lane]]
+        if old != -math.inf:
+            new = max(new, old) + math.log1p(math.exp(-abs(new - old))) + 0 * (new + old)
+        out[own.rows[lane]] = new
+
+
+@worker
+def _clear(model: Model, own: Scratch) -> None:
+    """Spare lanes must hold levels that can be looked up, and numbers that are quick."""
+    fill(scores_in(model, own.record), model.ints[WIDTH], 0.0)
+    for i in range(model.ints[WIDTH] * LANES):
+        own.levels[i] = NO_LEVEL
+
+
+@worker
+def _densities(
+    ints: Ints, numbers: Doubles, weights: Floats, x: DoubleRows, first: int, seed: int,
+    out: OutDoubles, room: np.ndarray,
+) -> None:  # fmt: skip
+    model = model_of(ints, numbers, scalars(weights))
+    own, lane, points = scratch_in(model, room), 0, ints[POINTS]
+    _clear(model, own)
+    for row in range(first, min(first + TASK_ROWS, len(x))):
+        out[row] = -math.inf
+        for point in range(points):
+            tied = _place_row(model, scalars(x), row, point, seed, True, own, lane) and seed < 0
+            if tied:
+                own.logs[lane] -= math.log(points)
+            lane += 1
+            if lane == LANES:
+                _add_densities(model, lane, own, scalars(out))
+                lane = 0
+            if not tied:
+                break
+    if lane:
+        _add_densities(model, lane, own, scalars(out))
+
+
+@kernel
+def flow_density(
+    ints: Ints, numbers: Doubles, weights: Floats, x: DoubleRows, seed: int, out: OutDoubles
 ) -> None:
-    width, zero = z.shape[1], workspace(scratch)
-    values, layers = zero + 1, len(blocks) // width
-    fill(zero, 1, 0.0)
-    for start in range(0, len(z), LANES):
-        count = min(len(z) - start, LANES)
-        rows_to_tiles(scalars(z) + start * width, count, width, values + (units - width))
-        for group in range(width):
-            first = scalars(blocks) + group * FIELDS
-            _solve(scalars(params), first, layers, width * FIELDS, units, values, scalars(zero))
-        tile_to_rows(values, count, width, scalars(x) + start * width)
+    """Each row's log-density: at a random place in its ties, or if `seed` is -1, their mean."""
+    size = scratch_size(ints)
+    if len(x) <= TASK_ROWS:
+        _densities(ints, numbers, weights, x, 0, seed, out, np.empty(size, np.float32))
+        return
+    for task in prange((len(x) + TASK_ROWS - 1) // TASK_ROWS):
+        room = np.empty(size, np.float32)
+        _densities(ints, numbers, weights, x, signed(task) * TASK_ROWS, seed, out, room)
 
 
-@serial_kernel
-def flow_inverse(params: Floats, blocks: Topology, units: int, z: Rows, x: OutRows) -> None:
-    """Undo `flow_forward`, one column after another. Shapes are trusted."""
-    _inverse_rows(params, blocks, units, z, x, np.empty(floats_for(3 * units), np.float32))
+@worker
+def _map_column(model: Model, j: int, count: int, seed: int, own: Scratch, z: Ptr) -> None:
+    column, record, levels = ints_of(model, j), own.record, own.levels + j * LANES
+    scale, atoms, t = run_heads(model, j, record), column[ATOMS], own.spare + 1
+    t[0], has_atoms = scores_in(model, record)[j], False
+    for lane in range(count if atoms and not column[ALL_LEVELS] else 0):
+        has_atoms |= 0 <= levels[lane] < atoms
+    if has_atoms:  # An atom's place among the other values is where a smooth cell would map.
+        guess, factor = predicted(model, j, record)
+        record[j] = (t[0] - guess) * factor
+        fill(record + column[FEATURES], column[FEATURE_COUNT], 0.0)
+        run_group(model, j, record, False)
+        t[0] = record[output_at(model, j)] * scale
+    whiten(model, j, levels, record, own.spare)
+    run_group(model, j, record, False)
+    if not (has_atoms or column[ALL_LEVELS]):
+        t[0] = record[output_at(model, j)] * scale
+    for lane in range(count):
+        output, row = np.float64(scalars(t)[lane]), own.rows[lane]
+        if levels[lane] == UNSEEN_GAP:
+            output = UNSEEN_GAP_OUTPUT
+        elif levels[lane] >= 0:
+            add_up(column, scalars(record + column[HEADS]) + lane, True, own.masses)
+            below, share = own.belows[j * LANES + lane], _share(model, row, j, -1, seed)
+            output = level_output(own.masses, atoms, levels[lane], below, output, share)
+        z[row * model.ints[WIDTH] + column[PLACE]] = output + 0 * own.logs[lane]
+
+
+@worker
+def _outputs(
+    ints: Ints, numbers: Doubles, weights: Floats, x: DoubleRows, first: int, seed: int, z: OutRows,
+    room: np.ndarray,
+) -> None:  # fmt: skip
+    model = model_of(ints, numbers, scalars(weights))
+    own, stop = scratch_in(model, room), min(first + TASK_ROWS, len(x))
+    _clear(model, own)
+    for start in range(first, stop, LANES):
+        count = min(stop - start, LANES)
+        for lane in range(count):
+            _place_row(model, scalars(x), start + lane, -1, seed, False, own, lane)
+        for j in range(ints[WIDTH]):
+            _map_column(model, j, count, seed, own, scalars(z))
+
+
+@kernel
+def flow_forward(
+    ints: Ints, numbers: Doubles, weights: Floats, x: DoubleRows, seed: int, z: OutRows
+) -> None:
+    """Each row's outputs, with its ties spread at random unless `seed` is -1."""
+    size = scratch_size(ints)
+    if len(x) <= TASK_ROWS:
+        _outputs(ints, numbers, weights, x, 0, seed, z, np.empty(size, np.float32))
+        return
+    for task in prange((len(x) + TASK_ROWS - 1) // TASK_ROWS):
+        room = np.empty(size, np.float32)
+        _outputs(ints, numbers, weights, x, signed(task) * TASK_ROWS, seed, z, room)
+
+
+@worker
+def _intervals(
+    ints: Ints, numbers: Doubles, x: DoubleRows, first: int, out: OutBits, room: np.ndarray
+) -> None:
+    model, width = model_of(ints, numbers, scalars(room)), ints[WIDTH]
+    own = scratch_in(model, room)
+    scores = scalars(scores_in(model, own.record))
+    for row in range(first, min(first + TASK_ROWS, len(x))):
+        cells = scalars(x) + row * width
+        for j in range(width):
+            column = ints_of(model, j)
+            residual = cells[column[PLACE]] - explained(model, j, cells, own.levels)
+            tied = place_cell(model, j, residual, 0.0, False, own, 0)[2]
+            low = high = chance_below(scores[j * LANES])
+            if tied:  # The whole of its interval, margins too.
+                knot = to_normal(model, j, residual, 0.5, True)[3]
+                low, high = knot[CHANCE], knot[KNOT_NUMBERS + CHANCE]
+            elif numbers_of(model, j)[SCALE] > 0:
+                place_cell(model, j, residual, 1.0, False, own, 1)
+                high = chance_below(scores[j * LANES + 1])
+            out[row, j, 0] = np.uint32(low * (2**32 - 1))
+            out[row, j, 1] = np.uint32(max(high - low, 0.0) * (2**32 - 1))
+            out[row, j, 2] = own.levels[j * LANES] + LIFT
+
+
+@kernel
+def flow_intervals(ints: Ints, numbers: Doubles, x: DoubleRows, out: OutBits) -> None:
+    """What training draws from. For each cell: where its share of the normal law starts and how
+    long it is, in units of 2^-32, and its level plus LIFT."""
+    size = scratch_size(ints)
+    for task in prange((len(x) + TASK_ROWS - 1) // TASK_ROWS):
+        _intervals(ints, numbers, x, signed(task) * TASK_ROWS, out, np.empty(size, np.float32))

@@ -21,12 +21,15 @@ class Affine(NamedTuple):
     columns: int
 
 
-def _in_blocks_of(size: int) -> Callable[..., int]:
+def _in_blocks_of(size: int, adding: bool) -> Callable[..., int]:
     @inline
     def blocks(matrix: Affine, r: int, x: Ptr, out: Ptr) -> int:
         """Do whole blocks from row r on. Returns the first row that is left."""
         while r + size <= matrix.rows:
-            block = stack(matrix.offsets + r * matrix.offset_step, matrix.offset_step, size)
+            if adding:
+                block = stack(out + r, 1, size)
+            else:
+                block = stack(matrix.offsets + r * matrix.offset_step, matrix.offset_step, size)
             entries = matrix.entries + r * matrix.row_step
             for k in range(matrix.columns):
                 block = fma(stack(entries + k * matrix.step, matrix.row_step, size), x[k], block)
@@ -37,16 +40,40 @@ def _in_blocks_of(size: int) -> Callable[..., int]:
     return blocks
 
 
-_EIGHTS, _FOURS, _PAIRS, _SINGLES = map(_in_blocks_of, (8, 4, 2, 1))
 _MANY_REGISTERS = BLOCK == 4
 
 
-@inline
-def transform(matrix: Affine, x: Ptr, out: Ptr) -> None:
-    r = 0
-    if _MANY_REGISTERS:
-        r = _FOURS(matrix, _EIGHTS(matrix, r, x, out), x, out)
-    _SINGLES(matrix, _PAIRS(matrix, r, x, out), x, out)
+def _product(adding: bool) -> Callable[..., None]:
+    eights, fours, pairs, singles = (_in_blocks_of(size, adding) for size in (8, 4, 2, 1))
+
+    @inline
+    def product(matrix: Affine, x: Ptr, out: Ptr) -> None:
+        r = 0
+        if _MANY_REGISTERS:
+            r = fours(matrix, eights(matrix, r, x, out), x, out)
+        singles(matrix, pairs(matrix, r, x, out), x, out)
+
+    return product
+
+
+# out = matrix x + offsets, and out += matrix x.
+transform, _accumulate = _product(False), _product(True)
+
+
+@worker
+def multiply_onto(
+    offsets: Ptr, entries: Ptr, row_step: int, rows: int, columns: int, x: Ptr, out: Ptr
+) -> None:
+    """A product of whole rows of entries, plus an offset for each."""
+    transform(Affine(entries, row_step, 1, offsets, 1, rows, columns), x, out)
+
+
+@worker
+def multiply_add(
+    entries: Ptr, row_step: int, step: int, rows: int, columns: int, x: Ptr, out: Ptr
+) -> None:
+    """Add a product to `out`."""
+    _accumulate(Affine(entries, row_step, step, entries, 0, rows, columns), x, out)
 
 
 @worker

@@ -1,48 +1,85 @@
-"""The rows that likelihood training draws from, and the whitening that starts and ends it."""
+"""The rows that likelihood training draws from, and the Gaussian copula that it starts at."""
+
+import dataclasses
+from collections.abc import Sequence
 
 import numpy as np
 
-from spacefill.model.column_maps import ColumnMaps
+from spacefill.kernels.flow.passes import FARTHEST_LEVEL, LIFT, flow_intervals
+from spacefill.model.flow.fitting import fit_column_maps
+from spacefill.model.flow.maps import ColumnMaps
+from spacefill.model.flow.wiring import tables_for, wire
+from spacefill.tables import Schema
 
-FOLDS, MOST_ROWS = 5, 50_000
+MOST_MAPPED_ROWS = 250_000  # More would refine the curves by less than the network can.
+FOLDS, MOST_WHITENED_ROWS = 5, 20_000
 SHRINKAGES = np.geomspace(1e-6, 1, 31)
-CHUNK_VALUES = 2**16
 
 
-def tie_intervals(maps: ColumnMaps, rows: np.ndarray) -> np.ndarray:
-    """(rows, columns, 2): where each value's probability starts, and its length, in 2^-32."""
-    from scipy.special import ndtr
-
-    ties = np.empty((*rows.shape, 2), np.uint32)
-    size = max(CHUNK_VALUES // rows.shape[1], 256)
-    for start in range(0, len(rows), size):
-        part = rows[start : start + size].T
-        low, high = ndtr(maps.places(part, 0.0).low), ndtr(maps.places(part, 1.0).high)
-        ties[start : start + size] = np.array([low, np.maximum(high - low, 0)]).T * (2**32 - 1)
-    return ties
+def cell_intervals(maps: ColumnMaps, rows: np.ndarray) -> np.ndarray:
+    """(rows, columns, 3), as `flow_intervals` fills it."""
+    intervals = np.empty((*rows.shape, 3), np.uint32)
+    tables = tables_for(maps, wire(maps, (maps.width, maps.width)))
+    flow_intervals(*tables, np.ascontiguousarray(rows), intervals)
+    return intervals
 
 
-def spread_ties(ties: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """(columns, rows) on the normal scale, from the first MOST_ROWS of `tie_intervals`."""
+def levels_in(intervals: np.ndarray) -> np.ndarray:
+    return intervals[..., 2].astype(np.int64) - LIFT
+
+
+def fit_maps(
+    rows: np.ndarray, schema: Schema, given: Sequence[int], rng: np.random.Generator
+) -> ColumnMaps:
+    """Column maps and their whitening, for rows in random order."""
     from scipy.special import ndtri
 
-    low, length = ties[:MOST_ROWS].T
-    return ndtri((low + 0.5 + length * rng.random(low.shape)) / 2**32)
+    maps = fit_column_maps(rows[:MOST_MAPPED_ROWS], schema, given)
+    intervals = cell_intervals(maps, rows[:MOST_WHITENED_ROWS])
+    low, length, levels = intervals[..., 0].T, intervals[..., 1].T, levels_in(intervals).T
+    scores = ndtri((low + 0.5 + length * rng.random(low.shape)) / 2**32)
+    atoms, free = maps.atoms[:, None], ~maps.fixed
+    is_atom, is_gap = (levels >= 0) & (levels < atoms), levels > atoms
+    scores = np.where(is_atom, scores.clip(-FARTHEST_LEVEL, FARTHEST_LEVEL), scores)
+    is_fitted = ~is_gap & (~is_atom | maps.all_levels[:, None])
+    matrix = np.eye(maps.width)
+    matrix[np.ix_(free, free)] = whitening(scores[free], is_fitted[free], is_gap[free])
+    return dataclasses.replace(maps, whitening=matrix)
 
 
-def whitening(columns: np.ndarray, fixed: np.ndarray) -> np.ndarray:
-    """The lower triangular matrix that whitens the centred `columns` that are not `fixed`.
+def whitening(scores: np.ndarray, is_fitted: np.ndarray, is_gap: np.ndarray) -> np.ndarray:
+    """The lower triangular matrix that whitens centred columns.
 
-    Their covariance is shrunk toward I by the amount that cross-validation likes best.
+    Each of its rows suits the cells that are fitted. As in the kernels, a gap counts as what the
+    earlier columns predict.
     """
-    u, matrix = columns[~fixed], np.eye(len(fixed))
-    products, losses = u @ u.T, np.zeros(len(SHRINKAGES))
-    for fold in np.array_split(u, FOLDS, axis=1):
-        variances, axes = np.linalg.eigh((products - fold @ fold.T) / (u.shape[1] - fold.shape[1]))
-        shrunk = np.outer(1 - SHRINKAGES, variances) + SHRINKAGES[:, None]
-        squares = np.square(axes.T @ fold).sum(axis=1)
-        losses += (squares / shrunk + fold.shape[1] * np.log(shrunk)).sum(axis=1)
-    shrinkage = SHRINKAGES[losses.argmin()]
-    covariance = (1 - shrinkage) * products / u.shape[1] + shrinkage * np.eye(len(u))
-    matrix[np.ix_(~fixed, ~fixed)] = np.tril(np.linalg.inv(np.linalg.cholesky(covariance)))
+    scores, lacking = scores * ~is_gap, np.flatnonzero(~is_fitted.all(axis=1))
+    shrinkage, own_rows = _best_shrinkage(scores), []
+    for j in lacking:
+        known = scores[: j + 1, is_fitted[j]]
+        own_rows.append(
+            row := _whitening(known, max(shrinkage, (j + 1) / (j + 1 + len(known.T))))[j]
+        )
+        scores[j, is_gap[j]] = row[:j] @ scores[:j, is_gap[j]] / -row[j]
+    matrix = _whitening(scores, _best_shrinkage(scores) if len(lacking) else shrinkage)
+    for j, row in zip(lacking, own_rows, strict=True):
+        matrix[j, : j + 1] = row
     return matrix
+
+
+def _whitening(scores: np.ndarray, shrinkage: float) -> np.ndarray:
+    products = scores @ scores.T / max(scores.shape[1], 1)
+    covariance = (1 - shrinkage) * products + shrinkage * np.eye(len(scores))
+    return np.tril(np.linalg.inv(np.linalg.cholesky(covariance)))
+
+
+def _best_shrinkage(scores: np.ndarray) -> float:
+    """How far toward I cross-validation likes their covariance best."""
+    products, losses = scores @ scores.T, np.zeros(len(SHRINKAGES))
+    for fold in np.array_split(scores, FOLDS, axis=1):
+        own, count = fold @ fold.T, fold.shape[1]
+        variances, axes = np.linalg.eigh((products - own) / (scores.shape[1] - count))
+        shrunk = np.outer(1 - SHRINKAGES, variances) + SHRINKAGES[:, None]
+        squares = (axes * (own @ axes)).sum(axis=0)
+        losses += (squares / shrunk + count * np.log(shrunk)).sum(axis=1)
+    return float(SHRINKAGES[losses.argmin()])

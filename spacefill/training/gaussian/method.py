@@ -11,21 +11,23 @@ import numpy as np
 
 from spacefill.base import checks
 from spacefill.base.seeds import key
-from spacefill.measure.normality import MOST_ROWS
-from spacefill.model.flow import can_be_one_to_one
+from spacefill.model.flow.network import can_be_one_to_one
 from spacefill.spec.fields import Inapplicable
+from spacefill.spec.gaps import filled_table, with_every_row
 from spacefill.spec.gaussianize_settings import GaussianizeSettings
 from spacefill.tables import as_table
+from spacefill.training.splitting import split_rows
 from spacefill.training.trainer import Job, Trainer
 
 from . import likelihood, sliced
 
+TASKS = likelihood.RawRows, sliced.WhitenedRows
 FEWEST_ROWS, FEWEST_SET_ASIDE = 50, 10
 
 
 def prepare(
     layers: Sequence[int] | None, settings: GaussianizeSettings, seed: int, rows: Any,
-    columns: Sequence[str] | None = None,
+    columns: Sequence[str] | None = None, given: Sequence[str | int] | None = None,
 ) -> Job:  # fmt: skip
     """Check the data, and split it into rows for the report, for validation and for training."""
     rng = np.random.default_rng(key(seed, "data"))
@@ -34,20 +36,29 @@ def prepare(
         rows = rows(settings.samples, **({"rng": rng} if takes_rng else {}))
     elif settings.samples != GaussianizeSettings.samples:
         raise Inapplicable("samples does not apply here: it needs a function as rows")
-    table = as_table(rows, columns, "rows")
+    widths = None if layers is None else checks.widths(layers)
+    settings = dataclasses.replace(settings, loss=loss_for(settings, widths))
+    is_one_to_one = settings.loss == "likelihood"
+    if given is not None and not is_one_to_one:
+        raise Inapplicable("given does not apply here: it needs the likelihood's one-to-one map")
+    if is_one_to_one:
+        table = as_table(rows, columns, "rows", mixed=True)
+    else:
+        table = with_every_row(rows, columns=columns, name="rows")
     count, width = table.rows.shape
-    checks.fits_in_memory(f"Gaussianizing {count:,} rows", 64 * count * width + 64 * width**2)
-    widths = None if layers is None else _checked(checks.widths(layers), width)
+    checks.fits_in_memory(f"Gaussianizing {count:,} rows", 96 * count * width + 64 * width**2)
+    _check_widths(widths or (width,), width)
     if count < FEWEST_ROWS:
         raise ValueError(f"too few rows: got {count}, and need at least {FEWEST_ROWS}")
-    settings = dataclasses.replace(settings, loss=_loss(settings, widths))
     shares = settings.holdout, settings.validation
-    sizes = [min(max(round(share * count), FEWEST_SET_ASIDE), MOST_ROWS) for share in shares]
-    held, validation, training = np.split(table.rows[rng.permutation(count)], np.cumsum(sizes))
-    shape, arrays = _module(settings).arrange(
-        training, validation, widths, table.names, settings, rng
-    )
-    return Job(shape, None, settings, seed, arrays | {"held_out": held})
+    sizes = [max(round(share * count), FEWEST_SET_ASIDE) for share in shares]
+    split = split_rows(table.rows, sizes[0], sizes[1], rng)
+    if not is_one_to_one:
+        table = dataclasses.replace(table, rows=filled_table(table.rows))
+        return Job(*sliced.arrange(table, split, widths, settings), settings, seed)
+    names = [given] if isinstance(given, str | int) else list(() if given is None else given)
+    first = list(dict.fromkeys(map(table.schema.index, names)))
+    return Job(*likelihood.arrange(table, split, widths, first, rng), settings, seed)
 
 
 def defaults(job: Job) -> GaussianizeSettings:
@@ -62,7 +73,7 @@ def _module(settings: GaussianizeSettings) -> ModuleType:
     return likelihood if settings.loss == "likelihood" else sliced
 
 
-def _checked(widths: tuple[int, ...], width: int) -> tuple[int, ...]:
+def _check_widths(widths: tuple[int, ...], width: int) -> None:
     if widths[0] != width:
         raise ValueError(f"layers starts with {widths[0]} inputs, but the data has {width} columns")
     if widths[-1] > min(widths):
@@ -70,10 +81,9 @@ def _checked(widths: tuple[int, ...], width: int) -> tuple[int, ...]:
             f"{widths[-1]} outputs cannot be Gaussian after a layer of {min(widths)}; "
             "no width may be under the number of outputs"
         )
-    return widths
 
 
-def _loss(settings: GaussianizeSettings, widths: tuple[int, ...] | None) -> str:
+def loss_for(settings: GaussianizeSettings, widths: tuple[int, ...] | None) -> str:
     possible = settings.activation in (None, "tanh") and (not widths or can_be_one_to_one(widths))
     if settings.loss == "likelihood" and not possible:
         raise ValueError("the likelihood needs tanh layers, and as many outputs as columns")

@@ -16,16 +16,16 @@ from spacefill.kernels.runtime.jit import read_only
 from spacefill.kernels.vector.simd import LANES
 from spacefill.measure.normality import normal_quantiles, normality_report, sliced_gaps
 from spacefill.measure.terms import set_work
+from spacefill.model.flow.relations import find_relations, is_constant
 from spacefill.model.network import Network
-from spacefill.model.relations import find_relations, is_constant
 from spacefill.model.whitening import check_spans, column_label, fit_whitening, fold_whitening
 from spacefill.spec.gaussianize_settings import GaussianizeSettings
 from spacefill.spec.optimizers import OPTIMIZERS
 from spacefill.tables import Table
-from spacefill.training.splitting import Split
 from spacefill.training.gradient.optimizers import fresh_state, layer_scales
 from spacefill.training.gradient.schedule import with_optimizer
 from spacefill.training.gradient.stepper import Stepper
+from spacefill.training.splitting import Split
 from spacefill.training.task import Outcome, Stopping, Verdict
 from spacefill.training.trainer import Arrays, Job
 
@@ -87,13 +87,14 @@ class WhitenedRows(Rows):
 
 
 def arrange(
-    table: Table, split: Split, widths: Sequence[int] | None, settings: GaussianizeSettings,
-    rng: np.random.Generator,
+    table: Table, split: Split, widths: Sequence[int] | None, settings: GaussianizeSettings
 ) -> tuple[Network, WhitenedRows]:  # fmt: skip
     """The network's shape, and whitened rows. Constant and derived columns get no weight."""
     (held_out, validation, training), names = (table.rows[part] for part in split), table.names
-    width, derived = training.shape[1], find_relations(training.T)
-    free = [j for j in range(width) if j not in derived and not is_constant(training[:, j])]
+    width = training.shape[1]
+    varying = [j for j in range(width) if not is_constant(training[:, j])]
+    relations = find_relations(training.T, varying)
+    free = [j for j in varying if j not in relations or relations[j].constant is None]
     hidden = max(64, 2 * width)
     widths = widths or (width, hidden, hidden, max(len(free), 1))
     if len(free) < widths[-1]:
@@ -167,4 +168,4 @@ class Gaussianizer(Normalizer):
         return fresh_state(net, layer_scales(net, how), s)
 
     def current(self, state: Arrays) -> Network:
-        return self.stepper.network(state)
+        return self.job.network.with_params(self.stepper.params(state))

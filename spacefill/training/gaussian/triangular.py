@@ -5,14 +5,11 @@ and those out of it divided. tanh leaves so small a number as it is, so a plain 
 a linear path for every column, and its outputs have no bound.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
-from spacefill.kernels.flow.blocks import group_edges
-from spacefill.model.flow import Flow
-
-from .copula import whitening
+from spacefill.kernels.flow import layout as at
+from spacefill.model.flow.network import Flow
+from spacefill.model.flow.wiring import tables_for, views, wire
 
 PATH_SCALE = 2.0**-30
 # Starting sizes. A tanh unit gets about 1 from its own group, and ACROSS from the others. A path
@@ -23,88 +20,161 @@ ACROSS, BEND, FIRST_BIAS, LATER_BIAS = 0.5, 0.1, 1.5, 0.3
 USUAL_INPUTS, PRECISION, OWN_RATE = 32, 5.0, 2.0
 # Paths are held near a slope of 1, or the density would have heavy tails where no row objects.
 PATH_PRECISION = 100.0
+HEAD_PRECISION, HEAD_RATE, SCALE_PRECISION, SCALE_RATE = 1.0, 1.0, 5.0, 0.5
+FEATURE_PRECISION, FEATURE_RATE, FEATURE_START, EMBEDDING_PRECISION = 2.0, 1.0, 0.5, 2.0
+UNSEEN_ROWS = 0.01  # What a level that no row has counts as.
 
 
-class Masks(NamedTuple):
-    """Arrays laid out like a flow's parameters."""
+class FreeParameters:
+    """What the optimiser moves, in the packed layout. `params` is their start.
 
-    factors: np.ndarray  # The paths' scales, and 0 for the weights that stay zero.
-    own: np.ndarray  # Weights within a group, which are positive,
-    paths: np.ndarray  # and those of them from path to path.
-    rates: np.ndarray  # What multiplies each step. 0 where a parameter is not trained.
-    precisions: np.ndarray  # Of a normal prior, on the paths and the weights between groups.
-
-
-def _groups(shape: Flow, layer: int) -> tuple[np.ndarray, np.ndarray]:
-    """Each unit's group, and whether it is that group's path."""
-    edges = group_edges(shape.layers[layer], shape.inputs)
-    groups = np.repeat(np.arange(shape.inputs), np.diff(edges))
-    return groups, np.isin(np.arange(len(groups)), edges)
-
-
-def masks_for(shape: Flow) -> Masks:
-    """Constant and derived columns keep to their paths, and touch no other column."""
-    masks, free = Masks(*np.zeros((5, len(shape.params)), np.float32)), ~shape.maps.fixed
-    for layer, views in enumerate(zip(*map(shape.split, masks), strict=True)):
-        (ins, from_path), (outs, to_path) = _groups(shape, layer), _groups(shape, layer + 1)
-        own = outs[:, None] == ins
-        paths = own & to_path[:, None] & from_path
-        used = (outs[:, None] >= ins) & free[outs, None] & free[ins]
-        scale = np.where(to_path & (layer + 2 < len(shape.layers)), PATH_SCALE, 1.0)
-        factors = (used | paths) * scale[:, None] / np.where(from_path & (layer > 0), PATH_SCALE, 1)
-        load = (used.sum(axis=1) + 1) / USUAL_INPUTS
-        rate = free[outs] / np.sqrt(load)
-        values = (
-            (factors, scale * free[outs]), (own, 0), (paths, 0),
-            (used * rate[:, None] * np.where(own, OWN_RATE, 1), rate),
-            (used * (~own * PRECISION * load[:, None] ** 2 + paths * PATH_PRECISION), 0),
-        )  # fmt: skip
-        for (weights, biases), value in zip(views, values, strict=True):
-            weights[:], biases[:] = value
-    return masks
-
-
-def starting_free(shape: Flow, masks: Masks, rng: np.random.Generator) -> np.ndarray:
-    free = np.zeros_like(masks.factors)
-    for layer, (weights, biases) in enumerate(shape.split(free)):
-        _, own, paths, used, _ = (shape.split(mask)[layer][0] > 0 for mask in masks)
-        is_tanh = ~_groups(shape, layer + 1)[1][:, None]
-        noise = rng.standard_normal(weights.shape)
-        logs = np.log(np.where(is_tanh, 1, BEND) / own.sum(axis=1, keepdims=True)) + noise
-        across = ACROSS * is_tanh * noise / np.sqrt(used.sum(axis=1, keepdims=True) + 1)
-        weights[:] = np.where(own, 4 * np.sinh(logs / 4), across) * used * ~paths
-        biases[:] = rng.normal(0, LATER_BIAS if layer else FIRST_BIAS, len(biases)) * is_tanh[:, 0]
-    return free
-
-
-def with_free(shape: Flow, masks: Masks, free: np.ndarray, matrix: np.ndarray) -> Flow:
-    """The network that free parameters stand for, with a whitening matrix in its first layer."""
-    weights = np.where(masks.own > 0, np.exp(4 * np.arcsinh(free / 4)), free)
-    return _after(matrix, shape.with_params(masks.factors * weights))
-
-
-def copula(shape: Flow, masks: Masks, matrix: np.ndarray) -> Flow:
-    """The network that only whitens the column maps' outputs: a Gaussian copula."""
-    return _after(matrix, shape.with_params(masks.factors * masks.paths))
-
-
-def _after(matrix: np.ndarray, net: Flow) -> Flow:
-    first = net.weights[0]
-    first[:] = first.astype(np.float64) @ matrix
-    return net
-
-
-def with_white_outputs(net: Flow, training: np.ndarray, validation: np.ndarray) -> Flow:
-    """`net` with a last layer that centres and whitens its outputs, given mapped columns.
-
-    Outputs spread wider on unseen rows, so each is narrowed by as much as validation rows show.
+    Attributes
+    ----------
+    factors : ndarray
+        The paths' scales, and 0 for the weights that stay zero.
+    positive, paths : ndarray
+        Which weights are within a group, and which of those go from path to path.
+    rates : ndarray
+        What multiplies each step. It is 0 where a parameter is not trained.
+    precisions : ndarray
+        Of a normal prior.
     """
-    z, unseen = (net.from_normal(u)[0].T.astype(np.float64) for u in (training, validation))
-    mean, twin = z.mean(axis=1) * ~net.maps.fixed, net.copy()
-    matrix = whitening(z - mean[:, None], net.maps.fixed)
-    squares = np.square(matrix @ (unseen - mean[:, None]))
-    excess, noise = np.maximum(squares.mean(axis=1) - 1, 1e-9), squares.var(axis=1) / len(unseen.T)
-    matrix /= np.sqrt(1 + np.maximum(excess - noise / excess, 0) * ~net.maps.fixed)[:, None]
-    weights, biases = twin.split(twin.params)[-1]
-    weights[:], biases[:] = matrix @ weights, matrix @ (biases - mean)
-    return twin
+
+    def __init__(self, shape: Flow, levels: np.ndarray, rng: np.random.Generator) -> None:
+        self.shape, self.wiring = shape, wire(shape.maps, shape.layers, packed=True)
+        self.tables, maps = tables_for(shape.maps, self.wiring), shape.maps
+        arrays = np.zeros((6, self.wiring.size), np.float32)
+        self.params, self.factors, self.positive, self.paths, self.rates, self.precisions = arrays
+        self._is_path, self._is_free = np.zeros((2, self.wiring.values), bool)
+        self._is_free[self.wiring.units :], self._is_free[: maps.width] = True, ~maps.fixed
+        for terms, is_fixed in zip(self.wiring.terms, maps.fixed, strict=True):
+            self._is_path[terms[at.FIRST_LAYER : -1, at.OUT]] = True
+            for first, count in terms[at.FIRST_LAYER :, [at.OUT, at.OUTS]]:
+                self._is_free[first : first + count] = not is_fixed
+        for j, terms in enumerate(self.wiring.terms):
+            for layer, term in enumerate(terms[at.FIRST_LAYER :]):
+                self._set_layer(j, layer, term, rng)
+            self._set_features(j, terms[at.FIRST_ON_FEATURES], rng)
+            self._set_heads(j, terms, levels[:, j])
+        self.places, self.topology = self._places(), self._topology()
+
+    def _seen_by(self, term: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Which of a term's weights are trained, their factors, and those of its biases.
+
+        Fixed columns touch no other.
+        """
+        ins = slice(term[at.IN], term[at.IN] + term[at.INS])
+        outs = slice(term[at.OUT], term[at.OUT] + term[at.OUTS])
+        scales = np.where(self._is_path[outs], PATH_SCALE, 1.0)
+        factors = scales[:, None] / np.where(self._is_path[ins], PATH_SCALE, 1.0)
+        return self._is_free[outs, None] & self._is_free[ins], factors, scales * self._is_free[outs]
+
+    def _put(self, term: np.ndarray, **values: tuple[object, object]) -> None:
+        for name, (for_weights, for_biases) in values.items():
+            weights, biases = views(term, getattr(self, name))
+            weights[:], biases[:] = for_weights, for_biases
+
+    def _set_layer(self, j: int, layer: int, term: np.ndarray, rng: np.random.Generator) -> None:
+        used, factors, bias_factors = self._seen_by(term)
+        is_tanh, first_own = np.arange(len(used))[:, None] > 0, term[at.INS] - term[at.OWNS]
+        own = np.broadcast_to(np.arange(term[at.INS]) >= first_own, used.shape)
+        paths = ~is_tanh & (np.arange(term[at.INS]) == first_own)
+        noise, inputs = rng.standard_normal(used.shape), used.sum(axis=1, keepdims=True) + 1
+        across = ACROSS * is_tanh * noise / np.sqrt(inputs)
+        within = 4 * np.sinh((np.log(np.where(is_tanh, 1, BEND) / term[at.OWNS]) + noise) / 4)
+        positive = own
+        if self.shape.maps.all_levels[j]:  # It has no output that must rise.
+            positive, within = paths, is_tanh * noise / np.sqrt(term[at.OWNS])
+            used = used & (layer < len(self.shape.layers) - 2)
+        load = inputs / USUAL_INPUTS
+        rate = used.any(axis=1, keepdims=True) / np.sqrt(load)
+        biases = rng.normal(0, LATER_BIAS if layer else FIRST_BIAS, len(used)) * is_tanh[:, 0]
+        self._put(
+            term, params=(np.where(own, within, across) * used * ~paths, biases),
+            factors=((used | paths) * factors, bias_factors), positive=(positive, 0), paths=(paths, 0),
+            rates=(used * rate * np.where(positive, OWN_RATE, 1), rate[:, 0]),
+            precisions=(used * (~positive * PRECISION * load**2 + paths * PATH_PRECISION), 0),
+        )  # fmt: skip
+
+    def _set_features(self, j: int, term: np.ndarray, rng: np.random.Generator) -> None:
+        maps, (used, factors, _) = self.shape.maps, self._seen_by(term)
+        count, load = (
+            maps.features[j],
+            (j + 2 + np.count_nonzero(maps.features[: j + 1])) / USUAL_INPUTS,
+        )
+        is_tanh, is_own = np.arange(len(used))[:, None] > 0, np.arange(used.shape[1])[::-1] < count
+        start = rng.standard_normal(used.shape) * is_tanh * np.where(is_own, 1, 1 / np.sqrt(j + 1))
+        self._put(
+            term, params=(FEATURE_START * start * used, 0), factors=(used * factors, 0),
+            rates=(used * FEATURE_RATE / np.sqrt(load), 0), precisions=(used * FEATURE_PRECISION, 0),
+        )  # fmt: skip
+        own = slice(*self.wiring.embeddings[j : j + 2])
+        if count:
+            # The level of all other values has no features, since the inverse must solve for them.
+            is_named = np.arange(maps.levels[j])[:, None] != maps.atoms[j]
+            is_learnt = is_named.sum() > count
+            table = np.zeros((maps.levels[j], count))
+            random = rng.standard_normal((is_named.sum(), count)) / np.sqrt(count)
+            table[is_named[:, 0]] = random if is_learnt else np.eye(count)
+            self.params[own], self.factors[own] = table.ravel(), np.repeat(is_named, count)
+            self.rates[own] = self.factors[own] * is_learnt
+            self.precisions[own] = self.rates[own] * EMBEDDING_PRECISION
+
+    def _set_heads(self, j: int, terms: np.ndarray, levels: np.ndarray) -> None:
+        count = self.shape.maps.levels[j]
+        is_logit = np.arange(terms[at.HEADS_ON_UNITS, at.OUTS]) < count
+        load = (terms[[at.HEADS_ON_UNITS, at.HEADS_ON_FEATURES], at.INS].sum() + 1) / USUAL_INPUTS
+        rate = np.where(is_logit, HEAD_RATE, SCALE_RATE) / np.sqrt(max(load, 1))
+        precision = np.where(is_logit, HEAD_PRECISION, SCALE_PRECISION) * max(load, 1)
+        logits = np.zeros(len(is_logit))
+        if count:
+            rows = np.bincount(levels[levels >= 0], minlength=count)
+            logits[:count] = np.log(np.maximum(rows, UNSEEN_ROWS) / max(len(levels), 1))
+        for index, has_biases in (at.HEADS_ON_UNITS, 1), (at.HEADS_ON_FEATURES, 0):
+            used, factors, _ = self._seen_by(terms[index])
+            self._put(
+                terms[index], params=(0, logits * has_biases), factors=(used * factors, has_biases),
+                rates=(used * rate[:, None], rate * has_biases),
+                precisions=(used * precision[:, None], 0),
+            )  # fmt: skip
+
+    def _places(self) -> np.ndarray:
+        """Where each parameter lies among the network's own weights."""
+        dense = self.shape.wiring
+        places, numbers = (
+            np.arange(self.wiring.size) + (dense.size - self.wiring.size),
+            np.arange(dense.size),
+        )
+        pairs = (
+            wiring.terms[:, at.FIRST_LAYER :].reshape(-1, at.TERM_INTS)
+            for wiring in (self.wiring, dense)
+        )
+        for packed, spread in zip(*pairs, strict=True):
+            for view, own in zip(views(packed, places), views(spread, numbers), strict=True):
+                view[:] = own
+        return places
+
+    def _topology(self) -> np.ndarray:
+        """Each term as a layer of its own, for the optimisers that work on matrices."""
+        terms = self.wiring.terms.reshape(-1, at.TERM_INTS)
+        rows = np.zeros((len(terms), 5), np.int64)
+        rows[:, :3] = terms[:, [at.INS, at.OUTS, at.AT]]
+        return rows[rows[:, 1] > 0]
+
+    def network(self, free: np.ndarray) -> Flow:
+        """The network that free parameters stand for."""
+        weights, positive = free.copy(), self.positive > 0
+        weights[positive] = np.exp(4 * np.arcsinh(free[positive] / 4))
+        return self._with(weights)
+
+    def copula(self) -> Flow:
+        """The network that leaves the whitened scores as they are, and gives levels their shares."""
+        weights = self.paths.copy()
+        for term in self.wiring.terms[:, at.HEADS_ON_UNITS]:
+            views(term, weights)[1][:] = views(term, self.params)[1]
+        return self._with(weights)
+
+    def _with(self, weights: np.ndarray) -> Flow:
+        flat = np.zeros_like(self.shape.flat)
+        flat[self.places] = weights * self.factors
+        return self.shape.with_flat(flat)

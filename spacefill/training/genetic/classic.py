@@ -17,8 +17,8 @@ from spacefill.spec.problem import Problem
 from spacefill.spec.settings import GASettings
 from spacefill.training.gradient.optimizers import usual_sf_rate
 from spacefill.training.setup import by_layer, steepness, targets_per_set
-from spacefill.training.tasks.gaussian import validation_sf
 from spacefill.training.starts.candidates import candidate
+from spacefill.training.tasks.gaussian import validation_sf
 from spacefill.training.trainer import Advance, Arrays, Job, Trainer, next_multiple
 
 from .families import OVERFLOWED

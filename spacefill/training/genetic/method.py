@@ -9,11 +9,11 @@ from spacefill.measure.terms import set_work
 from spacefill.spec.initializers import AUTO
 from spacefill.spec.problem import Problem
 from spacefill.spec.settings import GASettings
-from spacefill.training.tasks.shapes import Start
-from spacefill.training.tasks.table import TableTargets, sf_job
-from spacefill.training.tasks.gaussian import GaussianTargets
 from spacefill.training.setup import with_start
 from spacefill.training.starts.candidates import check_init
+from spacefill.training.tasks.gaussian import GaussianTargets
+from spacefill.training.tasks.shapes import Start
+from spacefill.training.tasks.table import TableTargets, sf_job
 from spacefill.training.trainer import Job, Trainer
 
 from . import classic, families

@@ -11,16 +11,10 @@ import numpy as np
 from spacefill.kernels.gradient import soap
 from spacefill.measure.terms import set_work
 from spacefill.model.network import Network
-from spacefill.model.whitening import fold_whitening
 from spacefill.spec.initializers import AUTO, PILOTED
 from spacefill.spec.optimizers import OPTIMIZERS
 from spacefill.spec.problem import Problem
 from spacefill.spec.settings import GDSettings
-from spacefill.training.task import Verdict
-from spacefill.training.tasks.gaussian import GaussianTargets, validation_sf
-from spacefill.training.tasks.pairs import Pairs, pairs_job
-from spacefill.training.tasks.shapes import Start
-from spacefill.training.tasks.table import TableTargets, sf_job
 from spacefill.training.setup import (
     USUAL_SPREAD,
     proxy_pairs,
@@ -31,6 +25,11 @@ from spacefill.training.setup import (
 from spacefill.training.starts.candidates import check_init
 from spacefill.training.starts.halving import Halving, Round, usual_starts
 from spacefill.training.starts.teachers import has_spiral
+from spacefill.training.task import Verdict
+from spacefill.training.tasks.gaussian import GaussianTargets, validation_sf
+from spacefill.training.tasks.pairs import Pairs, pairs_job
+from spacefill.training.tasks.shapes import Start
+from spacefill.training.tasks.table import TableTargets, sf_job
 from spacefill.training.trainer import Advance, Arrays, Job, Trainer
 
 from .batches import pair_batch, sf_batch, sf_work, stretch_batch
@@ -224,7 +223,7 @@ class Descent(Halving):
             scheduled = self._rate_share(stage) * rates(self.settings, done, count, length)
             result = stepper.run(state, step * per_step, scheduled.repeat(per_step), per_step)
         candidates = state["candidates"].copy()
-        candidates[stage.start] = stepper.network(result.state).params
+        candidates[stage.start] = stepper.params(result.state)
         unknown = result.history["loss"] * np.nan
         history = {name: result.history.get(name, unknown) for name in self.stepper.history_names}
         return Advance(result.state | {"candidates": candidates}, history, result.failure)

@@ -1,6 +1,7 @@
 """From optimiser settings to what the descent kernels take."""
 
 import math
+from typing import Protocol
 
 import numpy as np
 
@@ -18,6 +19,16 @@ WARM_UP, SHORTEST_WARM_UP = 0.02, 20
 NOISY_LIPSCHITZ_MOMENTUM = 0.9
 # Optimisers with code of their own have a type of their own, so that others do not compile it.
 RULES = {"lipschitz": lipschitz.LipschitzRule, "soap": soap.SoapRule}
+
+
+class Trainable(Protocol):
+    """Parameters that lie as a network's do: matrices, each followed by its biases."""
+
+    @property
+    def params(self) -> np.ndarray: ...
+
+    @property
+    def topology(self) -> np.ndarray: ...
 
 
 def rule_for(
@@ -80,14 +91,16 @@ def layer_scales(start: Network, how: str, spread: float = USUAL_SPREAD) -> np.n
     return by_layer(start, sizes, sizes if start.bias else [0.0] * len(sizes))
 
 
-def fresh_state(start: Network, scales: np.ndarray, settings: OptimizerSettings) -> Arrays:
+def fresh_state(start: Trainable, scales: np.ndarray, settings: OptimizerSettings) -> Arrays:
     """An optimiser's slots and memory before its first step."""
-    count, layers = len(start.params), len(start.layers) - 1
+    count = len(start.params)
     slots = np.zeros((updates.SLOT_COUNT, -(-count // LANES) * LANES), np.float32)
     slots[[updates.PARAMS, updates.PREVIOUS, updates.BEST], :count] = start.params
     slots[updates.SCALES, :count] = scales
-    decays = by_layer(start, [settings.weight_decay] * layers, [settings.bias_decay] * layers)
-    slots[updates.KEEP, :count] = 1 - decays
+    slots[updates.KEEP, :count] = 1 - np.float32(settings.weight_decay)
+    for fan_in, fan_out, first in start.topology[:, :3]:
+        biases = first + fan_in * fan_out
+        slots[updates.KEEP, biases : biases + fan_out] = 1 - np.float32(settings.bias_decay)
     memory = np.zeros(updates.MEMORY_SIZE)
     if settings.optimizer == "lipschitz":
         slots[lipschitz.ANCHOR] = slots[updates.PARAMS]

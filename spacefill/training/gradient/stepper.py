@@ -10,10 +10,9 @@ from spacefill.kernels.gradient import soap, updates
 from spacefill.kernels.gradient.descent import descend_steps
 from spacefill.kernels.runtime.ahead import compile_ahead
 from spacefill.kernels.vector.simd import LANES
-from spacefill.model.network import Network
 from spacefill.training.trainer import Advance, Arrays
 
-from .optimizers import rule_for
+from .optimizers import Trainable, rule_for
 
 
 class Stepper:
@@ -21,7 +20,7 @@ class Stepper:
     the most that the gradient's norm may be."""
 
     def __init__(
-        self, shape: Network, batch: Any, settings: Any, power: int, same_draws: bool, work: float,
+        self, shape: Trainable, batch: Any, settings: Any, power: int, same_draws: bool, work: float,
         clip: float = math.inf,
     ) -> None:  # fmt: skip
         self.shape, self.batch, self.work = shape, batch, work
@@ -61,7 +60,7 @@ class Stepper:
             )
         return Advance(state | own, history, failure)
 
-    def network(self, state: Arrays) -> Network:
+    def params(self, state: Arrays) -> np.ndarray:
         """On fixed rows, lipschitz keeps the parameters of least loss. Others keep their last."""
         slot = updates.BEST if self.is_lipschitz and self.rule.same_draws else updates.PARAMS
-        return self.shape.with_params(state["slots"][slot, : len(self.shape.params)])
+        return state["slots"][slot, : len(self.shape.params)]

@@ -7,17 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from spacefill import kernels
-from spacefill.base import checks
-from spacefill.measure.terms import Mean, network_terms, set_work, targets_per_term
 from spacefill.model.network import UNITS, Network
 from spacefill.model.whitening import standard_outputs
 from spacefill.spec.activations import listed, record
 from spacefill.spec.fields import Inapplicable
-from spacefill.spec.initializers import TRAINER_STARTS, starting_biases
 from spacefill.spec.problem import Problem, as_problem
-from spacefill.spec.settings import NetworkSettings
-
 
 Start = Sequence[int] | Network
 # Columns whose scales differ by less than this factor can be trained on in their own units.

@@ -86,7 +86,9 @@ class TableTargets(OnRows):
         )  # fmt: skip
         real_rows = functools.partial(self._training_rows, self.problem.n)
         real = self._distances(net, real_rows, rows, key(seed, "real"), FINAL_SETS).mean(axis=0)
-        centre = best_constant(self._some_rows(seed, "real", 4 * MOST_SET_ASIDE), self.problem.power)
+        centre = best_constant(
+            self._some_rows(seed, "real", 4 * MOST_SET_ASIDE), self.problem.power
+        )
         constant = np.linalg.norm(rows - centre, axis=1) ** self.problem.power
         without = float(by_row.mean()) if len(far) else None
         holdout = Holdout(len(self.held_out), on_new_rows(real), on_new_rows(constant), without)
