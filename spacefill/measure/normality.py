@@ -2,7 +2,8 @@
 
 import functools
 import math
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +20,9 @@ REFERENCES = 8  # True Gaussian samples, which show what each measure gives by c
 ROUND_TRIP = 1e-3
 # Beyond these, and beyond chance, a result is reported as not Gaussian.
 SW_LIMIT, NN_LIMIT = 2.0, 0.58
+# Beyond these, its density means little either.
+FAR_SW, FAR_NN = 4.0, 0.75
+NEARER_LIMIT = 0.6  # Beyond this, and beyond chance, samples stay too near to training rows.
 _SEED = 0x5F
 
 
@@ -29,19 +33,39 @@ class Score(NamedTuple):
     gaussian: float
     deviation: float
 
+    def is_over(self, limit: float) -> bool:
+        """Whether it is beyond a limit, and beyond chance too."""
+        return not self.value <= max(limit, self.gaussian + 4 * self.deviation)
+
 
 @dataclass(frozen=True)
 class Report:
-    """Four measures of `rows` rows, and for a one-to-one map, its density and its inverse.
+    """How Gaussian some outputs are, and for a one-to-one map, how good its inverse and samples.
 
-    `mean` is the largest absolute column mean, and `covariance` the largest entry of
-    |covariance - I|. `sw` is the RMS gap between sorted projections and normal quantiles, over
-    that of Gaussian samples. `nn` is how often a row's nearest neighbour, among these and as many
-    Gaussian rows, is of its own kind.
-
-    `gain` is the mean log-density over the Gaussian copula's, in nats, with the standard error
-    `gain_error`. `round_trip` is the largest error of a row that is mapped and brought back, in
-    deviations of its column, and `returned` is the share of rows whose error is within 1e-3.
+    Attributes
+    ----------
+    rows : int
+        How many held-out rows were measured.
+    mean, covariance : Score
+        The largest absolute column mean, and the largest entry of |covariance - I|.
+    sw : Score
+        The RMS gap between sorted projections and normal quantiles, over that of Gaussian rows.
+    nn : Score
+        How often a row's nearest neighbour, among these and as many Gaussian rows, is of its kind.
+    notes : tuple of str
+    gain, gain_error : float or None
+        The mean log-density over the Gaussian copula's, in nats, and its standard error.
+    round_trip, returned : float or None
+        The largest error of a row that is mapped and brought back, in deviations of its column,
+        and the share of rows whose error is within 1e-3.
+    columns : dict
+        For each column, the Kolmogorov-Smirnov distance between samples and held-out rows.
+    lost_columns, wrong_columns : tuple of str
+        Those that fail the round trip, and those that samples get wrong.
+    told_apart : Score or None
+        As `nn`, but for held-out rows and as many samples.
+    nearer : float or None
+        How often a sample is nearer to the training rows than a held-out row is. 0.5 is ideal.
     """
 
     rows: int
@@ -54,19 +78,46 @@ class Report:
     gain_error: float | None = None
     round_trip: float | None = None
     returned: float | None = None
+    columns: dict[str, float] = field(default_factory=dict, hash=False)
+    lost_columns: tuple[str, ...] = ()
+    wrong_columns: tuple[str, ...] = ()
+    told_apart: Score | None = None
+    nearer: float | None = None
 
     @property
     def gaussian(self) -> bool | None:
         """None if no fault was found, but the rows are too few to rule one out."""
-        for score, limit in ((self.sw, SW_LIMIT), (self.nn, NN_LIMIT)):
-            if not score.value <= max(limit, score.gaussian + 4 * score.deviation):
-                return False
+        if self.sw.is_over(SW_LIMIT) or self.nn.is_over(NN_LIMIT):
+            return False
         return True if self.rows >= FEWEST_ROWS else None
+
+    @property
+    def far_from_gaussian(self) -> bool:
+        """Whether the map fits so badly that even its density should not be trusted."""
+        return self.sw.is_over(FAR_SW) or self.nn.is_over(FAR_NN)
+
+    @property
+    def uses(self) -> dict[str, bool]:
+        """What a one-to-one map is and is not good for. Empty for any other."""
+        if self.told_apart is None or self.nearer is None:
+            return {}
+        # The deviation of that share under chance is Mann and Whitney's.
+        nearer = Score(self.nearer, 0.5, 1 / math.sqrt(6 * self.rows))
+        is_wrong = bool(self.wrong_columns)
+        return {
+            "ranking outliers": not self.far_from_gaussian,
+            "mapping back": not self.lost_columns,
+            "Gaussian outputs": self.gaussian is not False,
+            "samples that pass for real": not (is_wrong or self.told_apart.is_over(NN_LIMIT)),
+            "samples unlike any one training row": not nearer.is_over(NEARER_LIMIT),
+        }
 
     @classmethod
     def from_dict(cls, saved: dict[str, Any]) -> "Report":
-        fields: Any = {name: Score(*saved[name]) for name in ("mean", "covariance", "sw", "nn")}
-        fields["notes"] = tuple(saved["notes"])
+        scores = "mean", "covariance", "sw", "nn", "told_apart"
+        fields: Any = {name: Score(*saved[name]) for name in scores if saved.get(name)}
+        for name in ("notes", "lost_columns", "wrong_columns"):
+            fields[name] = tuple(saved.get(name, ()))
         return cls(**saved | fields)
 
     def __str__(self) -> str:
@@ -79,19 +130,30 @@ class Report:
         lines = [f"{f'on {self.rows:,} held-out rows':<26}{'result':>8}   true Gaussian"]
         for name, (value, gaussian, deviation) in scores.items():
             lines.append(f"{name:<26}{value:>8.3f}   {gaussian:.3f} +- {deviation:.3f}")
-        if self.gain is not None:
-            lines += [
-                f"The log-density is {self.gain:.3f} +- {self.gain_error:.3f} nats "
-                "over the copula's.",
-                f"The round trip's largest error is {self.round_trip:.1e} deviations, and "
-                f"{self.returned:.2%} of rows come back within {ROUND_TRIP:g}.",
-            ]
         verdict = {
             True: "The result is close to N(0, I).",
             False: "The result is NOT Gaussian.",
             None: f"There are too few held-out rows to judge the result: it takes {FEWEST_ROWS}.",
         }[self.gaussian]
-        return "\n".join([*lines, verdict, *self.notes])
+        return "\n".join([*lines, verdict, *self._lines_on_the_map(), *self.notes])
+
+    def _lines_on_the_map(self) -> Iterator[str]:
+        if self.gain is not None:
+            gain = f"{self.gain:.3f} +- {self.gain_error:.3f}"
+            yield f"The log-density is {gain} nats over the copula's."
+            yield (
+                f"The round trip's largest error is {self.round_trip:.1e} deviations, and "
+                f"{self.returned:.2%} of rows come back within {ROUND_TRIP:g}."
+            )
+        if self.told_apart is None:
+            return
+        worst = max(self.columns, key=self.columns.__getitem__)
+        yield f"Samples differ most from real rows in {worst!r}, by {self.columns[worst]:.3f} (KS)."
+        yield f"Neighbours tell a sample from a real row {self.told_apart.value:.0%} of the time,"
+        yield f"and it is nearer to the training rows {self.nearer:.0%} of the time. 50% is ideal."
+        for heading, is_good in ("Good for", True), ("Not good for", False):
+            if uses := [use for use, found in self.uses.items() if found == is_good]:
+                yield f"{heading}: {', '.join(uses)}."
 
 
 @functools.lru_cache(maxsize=8)

@@ -15,6 +15,7 @@ from .walks import Walker
 
 ENOUGH = 0.25  # The share of the particles that must count, by their effective number.
 MOST_DEGREES, MOVES_PER_DEGREE = 30, 1
+ALONG = 0.7  # The share of moves that go along a difference, which suits numbers.
 BISECTIONS, LEAST_RISE = 10, 1e-7
 
 
@@ -83,7 +84,7 @@ class Particles:
     def move(self, contexts: np.ndarray) -> np.ndarray:
         """One Metropolis step for each particle. Returns which of them took it.
 
-        Half go along the difference of two others (ter Braak, 2006), which suits any scale and
+        Most go along the difference of two others (ter Braak, 2006), which suits any scale and
         shape. The rest draw a few cells anew, which can change a level.
         """
         rng, z, uncertain = self.rng, self.z[contexts], self.uncertain[contexts, None]
@@ -104,9 +105,6 @@ class Particles:
         for array, new in (self.z, tried), (self.rows, rows), (self.logs, logs):
             array[contexts[own], particles] = new[is_taken]
         return is_taken & ((tried != z) & uncertain).any(axis=2)
-
-
-ALONG = 0.7
 
 
 def _normalised(logs: np.ndarray) -> np.ndarray:

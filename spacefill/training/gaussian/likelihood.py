@@ -24,21 +24,23 @@ from spacefill.training.trainer import Arrays, Job, next_multiple
 
 from .copula import cell_intervals, fit_maps, levels_in
 from .normalizer import Normalizer, Rows
+from .review import review
 from .triangular import FreeParameters
 
 # For tables up to so many columns: the units in a group, and the hidden layers.
 SHAPES = {4: (16, 4), 12: (12, 4), 24: (8, 3), 100: (4, 2), math.inf: (4, 1)}
-BATCH, PARTS, CLIP = 128, 2, 10.0
+# Larger steps learn less for their time, and parts of fewer rows cost more for each.
+BATCH, PARTS, CLIP = 64, 4, 10.0
 # The default length, unless that would take more than WORK multiply-adds.
 EPOCHS, FEWEST_STEPS, MOST_STEPS = 125, 2000, 10_000
-WORK, FEWEST_WIDE_STEPS = 1.6e11, 200
+WORK, FEWEST_WIDE_STEPS = 2.5e11, 200
 # The rate grows with the rows, since long steps on few of them only fit their noise.
-RATE_PER_ROW, LEAST_RATE, MOST_RATE = 1.8e-6, 0.003, 0.025
+RATE_PER_ROW, LEAST_RATE, MOST_RATE = 3e-6, 0.006, 0.025
 STOPPING = Stopping(checks=30, tolerance=2.0, patience=5, proof=1.0)
 TRUSTED_ROWS = 60  # Fewer validation rows must show a clearer gain over the copula.
 # The result is a running mean of the parameters, which has less of the steps' noise. It takes in
 # this share of them, this many times in a run.
-AVERAGING, AVERAGES = 0.25, 120
+AVERAGING, AVERAGES = 0.15, 120
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -54,7 +56,9 @@ class RawRows(Rows):
         return -net.log_density(self.validation, key(seed, "validation"))
 
     def outcome(self, net: Network, seed: int) -> Outcome:
-        return Outcome()
+        assert isinstance(net, Flow)
+        copula = _copula(net, self.training)
+        return review(net, copula, self.held_out, self.training, key(seed, "report"))
 
 
 def arrange(
@@ -74,7 +78,12 @@ def arrange(
 def fit_copula(rows: np.ndarray, schema: Schema, rng: np.random.Generator) -> Flow:
     """The column maps and whitening alone, for rows too few to train and validate on."""
     shape = Flow(fit_maps(rng.permutation(rows), schema, (), rng), (rows.shape[1],) * 2, schema)
-    return FreeParameters(shape, levels_in(cell_intervals(shape.maps, rows)), rng).copula()
+    return _copula(shape, rows)
+
+
+def _copula(shape: Flow, rows: np.ndarray) -> Flow:
+    levels, unused = levels_in(cell_intervals(shape.maps, rows)), np.random.default_rng(0)
+    return FreeParameters(shape, levels, unused).copula()
 
 
 def _work(net: Flow, rows: int) -> float:

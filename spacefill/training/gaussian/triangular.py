@@ -14,14 +14,17 @@ from spacefill.model.flow.wiring import tables_for, views, wire
 PATH_SCALE = 2.0**-30
 # Starting sizes. A tanh unit gets about 1 from its own group, and ACROSS from the others. A path
 # gets BEND from its group's tanh units, so the network starts near the identity.
-ACROSS, BEND, FIRST_BIAS, LATER_BIAS = 0.5, 0.1, 1.5, 0.3
+ACROSS, BEND, FIRST_BIAS, LATER_BIAS = 0.5, 0.2, 1.5, 0.3
 # Units that see many inputs overfit first, so they step less and their weights are held more.
 # These are for one that sees USUAL_INPUTS. Positive weights move on a log scale, and faster.
-USUAL_INPUTS, PRECISION, OWN_RATE = 32, 5.0, 2.0
+USUAL_INPUTS, PRECISION, OWN_RATE = 32, 7.0, 2.5
 # Paths are held near a slope of 1, or the density would have heavy tails where no row objects.
 PATH_PRECISION = 100.0
-HEAD_PRECISION, HEAD_RATE, SCALE_PRECISION, SCALE_RATE = 1.0, 1.0, 5.0, 0.5
-FEATURE_PRECISION, FEATURE_RATE, FEATURE_START, EMBEDDING_PRECISION = 2.0, 1.0, 0.5, 2.0
+# The rest are near the best of a random search on tables of 300 to 30,000 rows, by the held-out
+# log-density. It is flat within a factor of two of each. An output's scale acts on a whole column
+# at once, so it moves slowly.
+HEAD_PRECISION, HEAD_RATE, SCALE_PRECISION, SCALE_RATE = 3.0, 1.0, 10.0, 0.25
+FEATURE_PRECISION, FEATURE_RATE, FEATURE_START, EMBEDDING_PRECISION = 15.0, 0.8, 0.35, 4.0
 UNSEEN_ROWS = 0.01  # What a level that no row has counts as.
 
 
