@@ -21,7 +21,7 @@ SUFFIXES = (".npz", ".safetensors")
 @click.option("--activation", help="Of the hidden layers, if IN does not record it.")
 @click.option("--output-activation", help="Of the last layer, likewise; identity for none.")
 @click.option(
-    "--order", type=lambda text: [name.strip() for name in text.split(",")], metavar="A,B",
+    "--order", type=shared.parse_names, metavar="A,B",
     help="IN's layers from input to output, if their names and shapes do not tell.",
 )  # fmt: skip
 @shared.force

@@ -1,6 +1,6 @@
 """The commands that write a network's outputs: apply and sample."""
 
-import sys
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -9,26 +9,10 @@ import click
 import cloup
 
 import spacefill
-from spacefill.base import checks, files, seeds
+from spacefill.base import checks, seeds
 
 from . import options as shared
-from .report import show
-
-destination = click.option(
-    "--out", type=shared.FILE, help="A .csv, .tsv, .parquet or .npy file. [default: CSV on stdout]"
-)
-writing = shared.several(shared.force, shared.threads, shared.as_json)
-
-
-def _check_destination(out: Path | None, force: bool, as_json: bool) -> None:
-    from spacefill.tables import SUFFIXES
-
-    if out is None and as_json:
-        raise ValueError("--json needs --out, because the rows would share stdout with it")
-    if out is not None and out.suffix.lower() not in SUFFIXES:
-        raise ValueError(f"--out must end in {', '.join(SUFFIXES)}; got {out}")
-    if out is not None:
-        files.check_writable(out, force)
+from .output import Output, destination, writing
 
 
 def _numbered(letter: str, count: int) -> list[str]:
@@ -43,41 +27,25 @@ def _output_names(net: Any) -> Sequence[str]:
     return net.output_columns or _numbered("z", net.outputs)
 
 
-def _renamed(others: Sequence[tuple[str, Any]], outputs: Sequence[str]) -> list[tuple[str, Any]]:
-    """The outputs keep their names, so that the next command finds them."""
-    taken, renamed = {*outputs, *(name for name, _ in others)}, []
-    for name, cells in others:
-        free = name
-        while name in outputs and free in taken:
-            free += "_given"
-        if free != name:
-            checks.notice(f"an output is named {name!r}, so that column is carried as {free!r}")
-        taken.add(free)
-        renamed.append((free, cells))
-    return renamed
-
-
-def _write(
-    rows: Any, names: Sequence[str], others: Sequence[tuple[str, Any]],
-    out: Path | None, force: bool, as_json: bool, **facts: Any,
-) -> None:  # fmt: skip
-    from spacefill.tables import FORMATS, write_table
-
-    if out is None:
-        write_table(sys.stdout.buffer, rows, names, ".csv", _renamed(others, names))
-        return
-    others = () if FORMATS[out.suffix.lower()].numbers_only else _renamed(others, names)
-    with files.atomic_write(out, force) as file:
-        write_table(file, rows, names, out.suffix, others)
-    width = len(others) + len(names)
-    facts |= {"rows": len(rows), "columns": width, "out": out}
-    show(facts, {"saved": f"{out}  ({len(rows):,} rows of {width})"}, as_json)
-
-
 def _announced(seed: int | None) -> int:
     seed = seeds.seed_from(seed)
     click.echo(f"seed {seed}", err=True)
     return seed
+
+
+def _is_one_to_one(net: Any) -> bool:
+    from spacefill.model.flow.network import Flow
+
+    return isinstance(net, Flow)
+
+
+def _require_one_to_one(net: Any, file: Path) -> None:
+    if not _is_one_to_one(net):
+        raise ValueError(
+            f"{file} holds a plain MLP, which has no inverse or density, and cannot spread ties, "
+            "fill gaps or take given values; that needs the one-to-one map that gaussianize "
+            "trains by default"
+        )
 
 
 @cloup.command()
@@ -92,34 +60,58 @@ def _announced(seed: int | None) -> int:
     click.option("--inverse", is_flag=True, help="Map z1, z2, ... back to rows."),
     click.option("--log-density", is_flag=True, help="Write each row's log-density instead."),
     click.option("--spread-ties", is_flag=True, help="Spread tied values at random."),
+    click.option("--impute", is_flag=True, help="Write DATA with medians and modes in its gaps."),
+    click.option("--quantile", type=float, help="Impute this quantile of numbers and dates."),
+    click.option("--draw", is_flag=True, help="Impute one random draw for each row."),
     shared.seed,
 )
 @shared.table
 @writing
 def apply(
     file: Path, data: Path, outputs_only: bool, inverse: bool, log_density: bool, spread_ties: bool,
-    seed: int | None, out: Path | None, force: bool, as_json: bool, **options: Any,
+    impute: bool, quantile: float | None, draw: bool, seed: int | None, out: Path | None,
+    force: bool, as_json: bool, **options: Any,
 ) -> None:  # fmt: skip
     """Map the rows of DATA through the network in FILE.
 
     If the network was trained on named columns, they are found in DATA by name. Each row gives one
-    row, in order: DATA's other columns, then the outputs, which are empty if an input is missing.
+    row, in order: DATA's other columns, then the outputs. A Gaussianizer takes rows with gaps. For
+    any other network, their outputs are empty.
     """
-    import numpy as np
+    modes, is_random = inverse + log_density + spread_ties + impute, spread_ties or impute
+    if modes > 1:
+        raise ValueError("give only one of --inverse, --log-density, --spread-ties and --impute")
+    if seed is not None and not is_random:
+        raise ValueError("--seed applies only with --spread-ties or --impute")
+    if (quantile is not None or draw) and not impute:
+        raise ValueError("--quantile and --draw apply only with --impute")
+    if quantile is not None and draw:
+        raise ValueError("give --quantile or --draw, not both")
+    output, net = Output(out, force, as_json), spacefill.load(file)
+    if modes:
+        _require_one_to_one(net, file)
+    table = _read_inputs(net, file, data, inverse, options)
+    facts = {"seed": _announced(seed)} if is_random else {}
+    if impute:
+        rows = net.impute(table, quantile=quantile, draw=draw, rng=facts["seed"]).rows
+        if not outputs_only:
+            return output.write_filled(table, rows, **facts)
+        names, schema = _row_names(net), table.schema
+    elif inverse:
+        rows, names, schema = net.inverse(table.rows), _row_names(net), net.schema
+    elif log_density:
+        rows, names, schema = net.log_density(table.rows)[:, None], ["log_density"], None
+    else:
+        rows, names, schema = net(table.rows, facts.get("seed")), _output_names(net), None
+    takes_gaps = _is_one_to_one(net) and net.maps.takes_gaps[0] and not inverse
+    _blank_rows_without_outputs(rows, table, takes_gaps)
+    output.write(rows, names, () if outputs_only else table.others, schema, **facts)
 
-    if inverse + log_density + spread_ties > 1:
-        raise ValueError("give only one of --inverse, --log-density and --spread-ties")
-    if seed is not None and not spread_ties:
-        raise ValueError("--seed applies only with --spread-ties")
-    _check_destination(out, force, as_json)
-    net = spacefill.load(file)
-    if (inverse or log_density or spread_ties) and not _is_one_to_one(net):
-        raise ValueError(
-            f"{file} holds a plain MLP, which has no inverse or density and cannot spread ties; "
-            "that needs the one-to-one map that gaussianize trains by default"
-        )
-    wanted = _output_names(net) if inverse else net.columns
-    picked = options["columns"]
+
+def _read_inputs(net: Any, file: Path, data: Path, inverse: bool, options: shared.Options) -> Any:
+    if _is_one_to_one(net) and not inverse:
+        return shared.read_table(data, options, schema=net.schema)
+    wanted, picked = _output_names(net) if inverse else net.columns, options["columns"]
     table = shared.read_table(data, options, by_name=wanted, keep_gaps=True)
     if not (wanted or picked) and table.names and {*table.names} == {*(net.output_columns or ())}:
         raise ValueError(
@@ -131,49 +123,79 @@ def apply(
             f"{data} has {table.rows.shape[1]} columns of numbers, but the network takes "
             f"{net.inputs}; pick them with --columns"
         )
-    facts = {"seed": _announced(seed)} if spread_ties else {}
-    if inverse:
-        rows, names = net.inverse(table.rows), _row_names(net)
-    elif log_density:
-        rows, names = net.log_density(table.rows)[:, None], ["log_density"]
-    else:
-        rows, names = net(table.rows, facts.get("seed")), _output_names(net)
-    if (gaps := np.isnan(table.rows).any(axis=1)).any():
+    return table
+
+
+def _blank_rows_without_outputs(rows: Any, table: Any, takes_gaps: bool) -> None:
+    import numpy as np
+
+    if table.total is not None:
+        rows[table.total] = np.nan
+    if not takes_gaps and (gaps := np.isnan(table.rows).any(axis=1)).any():
         rows[gaps] = np.nan
         checks.notice(
             f"an input is missing in {gaps.sum():,} of {len(gaps):,} rows: no outputs there"
         )
-    _write(rows, names, () if outputs_only else table.others, out, force, as_json, **facts)
-
-
-def _is_one_to_one(net: Any) -> bool:
-    from spacefill.model.flow.network import Flow
-
-    return isinstance(net, Flow)
 
 
 @cloup.command()
 @click.argument("file", type=shared.EXISTING_FILE)
-@click.option("--count", "--n", type=int, default=1000, help="Rows to draw. [default: 1000]")
-@shared.seed
-@destination
+@shared.everyday(
+    click.option(
+        "--count", "--n", type=int, default=1000,
+        help="Rows to draw, for each context if there are several. [default: 1000]",
+    ),
+    click.option(
+        "--given", metavar="NAME=VALUE|TABLE", multiple=True,
+        help="A value that a Gaussianizer's rows must have; repeat it for several. "
+        "Or a table, with a context in each row.",
+    ),
+    shared.seed,
+    destination,
+)  # fmt: skip
+@shared.table
 @writing
 def sample(
-    file: Path, count: int, seed: int | None, out: Path | None, force: bool, as_json: bool
-) -> None:
+    file: Path, count: int, given: Sequence[str], seed: int | None, out: Path | None, force: bool,
+    as_json: bool, **options: Any,
+) -> None:  # fmt: skip
     """Draw new rows from the network in FILE.
 
     A Gaussianizer gives rows like its table's. Any other network maps inputs from N(0, I).
     """
-    from spacefill.model.storage import read
+    import numpy as np
 
-    _check_destination(out, force, as_json)
-    saved, seed = read(file), seeds.seed_from(seed)
-    net = saved.network
-    if saved.meta.get("method") == "gaussianize" and not _is_one_to_one(net):
-        checks.notice(
-            "this network has no inverse and expects rows of its data; `apply` maps those"
-        )
-    rows = net.sample(count, seed)
-    names = _row_names(net) if _is_one_to_one(net) else _output_names(net)
-    _write(rows, names, (), out, force, as_json, seed=_announced(seed))
+    from spacefill.model.storage import read
+    from spacefill.tables.arrow import taken
+
+    output, saved, seed = Output(out, force, as_json), read(file), seeds.seed_from(seed)
+    net: Any = saved.network
+    if given:
+        _require_one_to_one(net, file)
+    if not _is_one_to_one(net):
+        if saved.meta.get("method") == "gaussianize":
+            checks.notice(
+                "this network has no inverse and expects rows of its data; `apply` maps those"
+            )
+        shared.read_table(None, options)
+        rows = net.sample(count, seed)
+        return output.write(rows, _output_names(net), (), None, seed=_announced(seed))
+    net.columns = _row_names(net)
+    path = Path(given[0]) if len(given) == 1 and os.path.exists(given[0]) else None
+    table = shared.read_table(path, options, schema=net.schema, subset=True)
+    rows = net.sample(count, seed, given=table or _named_values(given) or None)
+    contexts = np.arange(len(rows)) // count
+    others = [(name, taken(cells, contexts)) for name, cells in table.others] if table else []
+    output.write(rows, net.columns, others, net.schema, seed=_announced(seed))
+
+
+def _named_values(words: Sequence[str]) -> dict[str, str]:
+    values = {}
+    for word in words:
+        name, equals, value = map(str.strip, word.partition("="))
+        if not equals:
+            raise ValueError(f"--given takes NAME=VALUE, or else one table's file; got {word!r}")
+        if name in values:
+            raise ValueError(f"--given names {name!r} twice; put several contexts in a table")
+        values[name] = value
+    return values

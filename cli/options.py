@@ -48,6 +48,10 @@ def parse_layers(text: str) -> tuple[int, ...]:
         raise ValueError(f"expected widths such as 1,10,2, got {text!r}") from None
 
 
+def parse_names(text: str) -> list[str]:
+    return [name.strip() for name in text.split(",")]
+
+
 def parse_n(text: str) -> float:
     if text.strip().lower() in ("inf", "infinity"):
         return math.inf
@@ -139,7 +143,7 @@ def read_table(path: Path | None, options: Options, **more: Any) -> Any:
             raise ValueError(f"--{next(iter(given))} describes a table, and none was given")
         return None
     if "columns" in given:
-        given["columns"] = [name.strip() for name in given["columns"].split(",")]
+        given["columns"] = parse_names(given["columns"])
     return spacefill.read_table(path, **given, **more)
 
 

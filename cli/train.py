@@ -12,6 +12,7 @@ import cloup
 
 import spacefill
 from spacefill.base import files, seeds
+from spacefill.spec.gaussianize_settings import GaussianizeSettings
 from spacefill.training.catalog import METHODS, Method
 
 from . import options as shared
@@ -57,6 +58,10 @@ INPUTS = {
     "executor": shared.executor,
     "rows": click.argument("data", type=TABLE_FILE),
     "columns": shared.table,
+    "given": click.option(
+        "--given", type=shared.parse_names, metavar="A,B",
+        help="Columns that `sample --given` will name. They go first, which makes its draws exact.",
+    ),
 }  # fmt: skip
 
 
@@ -125,7 +130,12 @@ def _sf_inputs(options: Options) -> Options:
 
 
 def _row_inputs(options: Options) -> Options:
-    return {"rows": shared.read_table(options.pop("data"), options)}
+    """Only the likelihood's one-to-one map takes categories and dates."""
+    from spacefill.training.gaussian.method import loss_for
+
+    settings = GaussianizeSettings(loss=options["loss"], activation=options["activation"])
+    mixed = loss_for(settings, options["layers"]) == "likelihood"
+    return {"rows": shared.read_table(options.pop("data"), options, mixed=mixed, drop_gaps=False)}
 
 
 def _command(name: str, method: Method) -> click.Command:

@@ -16,7 +16,7 @@ from spacefill.base.checks import TooLarge, choice, finite_array, finite_rows, r
 from . import reading, workbooks, writing
 from .column import Column
 from .frames import frame_source, is_frame, table_source
-from .picking import Columns, find
+from .picking import Columns, find, listed
 from .schema import Schema
 from .source import Source
 from .spelling import OTHER_MARK
@@ -55,6 +55,7 @@ def read_table(
     *,
     mixed: bool = False,
     schema: Schema | None = None,
+    subset: bool = False,
     by_name: Sequence[str] | None = None,
     keep_gaps: bool = False,
     drop_gaps: bool = True,
@@ -79,6 +80,9 @@ def read_table(
         Use categories and dates as well as numbers, and keep the rows that have gaps.
     schema : Schema, optional
         Code the rows as an earlier table's were. Each row gives one row.
+    subset : bool
+        The file has only some of the columns of `schema`, by name. Unless `columns` picks them,
+        a column that the earlier table did not have is an error.
     by_name : sequence of str, optional
         The columns that a network expects: by name if the file has a header, else by position.
     keep_gaps : bool
@@ -118,9 +122,28 @@ def read_table(
             known_names=words or by_name or (schema and schema.names) or (), sheet=sheet,
             separator=separator, decimal=decimal, header=header, skip=skip, encoding=encoding,
         )  # fmt: skip
+        if subset and schema is not None:
+            columns, schema = _subset(source, columns, schema)
         if kind.numbers_only and schema is not None and columns is None:
             return _already_coded("the array", np.transpose(source.columns), schema)
         return _gathered(source, columns, mixed, schema, by_name, keep_gaps, drop_gaps, na)
+
+
+def _subset(source: Source, columns: Columns, schema: Schema) -> tuple[Columns, Schema]:
+    """The source's columns that `schema` uses, by position, and their own schema."""
+    if not (names := source.names):
+        raise ValueError("needs a header that names its columns")
+    unused = {"", *(column.name for column in schema.columns if column.kind == "left out")}
+    found = [i for i, name in enumerate(names) if name not in unused and i not in source.index]
+    places = find(columns, names, len(names)) if columns else found
+    if not places:
+        raise ValueError(f"has none of the columns {listed(schema.names or ())}")
+    try:
+        return [i + 1 for i in places], schema.select(schema.index(names[i]) for i in places)
+    except ValueError as error:
+        raise ValueError(
+            f"a column is not the network's, so pick with `columns`: {error}"
+        ) from None
 
 
 def _format_to_read(path: Path) -> Format:

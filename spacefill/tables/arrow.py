@@ -100,11 +100,14 @@ def only(column: Any, chosen: np.ndarray) -> Any:
 
 def filtered(column: Any, kept: np.ndarray) -> Any:
     """`column[kept]`, for a NumPy or an Arrow array."""
-    if kept.all():
-        return column
+    return column if kept.all() else taken(column, np.flatnonzero(kept))
+
+
+def taken(column: Any, places: np.ndarray) -> Any:
+    """`column[places]`, for a NumPy or an Arrow array."""
     if isinstance(column, np.ndarray):
-        return column[kept]
-    return (decoded(column) if "view" in str(column.type) else column).filter(from_numpy(kept))
+        return column[places]
+    return (decoded(column) if "view" in str(column.type) else column).take(from_numpy(places))
 
 
 def distinct(column: Any) -> tuple[Any, np.ndarray]:

@@ -1,5 +1,6 @@
 import csv
 import io
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -24,6 +25,10 @@ def run(line, code=0):
 
 def cells(line):
     return list(csv.reader(io.StringIO(run(line).stdout)))
+
+
+def read(line):
+    return pd.read_csv(io.StringIO(run(line).stdout), engine="pyarrow")
 
 
 def save_sum(**attributes):
@@ -72,10 +77,6 @@ def test_a_gaussianizer_maps_both_ways_and_samples(rng):
     frame = pd.DataFrame({"count": rng.poisson(3, 400), "time": 1.7e9 + rng.normal(0, 50, 400)})
     net = sf.gaussianize(frame, steps=20, rng=0, out="map.npz").network
     frame.assign(id=range(400)).to_csv("in.csv", index=False)
-
-    def read(line):
-        return pd.read_csv(io.StringIO(run(line).stdout), engine="pyarrow")
-
     run("apply map.npz in.csv --out z.csv")
     back = read("apply map.npz z.csv --inverse")
     assert list(back) == ["id", "count", "time"] and back["count"].equals(frame["count"])
@@ -94,6 +95,9 @@ def test_a_gaussianizer_maps_both_ways_and_samples(rng):
         ("--inverse", "has no inverse"),
         ("--inverse --log-density", "only one"),
         ("--seed 1", "only with --spread-ties"),
+        ("--impute", "fill gaps"),
+        ("--draw", "only with --impute"),
+        ("--impute --draw --quantile 0.1", "--quantile or --draw"),
         ("", "say which with --header or --no-header, or drop it with --skip 1"),
         ("--out in.csv", "overwrite it with --force"),
     ],
@@ -102,3 +106,100 @@ def test_refusals_name_the_options(options, message):
     save_sum()
     Path("in.csv").write_text("0,1\n1.5,2\n")
     assert message in run(f"apply net.npz in.csv {options}", code=2).stderr
+
+
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory):
+    folder, rng, count = tmp_path_factory.mktemp("people"), np.random.default_rng(0), 400
+    age = rng.integers(0, 80, count)
+    frame = pd.DataFrame({
+        "age": age, "id": [f"p{i:03}" for i in range(count)],
+        "sex": rng.choice(["Female", "Male"], count),
+        "wage": np.where(age < 18, np.nan, rng.lognormal(3, 0.3, count).round(1)),
+        "day": np.datetime64("2020-01-01") + rng.integers(0, 900, count),
+        "member": rng.random(count) < 0.3,
+    })  # fmt: skip
+    frame.to_csv(folder / "people.csv", index=False)
+    line = ["gaussianize", folder / "people.csv", "--out", folder / "map.npz", "--given", "sex,age"]
+    CliRunner().invoke(commands, [*map(str, line), "--steps", "20", "--seed", "0"])
+    return folder
+
+
+@pytest.fixture
+def people(trained, tmp_path):
+    """The text of people.csv, which is in the folder with its map."""
+    shutil.copytree(trained, tmp_path, dirs_exist_ok=True)
+    return pd.read_csv("people.csv", dtype=str)
+
+
+def texts(line):
+    return pd.read_csv(io.StringIO(run(line).stdout), dtype=str)
+
+
+def test_only_the_likelihood_reads_categories_and_dates(people):
+    net = sf.load("map.npz")
+    assert net.columns == ("age", "sex", "wage", "day", "member")
+    assert list(net.maps.order[:2]) == [1, 0]
+    CliRunner().invoke(commands, "gaussianize people.csv --layers 3,4,1 --steps 1 --out plain.npz")
+    assert sf.load("plain.npz").columns == ("age", "wage", "member")
+
+
+def test_a_mixed_table_comes_back_in_its_own_words(people):
+    assert not run("apply map.npz people.csv --out z.csv").stderr.startswith("Note")
+    assert pd.read_csv("z.csv").notna().all(axis=None)
+    back = texts("apply map.npz z.csv --inverse")[list(people)]
+    pd.testing.assert_frame_equal(back.astype({"wage": float}), people.astype({"wage": float}))
+
+
+def test_gaps_and_new_labels_have_a_density_and_totals_have_none(people):
+    rows = people.iloc[:30].astype({"age": int, "wage": float})
+    rows.loc[0, "sex"], rows.loc[1, "day"] = "Other", None
+    totals = pd.DataFrame([{"age": rows.age.sum(), "id": "Total", "wage": rows.wage.sum()}])
+    pd.concat([rows, totals]).to_csv("in.csv", index=False)
+    found = read("apply map.npz in.csv --log-density")
+    assert list(found["id"]) == [*rows["id"], "Total"]
+    expected = sf.load("map.npz").log_density(rows)
+    assert np.isfinite(expected).all()
+    np.testing.assert_array_equal(found["log_density"], [*expected, np.nan])
+
+
+def test_samples_have_the_given_values(people):
+    drawn = texts("sample map.npz --count 40 --given sex=Female --given age=30 --seed 1")
+    assert set(drawn["sex"]) == {"Female"} and set(drawn["age"]) == {"30"}
+    assert set(drawn["member"]) <= {"True", "False"} and set(drawn["day"].str.len()) == {10}
+    Path("contexts.csv").write_text("age,id,sex\n30,007,Male\n41,008,Female\n")
+    drawn = texts("sample map.npz --count 2 --given contexts.csv")
+    expected = [["007", "30", "Male"]] * 2 + [["008", "41", "Female"]] * 2
+    assert drawn.iloc[:, :3].to_numpy().tolist() == expected
+    run("sample map.npz --count 9 --seed 2 --out rows.parquet")
+    assert pd.read_parquet("rows.parquet").dtypes[["age", "member"]].tolist() == [np.int64, bool]
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ("sex=Femal", "did you mean 'Female'"),
+        ("sex=Male --given sex=Female", "names 'sex' twice"),
+        ("nowhere.csv", "NAME=VALUE, or else one table's file"),
+        ("misspelt.csv", "pick with --columns: the table has no column 'sx'"),
+    ],
+)
+def test_a_wrong_context_is_refused(people, given, message):
+    Path("misspelt.csv").write_text("age,sx\n30,Male\n")
+    assert message in run(f"sample map.npz --given {given}", code=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("option", "arguments"),
+    [("", {}), ("--quantile 0.1", {"quantile": 0.1}), ("--draw", {"draw": True})],
+)
+def test_imputing_changes_only_the_gaps(people, option, arguments):
+    gapped = people.iloc[:40, ::-1].copy()
+    gapped.loc[::3, "sex"], gapped.loc[::4, "day"] = None, None
+    gapped.to_csv("in.csv", index=False)
+    found = texts(f"apply map.npz in.csv --impute --seed 1 {option}")
+    assert found.notna().all(axis=None)
+    pd.testing.assert_frame_equal(found.where(gapped.notna()), gapped)
+    expected = sf.load("map.npz").impute(pd.read_csv("in.csv"), rng=1, **arguments)
+    pd.testing.assert_frame_equal(found.astype({"wage": float})[["sex", "wage", "day"]],
+                                  expected[["sex", "wage", "day"]])  # fmt: skip
