@@ -1,12 +1,14 @@
 """Tables to Gaussianize. Each made-up one is a function that draws `count` rows."""
 
-import os
-import warnings
-from pathlib import Path
-
 import numpy as np
+import pandas as pd
+from options import OPTIONS, Unavailable, sized
 
-from spacefill.tables import read_table
+ADULT_COLUMNS = [
+    "age", "workclass", "fnlwgt", "education", "education_num", "marital_status", "occupation",
+    "relationship", "race", "sex", "capital_gain", "capital_loss", "hours", "country", "income",
+]  # fmt: skip
+MOST_HELD_OUT = 6000
 
 
 def banana(count, rng):
@@ -65,16 +67,45 @@ def banana_log_density(rows):
     return -(a * a + 4 * (b - a * a + 1) ** 2) / 2 - np.log(np.pi)
 
 
-def real_tables():
-    """Each CSV file in the folder SPACEFILL_TABLES, and scikit-learn's breast cancer table."""
-    from sklearn.datasets import load_breast_cancer
+def real_table(name):
+    """A data frame, as pandas reads it. Earthquakes lose their times, ids, places and sources."""
+    if OPTIONS.tables is None:
+        raise Unavailable("it needs --tables")
+    if name == "adult":
+        path = OPTIONS.tables / "adult.data"
+        frame = pd.read_csv(path, names=ADULT_COLUMNS, na_values="?", skipinitialspace=True)
+    else:
+        frame = pd.read_csv(OPTIONS.tables / f"{name}.csv")
+    if name == "earthquakes":
+        frame = frame.drop(
+            columns=["time", "id", "updated", "place", "locationSource", "magSource"]
+        )
+    return sized(frame, frame.sample(min(600, len(frame)), random_state=0))
 
-    folder = os.environ.get("SPACEFILL_TABLES")
-    paths = sorted(Path(folder).glob("*.csv")) if folder else []
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # The notices about text columns and gaps.
-        tables = {path.stem: read_table(path).rows for path in paths}
-    return tables | {"breast cancer": load_breast_cancer().data}
+
+def real_tables(*names):
+    """Those of the named tables that the command line wants."""
+    return {name: real_table(name) for name in names if name in (OPTIONS.only or names)}
+
+
+def split(frame, seed):
+    """Rows to fit on, and a fifth to judge by."""
+    order = np.random.default_rng(seed).permutation(len(frame))
+    held = min(len(frame) // 5, MOST_HELD_OUT)
+    return frame.iloc[order[held:]], frame.iloc[order[:held]]
+
+
+def is_text(frame):
+    return np.array([not pd.api.types.is_numeric_dtype(frame[name]) for name in frame])
+
+
+def codes(frame, like):
+    """An array, with text as its place among the labels of the table `like`, and gaps as NaN."""
+    numbers = {}
+    for name in like.columns[is_text(like)]:
+        labels = sorted(like[name].dropna().unique())
+        numbers[name] = frame[name].astype(object).map({x: i for i, x in enumerate(labels)})
+    return frame.assign(**numbers)[like.columns].to_numpy(float, na_value=np.nan)
 
 
 def tree_auc(real, generated):
@@ -82,7 +113,7 @@ def tree_auc(real, generated):
     from sklearn.ensemble import HistGradientBoostingClassifier
     from sklearn.model_selection import StratifiedKFold, cross_val_score
 
-    rows, labels = np.vstack([real, generated]), np.arange(2 * len(real)) < len(real)
-    trees = HistGradientBoostingClassifier(random_state=0)
+    rows, labels = np.vstack([real, generated]), np.arange(2 * len(real)) >= len(real)
+    trees = HistGradientBoostingClassifier(max_iter=100, early_stopping=False)
     halves = StratifiedKFold(2, shuffle=True, random_state=0)
     return cross_val_score(trees, rows, labels, cv=halves, scoring="roc_auc").mean()

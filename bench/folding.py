@@ -1,8 +1,8 @@
 """How close the trainers come to the bound where inputs are few."""
 
 import numpy as np
-from quality import score, timed
-from timing import duration, race, shape, table
+from quality import score
+from timing import duration, race, shape, table, timed
 
 import spacefill as sf
 

@@ -26,11 +26,6 @@ SEEDS = range(3)
 ZUKO_SECONDS, LARGE_TABLE = float(os.environ.get("ZUKO_SECONDS", 60)), 10_000
 
 
-def timed(function, *arguments, **options):
-    began = time.perf_counter()
-    return function(*arguments, **options), time.perf_counter() - began
-
-
 def _quantiles(rows):
     count = min(1000, len(rows))
     return QuantileTransformer(n_quantiles=count, output_distribution="normal", random_state=0)

@@ -1,10 +1,8 @@
 """How good the default runs are, and how soon they get there."""
 
-import time
-
 import numpy as np
 from peers import jitted as jax
-from timing import duration, race, shape, table
+from timing import duration, race, shape, table, timed
 
 import spacefill as sf
 
@@ -23,11 +21,6 @@ GOALS = [
 
 def score(net, problem=PROBLEM):
     return sf.estimate_sf(net, problem, rng=12345).value
-
-
-def timed(function, *arguments, **options):
-    began = time.perf_counter()
-    return function(*arguments, **options), time.perf_counter() - began
 
 
 def medians(train, seeds=SEEDS, problem=PROBLEM):

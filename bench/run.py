@@ -1,66 +1,86 @@
-"""Measure, and rewrite the tables in docs/research/benchmarks.md.
+"""Measure, print each table as it grows, and rewrite it in docs/research/benchmarks.md.
 
-    python bench/run.py                 every table
-    python bench/run.py fresh epoch     just those
-
-A table sits between the comments <!-- name --> and <!-- /name -->.
+A name is a part, such as `evolution`, or one of its tables, such as `speed.fresh`.
+On the page, a table sits between the comments <!-- name --> and <!-- /name -->.
 """
 
-import importlib.metadata
+import argparse
+import importlib
 import inspect
-import platform
+import os
 import re
-import sys
+import time
 from pathlib import Path
 
-import commands
-import cores
-import folding
-import gaussianization
-import machines
-import peak
-import quality
-import remote
-import speed
-import tables
-import torch_loss
-
-import spacefill as sf
+from options import OPTIONS, Unavailable
 
 PAGE = Path(__file__).parents[1] / "docs" / "research" / "benchmarks.md"
-LIBRARIES = ("numba", "numpy", "scipy", "jax", "evosax", "torch", "cma", "scikit-learn")
-
-
-def machine():
-    """Measured on:"""
-    from llvmlite import binding
-
-    versions = ", ".join(f"{name} {importlib.metadata.version(name)}" for name in LIBRARIES)
-    processor = f"{sf.get_threads()} cores of a {binding.get_host_cpu_name()} processor"
-    return f"{processor}, Python {platform.python_version()}, {versions}."
+PARTS = (
+    "platform_info", "speed", "torch_loss", "peak", "evolution", "quality", "folding",
+    "gaussianization", "whole_tables", "given", "tables", "cores", "remote", "machines", "commands",
+)  # fmt: skip
+# These hold OpenBLAS to an older processor's kernels, which would slow the peers.
+BLAS_LIMITS = "OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"
 
 
 def write(name, text):
     pattern = re.compile(f"(<!-- {name} -->\n).*?(<!-- /{name} -->)", re.DOTALL)
     page, found = pattern.subn(lambda m: f"{m[1]}{text}\n{m[2]}", PAGE.read_text())
     if not found:
-        raise SystemExit(f"{PAGE} has no place for {name}")
+        print(f"Not saved: {PAGE} has no place for {name}.")
     PAGE.write_text(page)
 
 
-def main(wanted):
-    modules = speed, torch_loss, peak, quality, folding, cores, gaussianization, tables, remote
-    modules += machines, commands
-    sections = {s.__name__: s for s in [machine, *(s for m in modules for s in m.SECTIONS)]}
-    if unknown := set(wanted) - set(sections):
-        raise SystemExit(f"no table called {', '.join(unknown)}; choose from {', '.join(sections)}")
-    for name in wanted or sections:
-        print(f"## {name}", flush=True)
-        speed.LOST.clear()
-        body = sections[name]()
-        lost = f"\n\nLost: {'; '.join(speed.LOST)}." if speed.LOST else ""
-        write(name, f"{inspect.getdoc(sections[name])}\n\n{body}{lost}")
+def sections_of(name):
+    """Each table that a name stands for, with its module. Only that module's peers are imported."""
+    part, _, wanted = name.partition(".")
+    if part not in PARTS:
+        raise SystemExit(f"no part called {part}; choose from {', '.join(PARTS)}")
+    module = importlib.import_module(part)
+    sections = {section.__name__: section for section in module.SECTIONS}
+    if wanted and wanted not in sections:
+        raise SystemExit(f"{part} has no table called {wanted}; choose from {', '.join(sections)}")
+    return [(module, section) for key, section in sections.items() if wanted in ("", key)]
+
+
+def measure(module, section):
+    """The table's text, with the cases that its module noted as lost."""
+    caption, lost = inspect.getdoc(section), getattr(module, "LOST", [])
+    print(f"\n<!-- {section.__name__} -->\n{caption}\n", flush=True)
+    lost.clear()
+    began = time.perf_counter()
+    body = section()
+    losses = f"\n\nLost: {'; '.join(lost)}." if lost else ""
+    print(f"{losses[1:]}\n<!-- took {time.perf_counter() - began:.0f} s -->", flush=True)
+    return f"{caption}\n\n{body}{losses}"
+
+
+def parse():
+    parser = argparse.ArgumentParser(description=__doc__)
+    add = parser.add_argument
+    add("names", nargs="*", default=PARTS, help=f"default: {' '.join(PARTS)}")
+    add("--tables", type=Path, help="the folder of real tables that datasets.py names")
+    add("--only", nargs="+", metavar="TABLE", help="just these real tables; implies --no-write")
+    add("--cache", type=Path, help="a folder that keeps peers' results, where none is timed")
+    add("--arf-python", help="an interpreter that can run arfpy")
+    add("--quick", action="store_true", help="a trial at tiny sizes; implies --no-write")
+    add("--no-write", action="store_true", help="leave the page alone")
+    parser.parse_args(namespace=OPTIONS)
+
+
+def main():
+    for name in BLAS_LIMITS:  # Before anything loads NumPy.
+        os.environ.pop(name, None)
+    parse()
+    for module, section in [found for name in OPTIONS.names for found in sections_of(name)]:
+        try:
+            text = measure(module, section)
+        except Unavailable as reason:
+            print(f"Skipped: {reason}.")
+            continue
+        if not (OPTIONS.quick or OPTIONS.only or OPTIONS.no_write):
+            write(section.__name__, text)
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:])
+    main()

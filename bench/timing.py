@@ -1,6 +1,7 @@
 """Timing on a noisy machine, and Markdown tables of the results."""
 
 import contextlib
+import itertools
 import time
 
 import numpy as np
@@ -48,6 +49,12 @@ def race(contestants, rounds=ROUNDS, again=lambda best: False):
     return best
 
 
+def timed(function, *arguments, **options):
+    """One call's result and seconds."""
+    began = time.perf_counter()
+    return function(*arguments, **options), time.perf_counter() - began
+
+
 def by_library(times):
     """The best of each library's variants, which are named library/variant."""
     best = {}
@@ -70,11 +77,12 @@ def shape(layers):
 
 
 def table(header, rows):
-    lines = [header, ["---"] * len(header)]
-    for row in rows:
-        print(*row, sep=" | ", flush=True)
-        lines.append(row)
-    return "\n".join("| " + " | ".join(map(str, line)) + " |" for line in lines)
+    """Markdown, which is also printed as each row arrives."""
+    lines = []
+    for row in itertools.chain([header, ["---"] * len(header)], rows):
+        lines.append("| " + " | ".join(map(str, row)) + " |")
+        print(lines[-1], flush=True)
+    return "\n".join(lines)
 
 
 def agree(name, value, expected, tolerance):

@@ -2,7 +2,7 @@
 
 import numpy as np
 import torch
-from speed import HEADER, normal, row
+from speed import HEADER, LOST, normal, row  # noqa: F401 (run.py reads LOST)
 from timing import agree, table
 
 from spacefill.torch_modules import sf_loss

@@ -1,0 +1,13 @@
+"""What the command line asks of every benchmark. run.py fills it in."""
+
+import argparse
+
+OPTIONS = argparse.Namespace(tables=None, only=None, cache=None, arf_python=None, quick=False)
+
+
+class Unavailable(Exception):
+    """A table needs something that the command line did not give."""
+
+
+def sized(full, tiny):
+    return tiny if OPTIONS.quick else full
