@@ -19,6 +19,7 @@ from .measure.estimate import estimate_sf as estimate_sf
 from .measure.estimate import sf_curve as sf_curve
 from .measure.normality import Report as Report
 from .measure.normality import normality_report as normality_report
+from .model.flow.network import Flow as Flow
 from .model.network import Network as Network
 from .model.storage import load as load
 from .parallel.executors import open_executor as open_executor

@@ -1,11 +1,14 @@
 """The docs' examples run, their commands and links hold, and the reference is fresh."""
 
+import doctest
+import importlib
 import re
 import runpy
 import shlex
 from pathlib import Path
 
 import click
+import numpy as np
 import pytest
 from spacefill_cli.main import commands
 
@@ -15,6 +18,10 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 REFERENCE = ROOT / "docs" / "reference"
 EXTRAS = ("torch", "sklearn")
+MODULES_WITH_EXAMPLES = (
+    "measure.bounds", "measure.estimate", "model.mlp", "model.network", "model.storage",
+    "plots.ranges", "testing.cases", "testing.unbiased",
+)  # fmt: skip
 
 
 def blocks(page, language):
@@ -35,6 +42,31 @@ def test_python_examples_run(page, tmp_path, monkeypatch):
             if re.search(rf"^(import|from) (spacefill\.)?{extra}", block, re.MULTILINE):
                 pytest.importorskip(extra, reason=f"the rest of {page.name} needs {extra}")
         exec(compile(block, page.name, "exec"), names)
+
+
+@pytest.mark.parametrize("name", MODULES_WITH_EXAMPLES)
+def test_docstring_examples_give_what_they_show(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    module = importlib.import_module(f"spacefill.{name}")
+    names = {"np": np, "sf": sf}  # All that the reference tells its readers to import.
+    failed, tried = doctest.testmod(module, globs=names, optionflags=doctest.ELLIPSIS)
+    assert tried and not failed
+
+
+def test_the_reference_shows_a_docstrings_sections_as_markdown():
+    markdown = runpy.run_path(str(REFERENCE / "write.py"))["markdown"]
+    docstring = (
+        "Scale by 2 * x.\n\nParameters\n----------\nx : float\n    One line,\n    and more.\n"
+        "**options\n\nExamples\n--------\nTwice one:\n\n>>> 2 * 1\n2"
+    )
+    assert markdown(docstring).split("\n\n") == [
+        r"Scale by 2 \* x.",
+        "**Parameters**",
+        "- `x` (float): One line, and more.\n- `**options`",
+        "**Examples**",
+        "Twice one:",
+        "```pycon\n>>> 2 * 1\n2\n```",
+    ]
 
 
 @pages_with("^spacefill ")

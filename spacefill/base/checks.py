@@ -24,6 +24,7 @@ _FLOAT32 = np.dtype(np.float32)
 
 
 def whole(name: str, value: Any, least: int = 1, most: int = 2**53) -> int:
+    """`value` as an int from `least` to `most`. A bool is refused."""
     if isinstance(value, bool) or not isinstance(value, numbers.Integral):
         raise ValueError(f"{name} must be a whole number, got {value!r}")
     number = int(value)
@@ -35,6 +36,7 @@ def whole(name: str, value: Any, least: int = 1, most: int = 2**53) -> int:
 
 
 def real(name: str, value: Any, least: float = -math.inf, most: float = math.inf) -> float:
+    """`value` as a finite float from `least` to `most`. A bool is refused."""
     if isinstance(value, bool) or not isinstance(value, numbers.Real) or not math.isfinite(value):
         raise ValueError(f"{name} must be a finite number, got {value!r}")
     number = float(value)
@@ -52,6 +54,7 @@ def choice(name: str, value: T, options: Collection[T]) -> T:
 
 
 def widths(layers: Any) -> tuple[int, ...]:
+    """`layers` as a tuple of two or more positive widths."""
     if isinstance(layers, str | bytes) or not np.iterable(layers):
         raise ValueError(f"layers must be a sequence of widths, such as (1, 10, 2); got {layers!r}")
     result = tuple(whole("each width in layers", width, 1, 2**31) for width in layers)
@@ -122,6 +125,7 @@ class TooLarge(ValueError, MemoryError):
 
 
 def fits_in_memory(what: str, size: float) -> None:
+    """Raise `TooLarge` if `size` bytes are more than this process may have."""
     limit = min(memory_limit(), address_space_left())
     if size > limit:
         raise TooLarge(
@@ -136,8 +140,9 @@ class Notice(UserWarning):
 
 def notice(message: str) -> None:
     """Warn at the user's own line. The command line prints just the message."""
-    modules = (f.f_globals.get("__name__", "") for f, _ in traceback.walk_stack(sys._getframe()))
-    outside = (depth for depth, name in enumerate(modules, 1) if name.split(".")[0] != "spacefill")
+    frames = (frame for frame, _ in traceback.walk_stack(sys._getframe()))
+    packages = (frame.f_globals.get("__name__", "").partition(".")[0] for frame in frames)
+    outside = (depth for depth, package in enumerate(packages, 1) if package != "spacefill")
     warnings.warn(message, Notice, stacklevel=next(outside, 1))
 
 

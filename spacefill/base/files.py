@@ -14,7 +14,7 @@ from typing import BinaryIO
 
 PathLike = str | os.PathLike[str]
 OWNER_ONLY = 0o600
-_ABANDONED_SECONDS = 86_400
+_ABANDONED_SECONDS = 86_400  # No live writer leaves its file untouched for a day.
 # What each file that this process made private would otherwise have had: None for a new file.
 _public_modes: dict[Path, int | None] = {}
 
@@ -36,6 +36,7 @@ def check_writable(path: PathLike, overwrite: bool) -> Path:
 
 
 def unused_name(path: Path) -> Path:
+    """`path` if it is free, and else the first free one of name-2, name-3 and so on."""
     numbered = (path.with_name(f"{path.stem}-{i}{path.suffix}") for i in itertools.count(2))
     return next(name for name in itertools.chain([path], numbered) if not os.path.lexists(name))
 
@@ -75,6 +76,7 @@ def atomic_write(path: PathLike, overwrite: bool, private: bool = False) -> Iter
 
 @contextlib.contextmanager
 def _naming(path: PathLike) -> Iterator[None]:
+    """Name `path` in any OSError, in place of the hidden file that was being written."""
     try:
         yield
     except OSError as error:

@@ -11,6 +11,7 @@ from . import checks
 
 
 def generator_from(rng: Any) -> np.random.Generator:
+    """`np.random.default_rng(rng)`, with an error that names the argument."""
     try:
         return np.random.default_rng(rng)
     except (TypeError, ValueError) as error:
@@ -29,4 +30,4 @@ def seed_from(rng: Any) -> int:
 def key(seed: int, purpose: str) -> int:
     """A kernel seed for one use, so that, say, training and the final estimate share no draws."""
     digest = hashlib.blake2b(f"{seed} {purpose}".encode(), digest_size=8).digest()
-    return int.from_bytes(digest, "little") >> 1
+    return int.from_bytes(digest, "little") >> 1  # Kernels take a signed 64-bit integer.

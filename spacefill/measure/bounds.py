@@ -40,20 +40,53 @@ class Certificate:
     covering: float
     """The bound for any n points, even chosen ones, with the clip allowed for."""
     gap: float
-    """The duality gap: how far the radial law's SF on the grid is above `iid`."""
+    """The duality gap: how far the SF of the best distribution found is above `iid`."""
     radii: tuple[float, ...] = field(repr=False)
-    """The best law found for the unclipped target is uniform on spheres of these radii."""
+    """The best distribution found for the unclipped target is uniform on spheres of these radii."""
     weights: tuple[float, ...] = field(repr=False)
     """The probability of each radius."""
 
 
 def lower_bound(dim: int, problem: Problem | None = None) -> float:
-    """A value that the SF of no network with `dim` outputs can go below."""
+    """A value that no network's SF can go below, whatever its size.
+
+    Parameters
+    ----------
+    dim : int
+        The number of outputs.
+    problem : Problem, optional
+        It must have Gaussian targets, not data. By default, `Problem()`.
+
+    Returns
+    -------
+    float
+
+    Examples
+    --------
+    >>> round(sf.lower_bound(25, sf.Problem(power=2)), 2)
+    1.73
+    """
     return bound_certificate(dim, problem).value
 
 
 def bound_certificate(dim: int, problem: Problem | None = None) -> Certificate:
-    """`lower_bound`, with the parts it is made of and the output law that comes closest."""
+    """`lower_bound`, with its parts and the distribution of outputs that comes closest to it.
+
+    Parameters
+    ----------
+    dim, problem
+        As for `lower_bound`.
+
+    Returns
+    -------
+    Certificate
+
+    Examples
+    --------
+    >>> certificate = sf.bound_certificate(2)
+    >>> certificate.winner, round(certificate.value, 3)
+    ('iid', 0.066)
+    """
     dim = checks.whole("dim", dim, 1, MAX_DIM)
     if getattr(problem, "units", None) is not None:
         raise ValueError("the lower bound is for Gaussian targets, and this problem has data")
@@ -61,7 +94,24 @@ def bound_certificate(dim: int, problem: Problem | None = None) -> Certificate:
 
 
 def collapsed_sf(dim: int, problem: Problem | None = None) -> float:
-    """SF of a network that always outputs the targets' mean: 0, or the mean of `problem.data`."""
+    """The SF of a collapsed network, which always outputs the targets' mean.
+
+    Parameters
+    ----------
+    dim : int
+        The number of outputs.
+    problem : Problem, optional
+        Its targets may be Gaussian, or rows of data. By default, `Problem()`.
+
+    Returns
+    -------
+    float
+
+    Examples
+    --------
+    >>> round(sf.collapsed_sf(3, sf.Problem(power=2, scale=1, clip=None)), 6)
+    3.0
+    """
     dim, problem = checks.whole("dim", dim, 1, MAX_DIM), as_problem(problem)
     if problem.data is None:
         return problem.scale**problem.power * _collapsed(dim, problem.power, _edge(problem))

@@ -14,21 +14,44 @@ from spacefill.spec.problem import MAX_N, Problem, as_problem
 
 from .generators import Function, Generator, as_generator
 from .range_distance import range_terms
-from .terms import Mean, Terms, network_terms, set_work, sliced_terms, targets_per_term
+from .terms import (
+    Mean,
+    Terms,
+    network_terms,
+    power_of_two_up_to,
+    set_work,
+    sliced_terms,
+    targets_per_term,
+)
 
 METHODS = ("shared", "fresh")
 Callback = Callable[[int, int], object]
 # Terms can be skewed, and Student's interval needs about this many to cover as it should.
 WANTED_TERMS = 256
-LARGEST_PILOT = 2**16
-MOST_TARGETS = 10**12
+LARGEST_PILOT = 2**16  # Terms. By then the variance is known well enough.
+MOST_TARGETS = 10**12  # Hours of work even for a tiny network, so more is taken for a mistake.
+DEFAULT_WORK = 2e10  # The multiply-adds of a default estimate: a fraction of a second.
+COSTLY_TARGETS = 4096  # The default where each target needs its own set or its own search.
 
 
 @dataclass(frozen=True)
 class Estimate:
-    """An estimate of SF from `replicates` independent terms.
+    """An estimate of SF, as `estimate_sf` returns it. `float(estimate)` is its value.
 
-    `upper` marks n = infinity, where the search for the nearest output can only overestimate.
+    Attributes
+    ----------
+    value, stderr : float
+        The estimate and its standard error.
+    n_targets : int
+        The targets that were scored.
+    replicates : int
+        The independent terms that `value` is the mean of.
+    method : {"shared", "fresh", "search"}
+        The estimator. The last is for n = infinity.
+    seed : int
+        Pass it as `rng` to repeat the estimate.
+    upper : bool
+        True for n = infinity, where the search for the nearest output can only overestimate.
     """
 
     value: float
@@ -40,7 +63,17 @@ class Estimate:
     upper: bool = False
 
     def interval(self, level: float = 0.95) -> tuple[float, float]:
-        """Student's confidence interval."""
+        """A confidence interval for SF, from Student's t.
+
+        Parameters
+        ----------
+        level : float
+            The chance that it holds the true value.
+
+        Returns
+        -------
+        low, high : float
+        """
         from scipy.special import stdtrit
 
         quantile = stdtrit(self.replicates - 1, (1 + checks.real("level", level, 0, 1)) / 2)
@@ -51,12 +84,23 @@ class Estimate:
         return self.value
 
     def __str__(self) -> str:
-        return f"{self.value:.5g} +- {self.stderr:.2g}" + " (upper estimate)" * self.upper
+        text = f"{self.value:.5g} +- {self.stderr:.2g}"
+        return f"{text} (upper estimate)" if self.upper else text
 
 
 @dataclass(frozen=True)
 class Curve:
-    """SF at each of `n`, all from the same draws, so that the errors are correlated."""
+    """SF against n, as `sf_curve` returns it.
+
+    Attributes
+    ----------
+    n : ndarray of int
+        The sizes, in rising order.
+    value, stderr : ndarray
+        SF and its standard error at each. All share their draws, so the errors are correlated.
+    seed : int
+        Pass it as `rng` to repeat the curve.
+    """
 
     n: np.ndarray
     value: np.ndarray
@@ -77,12 +121,38 @@ def estimate_sf(
 ) -> Estimate:
     """Estimate SF without bias.
 
-    "shared" scores evenly spread targets against each set of n outputs. "fresh" is the original's
-    estimator: independent targets, each with its own set. `n_targets` is the total, rounded up to
-    whole sets. With `rtol`, a pilot sizes the sample so that stderr <= rtol * value nearly always.
+    Parameters
+    ----------
+    net : Network, torch module or callable
+        A function maps float32 arrays of shape (rows, inputs) to rows of outputs.
+    problem : Problem, optional
+        By default, `Problem()`.
+    method : {"shared", "fresh"}
+        "shared" scores many evenly spread targets against each set of n outputs. "fresh" is the
+        original's estimator, in which each target is independent and has its own set.
+    n_targets : int, optional
+        The targets to score, rounded up to whole sets. By default, fewer for a costly network.
+        With `rtol`, it is the least number.
+    rng : int or numpy.random.Generator, optional
+    rtol : float, optional
+        Let a pilot run size the sample, so that `stderr <= rtol * value` nearly always.
+    inputs : int, optional
+        The number of inputs, which a module or a function needs.
+    callback : callable, optional
+        `callback(done, total)` is told how many targets have been scored.
 
-    With `inputs`, `net` may be a PyTorch module, or any function from (rows, inputs) float32 arrays
-    to rows. `callback(done, total)` is told how many targets have been scored.
+    Returns
+    -------
+    Estimate
+
+    Examples
+    --------
+    This network always outputs 0, so its SF at power 2 is the targets' total variance.
+
+    >>> problem = sf.Problem(power=2, scale=1, clip=None)
+    >>> estimate = sf.estimate_sf(sf.Network((1, 3)), problem, rtol=0.001)
+    >>> round(estimate.value, 1)
+    3.0
     """
     problem, seed = as_problem(problem), seed_from(rng)
     sizes = np.array([1 if problem.n == math.inf else problem.n])
@@ -91,10 +161,12 @@ def estimate_sf(
         n_targets = 16 * WANTED_TERMS if n_targets is None else n_targets
     source = as_generator(net, inputs)
     terms, per_term, count = _plan(source, problem, sizes, method, n_targets, rtol is not None)
-    tally = _Tally(callback, per_term)
+    progress = _Progress(callback, per_term)
     if rtol is not None:
-        count = _count_for(rtol, Mean(terms, key(seed, "pilot")), max(count, WANTED_TERMS), tally)
-    mean = tally.extend(Mean(terms, key(seed, "estimate")), count)
+        count = _count_for(
+            rtol, Mean(terms, key(seed, "pilot")), max(count, WANTED_TERMS), progress
+        )
+    mean = progress.extend(Mean(terms, key(seed, "estimate")), count)
     value, stderr = float(mean.value[0]), float(mean.stderr[0])
     upper = problem.n == math.inf
     method = "search" if upper else method
@@ -112,7 +184,27 @@ def sf_curve(
     inputs: int | None = None,
     callback: Callback | None = None,
 ) -> Curve:
-    """SF for many n at the cost of the largest. `sizes` defaults to steps from 1 to problem.n."""
+    """Estimate SF for many n, at the cost of the largest.
+
+    Parameters
+    ----------
+    net, problem
+        As for `estimate_sf`. The problem's n must be finite.
+    sizes : sequence of int, optional
+        The values of n. By default, up to 25 geometric steps from 1 to `problem.n`.
+    method, n_targets, rng, inputs, callback
+        As for `estimate_sf`.
+
+    Returns
+    -------
+    Curve
+
+    Examples
+    --------
+    >>> curve = sf.sf_curve(sf.Network.random((2, 10, 2)), sizes=[1, 10, 100])
+    >>> bool(curve.value[0] > curve.value[1] > curve.value[2])
+    True
+    """
     problem, seed = as_problem(problem), seed_from(rng)
     if problem.n == math.inf:
         raise ValueError("a curve needs a finite n")
@@ -122,7 +214,7 @@ def sf_curve(
     rising = np.unique([checks.whole("each size", size, 1, MAX_N) for size in listed])
     source = as_generator(net, inputs)
     terms, per_term, count = _plan(source, problem, rising, method, n_targets, False)
-    mean = _Tally(callback, per_term).extend(Mean(terms, key(seed, "estimate")), count)
+    mean = _Progress(callback, per_term).extend(Mean(terms, key(seed, "estimate")), count)
     return Curve(rising, mean.value, mean.stderr, seed)
 
 
@@ -131,31 +223,34 @@ def _plan(
     n_targets: int | None, open_ended: bool,
 ) -> tuple[Terms, int, int]:  # fmt: skip
     """The source of terms, the targets in each term, and the number of terms."""
-    fresh, endless = checks.choice("method", method, METHODS) == "fresh", problem.n == math.inf
-    per_term = 1 if fresh or endless else targets_per_term(int(sizes[-1]))
+    fresh = checks.choice("method", method, METHODS) == "fresh"
+    infinite = problem.n == math.inf
+    per_term = 1 if fresh or infinite else targets_per_term(int(sizes[-1]))
     wanted = WANTED_TERMS * (4 if net.outputs == 1 else 1)  # Gaps on a line are the most skewed.
     if n_targets is not None:
         n_targets = checks.whole("n_targets", n_targets, 2, MOST_TARGETS)
         if not open_ended:
-            per_term = min(per_term, 1 << max(n_targets // wanted, 1).bit_length() - 1)
+            per_term = min(per_term, power_of_two_up_to(n_targets // wanted))
+    elif infinite:
+        n_targets = COSTLY_TARGETS
     elif isinstance(net, Network):
-        work = set_work(net, int(sizes[-1]), per_term)
-        fewest, plenty = (4096, 65_536) if fresh else (64, 4096)
-        n_targets = 4096 if endless else per_term * int(min(max(2e10 / work, fewest), plenty))
+        affordable = DEFAULT_WORK / set_work(net, int(sizes[-1]), per_term)
+        fewest, most = (COSTLY_TARGETS, 65_536) if fresh else (64, 4096)
+        n_targets = per_term * int(min(max(affordable, fewest), most))
     else:
-        n_targets = 4096 if fresh else wanted * per_term
-    if isinstance(net, Network) and endless:
+        n_targets = COSTLY_TARGETS if fresh else wanted * per_term
+    if isinstance(net, Network) and infinite:
         terms = range_terms(net, problem)
     elif isinstance(net, Network):
         terms = network_terms(net, problem, sizes, per_term, fresh)
-    elif endless:
+    elif infinite:
         raise ValueError("a module or a function needs a finite n; n = inf needs a Network")
     else:
         terms = sliced_terms(net, problem, sizes, per_term, fresh)
-    return terms, per_term, max(2, -(-n_targets // per_term))
+    return terms, per_term, max(2, math.ceil(n_targets / per_term))
 
 
-class _Tally:
+class _Progress:
     """Tells a callback how many targets have been scored, of those planned so far."""
 
     def __init__(self, callback: Callback | None, per_term: int) -> None:
@@ -174,18 +269,19 @@ class _Tally:
             self._callback(round(self._done * self.per_term), self._planned * self.per_term)
 
 
-def _count_for(rtol: float, pilot: Mean, least: int, tally: _Tally) -> int:
+def _count_for(rtol: float, pilot: Mean, least: int, progress: _Progress) -> int:
     """A sample whose own error set its size would be biased, so a separate pilot sets it."""
 
     def needed() -> int:
         relative = pilot.stderr[0] / pilot.value[0] if pilot.value[0] > 0 else 0.0
         # The margin covers the noise in the pilot's variance, and in the sample's own.
         count = math.ceil(pilot.count * (relative / rtol) ** 2 * (1.2 + 20 / pilot.count**0.5))
-        if count * tally.per_term > MOST_TARGETS:
+        if count * progress.per_term > MOST_TARGETS:
             raise ValueError(f"`rtol={rtol:g}` would take over {MOST_TARGETS:.0e} targets")
         return max(count, least)
 
-    tally.extend(pilot, least, least)
+    progress.extend(pilot, least, least)
+    # The pilot grows while it is a small part of the whole cost, since that narrows the margin.
     while needed() > 8 * pilot.count and pilot.count < LARGEST_PILOT:
-        tally.extend(pilot, 2 * pilot.count, needed())
+        progress.extend(pilot, 2 * pilot.count, needed())
     return needed()

@@ -9,8 +9,8 @@ import numpy as np
 
 from .radial_grid import Array, radial_grid
 
-MAX_STEPS = 60
-TOLERANCE = 1e-5
+# Every step gives a valid bound, so these decide only how tight it is. The tolerance is relative.
+MAX_STEPS, TOLERANCE = 60, 1e-5
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,7 @@ from scipy import special
 
 Array = NDArray[np.float64]
 
+# A finer grid gives a tighter bound, and takes longer. Any grid gives a valid one.
 SHELLS = 96
 BANDS = 56
 FAR_BANDS = 8

@@ -13,10 +13,12 @@ from .terms import Advance, Terms, for_scoring
 # reach parts of the range that N(0, I) almost never does.
 POOL_DEVIATIONS = (1.0, 1.0, 2.0, 4.0)
 POOL_SIZE = 2048
-STEPS = 100
+# A start is already near its target, so the first move is short, and the steps converge early.
+FIRST_MOVE, STEPS = 0.01, 100
 
 
 def range_terms(net: Network, problem: Problem) -> Terms:
+    """Each term is one target's least distance over the searches from every pool."""
     net, problem = for_scoring(net, problem)
     law = sampling_law(problem, net.outputs, 1, True)
 
@@ -50,7 +52,7 @@ def _search(net: Network, pool: np.ndarray, targets: np.ndarray) -> np.ndarray:
     x = pool[index]
     least, slope = evaluate(x)
     with np.errstate(all="ignore"):  # A step that overflows is undone like any other bad one.
-        rate = np.float32(0.01) / np.maximum(np.abs(slope).max(axis=1), 1e-20)
+        rate = np.float32(FIRST_MOVE) / np.maximum(np.abs(slope).max(axis=1), 1e-20)
         for _ in range(STEPS):
             move = -rate[:, None] * slope
             loss, new_slope = evaluate(x + move)

@@ -1,4 +1,4 @@
-"""Which targets an estimate draws.
+"""Which targets an estimate draws: importance sampling.
 
 Where a few far targets hold much of SF, a plain sample often misses them, and then both its value
 and its error are too low. So they are drawn more often, and weighted to keep the mean exact.
@@ -20,6 +20,7 @@ _SLOTS: dict[int, tuple[np.ndarray, np.ndarray]] = {}
 
 
 def sampling_law(problem: Problem, outputs: int, per_set: int, fresh: bool) -> Law:
+    """The distribution to draw from: the targets' own, or one that favours far targets."""
     law = kernels.target_law(problem, outputs, 0 if fresh else per_set)
     if len(law.data):
         if id(problem) not in _SLOTS:  # Sorting a large table costs more than most estimates.
@@ -43,7 +44,8 @@ def _slots(data: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     gaps = data - data.mean(axis=0, dtype=np.float64).astype(np.float32)
     squared = np.einsum("ij,ij->i", gaps, gaps, dtype=np.float64)
     order = np.argsort(-squared, kind="stable")
-    squared, by_rank = squared[order] + 1e-60, 1 / np.arange(1, len(data) + 1)
+    squared = squared[order] + 1e-60  # So that identical rows divide by no zero.
+    by_rank = 1 / np.arange(1, len(data) + 1)
     share = np.maximum(by_rank / by_rank.sum(), squared / squared.sum()) / 2
     farness = (squared / squared[len(data) // 2]) ** 2
     repeats = np.clip(farness, 1, 1 + share * len(data)).astype(int)

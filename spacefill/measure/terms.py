@@ -21,7 +21,10 @@ from spacefill.spec.problem import Problem
 from .generators import Function
 from .targets import draw_sets, sampling_law
 
+# These three keep memory to some tens of megabytes, however large the sample or n is.
 MOST_TERMS_PER_CALL = MOST_ROWS_PER_SLICE = 2**16
+MOST_CELLS_PER_SLICE = 2**23
+ACTIVATION_WORK = 20  # A unit's activation costs about this many multiply-adds.
 # A few seconds. A longer kernel call would hold up Ctrl-C and the progress bar.
 MOST_WORK_PER_CALL = 4e11
 Advance = Callable[[float], None]
@@ -29,13 +32,18 @@ Advance = Callable[[float], None]
 
 def set_work(net: Network, n: int, targets: int) -> float:
     """About how many multiply-adds it takes to score `targets` against one set of n outputs."""
-    forward = len(net.params) + 20 * sum(net.layers)
+    forward = len(net.params) + ACTIVATION_WORK * sum(net.layers)
     return n * forward + search_work(n, targets, net.outputs)
+
+
+def power_of_two_up_to(limit: int) -> int:
+    """The largest one, or 1. Sobol points are evenly spread only in such numbers."""
+    return 2 ** (max(limit, 1).bit_length() - 1)
 
 
 def targets_per_term(n: int) -> int:
     """More would gain a little on trained networks, and lose on untrained ones."""
-    return min(max(1 << (n // 8).bit_length() >> 1, 64), 1024)
+    return min(max(power_of_two_up_to(n // 8), 64), 1024)
 
 
 @dataclass(frozen=True)
@@ -63,7 +71,8 @@ def network_terms(
 ) -> Terms:
     """Each term scores `targets` targets against one set, or just one target if `fresh`."""
     net, problem = for_scoring(net, problem)
-    work, least = set_work(net, int(sizes[-1]), targets), 2 * LANES if fresh else 4
+    work = set_work(net, int(sizes[-1]), targets)
+    least = 2 * LANES if fresh else 4  # The fewest terms that are worth a call.
     if least * work > MOST_WORK_PER_CALL:
         return sliced_terms(net, problem, sizes, targets, fresh)
     law = sampling_law(problem, net.outputs, targets, fresh)
@@ -89,7 +98,7 @@ def sliced_terms(
     problem.check_outputs(net.outputs)
     outputs_for, problem = standardized(net, problem)
     law, n = sampling_law(problem, net.outputs, targets, fresh), int(sizes[-1])
-    rows = min(MOST_ROWS_PER_SLICE, 2**23 // (net.inputs + net.outputs))
+    rows = min(MOST_ROWS_PER_SLICE, MOST_CELLS_PER_SLICE // (net.inputs + net.outputs))
     sets = min(max(rows // n, 16), max(rows // targets, 1))
     span = min(max(rows // sets, 1), n)
     cuts = np.union1d(sizes, np.arange(0, n, span)).tolist()
@@ -104,7 +113,8 @@ def sliced_terms(
                 if first:
                     kernels.fill_normal(key(seed, f"slice {first}"), stream, x.reshape(-1))
                 z = outputs_for(x.reshape(-1, net.inputs)).reshape(len(out), span, -1)
-            points = checks.as_float32("the outputs", z[:, first % span :][:, : stop - first])
+            offset = first % span
+            points = checks.as_float32("the outputs", z[:, offset : offset + stop - first])
             np.minimum(least, _nearest(points, y), out=least)
             if stop in sizes:
                 out[:, sizes == stop] = np.mean(weights * least ** (problem.power / 2), 1)[:, None]
@@ -137,10 +147,10 @@ class Mean:
             # Chan's update, which avoids the cancellation of a plain sum of squares.
             mean = np.add.reduce(batch) / added
             batch -= mean
-            shift, self.count = mean - self.value, self.count + added
-            self._squares += np.add.reduce(batch * batch) + shift**2 * (
-                added - added**2 / self.count
-            )
+            shift = mean - self.value
+            self.count += added
+            between = shift**2 * (added - added**2 / self.count)
+            self._squares += np.add.reduce(batch * batch) + between
             self.value += shift * (added / self.count)
         return self
 

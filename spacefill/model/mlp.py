@@ -15,9 +15,11 @@ from spacefill.kernels.vector.simd import LANES
 from spacefill.spec.activations import Names, is_bounded, joined, layer_activations, listed
 
 Self = TypeVar("Self", bound="MLP")
+SAFE_SUM = 1e30  # It saturates any bounded activation, and is well inside float32.
 
 
 def parameter_count(layers: Sequence[int]) -> int:
+    """The number of weights and biases in a network of these widths."""
     return sum((fan_in + 1) * fan_out for fan_in, fan_out in itertools.pairwise(layers))
 
 
@@ -81,10 +83,12 @@ class MLP:
 
     @property
     def inputs(self) -> int:
+        """The width of an input row."""
         return self._layers[0]
 
     @property
     def outputs(self) -> int:
+        """The width of an output row."""
         return self._layers[-1]
 
     @property
@@ -99,6 +103,7 @@ class MLP:
 
     @property
     def output_activation(self) -> str:
+        """The last layer's activation."""
         return self._activations[-1]
 
     @property
@@ -122,7 +127,17 @@ class MLP:
         self._params[:] = values
 
     def split(self, flat: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
-        """Each layer's (weights, biases), as views of any array laid out like `params`."""
+        """Cut an array that is laid out like `params`, such as a gradient, into layers.
+
+        Parameters
+        ----------
+        flat : ndarray, shape (parameters,)
+
+        Returns
+        -------
+        list of (ndarray, ndarray)
+            Each layer's weights, as (out, in), and its biases. They are views of `flat`.
+        """
         return split(self._layers, flat)
 
     @property
@@ -136,7 +151,23 @@ class MLP:
         return [biases for _, biases in self.split(self._params)]
 
     def with_params(self: Self, params: ArrayLike) -> Self:
-        """A network like this one, with a copy of other parameters."""
+        """A network like this one, with other parameters.
+
+        Parameters
+        ----------
+        params : array_like, shape (parameters,)
+            They are checked and copied.
+
+        Returns
+        -------
+        Network
+
+        Examples
+        --------
+        >>> net = sf.Network((1, 1), [2, 0], "identity")
+        >>> net.with_params(net.params + 1)([10]).tolist()
+        [31.0]
+        """
         twin = self.copy()
         twin.params = params
         return twin
@@ -151,6 +182,7 @@ class MLP:
         return self.with_params(flat)
 
     def copy(self: Self) -> Self:
+        """A network like this one, whose parameters are its own."""
         twin = copy.copy(self)
         twin._params = self._params.copy()
         return twin
@@ -165,8 +197,10 @@ class MLP:
         if not is_bounded(self._activations[0]):
             return
         huge = np.isfinite(rows).all(axis=1) & ~np.isfinite(results).all(axis=1)
-        reach = np.abs(rows[huge]) @ np.abs(self.weights[0]).max(axis=0).astype(np.float64)
-        shrunk = (rows[huge] / np.maximum(reach / 1e30, 1)[:, None]).astype(np.float32)
+        largest_weights = np.abs(self.weights[0]).max(axis=0).astype(np.float64)
+        largest_sums = np.abs(rows[huge]) @ largest_weights
+        shrinkage = np.maximum(largest_sums / SAFE_SUM, 1)
+        shrunk = (rows[huge] / shrinkage[:, None]).astype(np.float32)
         redone = np.empty((len(shrunk), self.outputs), np.float32)
         kernels.forward(self._params, self._topology, shrunk, redone)
         results[huge] = redone

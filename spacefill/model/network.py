@@ -22,6 +22,9 @@ from .mlp import MLP, flatten
 
 Self = TypeVar("Self", bound="Network")
 UNITS = ("input_offset", "output_scale", "output_offset")
+# In multiply-adds: a kernel call that is over in well under a second, and the cost of checking and
+# copying even the smallest item.
+WORK_PER_CALL, ITEM_OVERHEAD = 4e9, 100
 _NO_INVERSE = (
     "this network has no {}: a plain MLP can map several rows to one output. Only the one-to-one "
     "map that gaussianize trains by default has one"
@@ -29,16 +32,32 @@ _NO_INVERSE = (
 
 
 class Network(MLP):
-    """Layers of act(W x + b). `params` holds W0 as (out, in), b0, W1, b1 and so on.
+    """A multilayer perceptron: layers of act(W x + b), on one flat float32 array.
 
-    `activation` is one name for all hidden layers, or a list with a name for each. The last layer
-    applies `output_activation`, which defaults to `activation` after tanh or sine, and else to
-    identity. Without `params`, all are zero. With `bias=False`, training leaves the biases at zero.
+    Parameters
+    ----------
+    layers : sequence of int
+        The widths, from inputs to outputs.
+    params : array_like, optional
+        W0 as (out, in), b0, W1, b1 and so on, end to end. By default all are zero.
+    activation : str or sequence of str
+        One name for all hidden layers, or a name for each.
+    output_activation : str, optional
+        The last layer's. By default it is `activation` after tanh or sine, and else identity.
+    bias : bool
+        If False, training leaves the biases at zero.
+    columns, output_columns : sequence of str, optional
+        The names of the inputs and of the outputs.
+    input_offset, output_scale, output_offset : array_like, optional
+        The network gives `layers(x - input_offset) * output_scale + output_offset`, with these
+        three applied in float64. That keeps columns such as timestamps accurate. Training sets
+        them only where weights and biases cannot do their work.
 
-    `columns` and `output_columns` name the inputs and outputs. In float64, `input_offset` is
-    subtracted from inputs, and outputs are multiplied by `output_scale` and then get
-    `output_offset`. That keeps columns such as timestamps accurate. Training sets these three only
-    where weights and biases cannot do their work.
+    Examples
+    --------
+    >>> net = sf.Network((2, 1), [3, 4, 0.5], "identity")
+    >>> net([[1, 1], [0, 2]]).tolist()
+    [[7.5], [8.5]]
     """
 
     # A subclass that sets `kind` is saved with its `own_arrays`, and comes back by `rebuild`.
@@ -66,7 +85,7 @@ class Network(MLP):
         output_offset: ArrayLike | None = None,
     ) -> None:
         super().__init__(layers, params, activation, output_activation)
-        self._rows_per_call = rows_per_call(len(self._params) + 100 * self._layers[0])
+        self._rows_per_call = rows_per_call(len(self._params) + ITEM_OVERHEAD * self.inputs)
         self.bias = starting_biases(bias) != "none"
         self.columns, self.output_columns = columns, output_columns
         self.input_offset = input_offset
@@ -88,10 +107,28 @@ class Network(MLP):
         problem: Problem | None = None,
         rng: Any = None,
     ) -> "Network":
-        """A network from an initialiser: original, xavier, kaiming, normal, spread or smooth.
+        """A network with random parameters.
 
-        The last two scale their outputs to suit `problem`. `bias` is "zero", "random", or "none"
-        or False, and defaults to the initialiser's own choice.
+        Parameters
+        ----------
+        layers, activation, output_activation
+            As for `Network`.
+        init : {"original", "xavier", "kaiming", "normal", "spread", "smooth"}
+            The initialiser. The last two scale each layer, so that the outputs suit `problem`.
+        bias : {"zero", "random", "none"} or bool, optional
+            The starting biases, which the initialiser chooses by default. With "none" or False,
+            they stay zero in training too.
+        problem : Problem, optional
+        rng : int or numpy.random.Generator, optional
+
+        Returns
+        -------
+        Network
+
+        Examples
+        --------
+        >>> sf.Network.random((1, 10, 2), init="spread", rng=0)
+        Network((1, 10, 2), activation='tanh', output_activation='tanh')
         """
         return cls(layers, None, activation, output_activation).redrawn(init, bias, problem, rng)
 
@@ -103,23 +140,61 @@ class Network(MLP):
         activation: Names = "tanh",
         output_activation: str | None = None,
     ) -> "Network":
-        """A network from (out, in) weight matrices and bias vectors. A missing bias is zero."""
+        """A network with a copy of each layer's weights and biases.
+
+        Parameters
+        ----------
+        weights : sequence of array_like, each of shape (out, in)
+        biases : sequence of array_like or None, optional
+            A missing bias is zero. If all are missing, they stay zero in training too.
+        activation, output_activation
+            As for `Network`.
+
+        Returns
+        -------
+        Network
+
+        Examples
+        --------
+        >>> sf.Network.from_arrays([np.ones((8, 2)), np.ones((3, 8))]).layers
+        (2, 8, 3)
+        """
         vectors = [None] * len(weights) if biases is None else list(biases)
         bias = any(vector is not None for vector in vectors)
         return cls(*flatten(weights, vectors), activation, output_activation, bias=bias)
 
     def redrawn(self: Self, init: str, bias: Any, problem: Problem | None, rng: Any) -> Self:
-        """A network like this one, with parameters as `random` draws them."""
+        """A network like this one, with new random parameters.
+
+        Parameters
+        ----------
+        init, bias, problem, rng
+            As for `Network.random`.
+
+        Returns
+        -------
+        Network
+        """
         params = starting_params(self._layers, self._activations, init, bias, problem, rng)
         twin = self.with_params(params)
         twin.bias = starting_biases(bias) != "none"
         return twin
 
     def __call__(self, x: Any, rng: Any = None) -> np.ndarray:
-        """Outputs (..., outputs) for inputs (..., inputs), or for a data frame's `columns`.
+        """Map rows of inputs to rows of outputs. NaN in a row gives NaN out.
 
-        A one-input network also takes a flat list of samples. NaN in a row gives NaN out. Outputs
-        are float32 unless scaled or offset. Only a one-to-one Gaussianizer uses `rng`.
+        Parameters
+        ----------
+        x : array_like (..., inputs), or data frame
+            A frame's columns are picked by the names in `columns`. A network with one input also
+            takes a flat list of samples.
+        rng : optional
+            Only a `Flow` uses it.
+
+        Returns
+        -------
+        ndarray, shape (..., outputs)
+            float32, or float64 if the network has an output scale or offset.
         """
         given = rows_by_name("x", x, self.inputs, self.columns)
         rows = given if given.ndim == 2 else given.reshape(-1, self.inputs)
@@ -143,26 +218,41 @@ class Network(MLP):
         return self._run(checks.as_float32("x", rows), out)
 
     def sample(self, count: int, rng: Any = None) -> np.ndarray:
-        """Outputs for `count` inputs drawn from N(0, I)."""
+        """Outputs for inputs drawn from N(0, I).
+
+        Parameters
+        ----------
+        count : int
+        rng : int or numpy.random.Generator, optional
+
+        Returns
+        -------
+        ndarray, shape (count, outputs)
+
+        Examples
+        --------
+        >>> sf.Network.random((1, 10, 2)).sample(500, rng=0).shape
+        (500, 2)
+        """
         count = checks.whole("count", count)
         checks.fits_in_memory(f"{count:,} samples", 4 * count * (self.inputs + self.outputs))
         return self(normal_draws(key(seed_from(rng), "sample"), count, self.inputs))
 
     def inverse(self, z: Any) -> np.ndarray:
-        """The rows that map to `z`. Only a one-to-one Gaussianizer has this."""
+        """The rows that map to `z`. Only a `Flow` has them: a plain MLP raises ValueError."""
         raise ValueError(_NO_INVERSE.format("inverse"))
 
     def log_density(self, rows: Any) -> np.ndarray:
-        """Each row's log-density, in its own units. Only a one-to-one Gaussianizer has this."""
+        """Each row's log-density. Only a `Flow` has one: a plain MLP raises ValueError."""
         raise ValueError(_NO_INVERSE.format("log_density"))
 
     def own_arrays(self) -> dict[str, np.ndarray]:
-        """All that a subclass holds beyond a plain network."""
+        """For subclasses: the arrays to save beyond those of a plain network, by name."""
         return {}
 
     @classmethod
     def rebuild(cls, plain: "Network", arrays: Mapping[str, np.ndarray]) -> "Network":
-        """A network of this class, from its layers and its `own_arrays`."""
+        """For subclasses: a network of this class, from a plain one and its `own_arrays`."""
         return plain
 
     def _extras(self) -> dict[str, np.ndarray]:
@@ -175,23 +265,45 @@ class Network(MLP):
         return state_dicts.named(self.split(self._params)) | self._extras()
 
     def description(self) -> dict[str, Any]:
-        """What a file records beside `arrays`."""
+        """What a file records beside `arrays`: the layers, activations and column names."""
         names = "layers", "activation", "output_activation", "bias", "columns", "output_columns"
         return {name: getattr(self, name) for name in names} | {"extras": list(self._extras())}
 
     def save(self, path: PathLike, *, overwrite: bool = True) -> None:
-        """Write an .npz file, or a .safetensors file if `path` ends so, atomically."""
+        """Write the network to a file that `load` reads. A crash never leaves half a file.
+
+        Parameters
+        ----------
+        path : path-like
+            A name that ends in .safetensors gets that format, and any other gets .npz. A suffix
+            that promises something else, such as .csv or .pt, is refused.
+        overwrite : bool
+            If False, an existing file raises FileExistsError.
+        """
         arrays = self.state_dict(tensors=False) if tensor_file.is_named(path) else self.arrays()
         archive.write(path, self.description(), arrays, overwrite, private=False)
 
     def state_dict(self, *, tensors: bool | None = None) -> dict[str, Any]:
-        """A copy of the parameters, which `to_torch(net)` or a like `nn.Sequential` can load.
+        """A copy of the parameters, for `to_torch(net)` or an `nn.Sequential` like it to load.
 
-        The values are tensors if torch is installed, and else arrays; `tensors` forces either.
-        A network without biases has no entries for them.
+        Parameters
+        ----------
+        tensors : bool, optional
+            Whether to give tensors or arrays. By default, tensors if torch is installed.
+
+        Returns
+        -------
+        dict
+            A network without biases has no entries for them.
+
+        Examples
+        --------
+        >>> list(sf.Network.random((1, 10, 2)).state_dict(tensors=False))
+        ['0.weight', '0.bias', '2.weight', '2.bias']
         """
-        biased = self.bias or any(biases.any() for biases in self.biases)
-        kept = {k: a for k, a in self.arrays().items() if biased or not k.endswith(".bias")}
+        kept = self.arrays()
+        if not self.bias and not any(biases.any() for biases in self.biases):
+            kept = {name: array for name, array in kept.items() if not name.endswith(".bias")}
         keys = state_dicts.in_sequence(kept)
         return state_dicts.copied(dict(zip(keys, kept.values(), strict=True)), tensors)
 
@@ -203,11 +315,27 @@ class Network(MLP):
         *,
         order: Sequence[str] | None = None,
     ) -> "Network":
-        """A network from the tensors or arrays of a chain of linear layers, under any names.
+        """A network from the state dict of a chain of linear layers.
 
-        A state dict does not record activations, so both are required. A model that ends in a
-        linear layer has output_activation="identity". `order` lists the layers' names from input
-        to output, for when neither their numbers nor their shapes tell it.
+        Parameters
+        ----------
+        state : mapping of str to tensor or array
+            The layers may have any names.
+        activation, output_activation : str
+            Both are required, since a state dict does not record them. A model that ends in a
+            linear layer has `output_activation="identity"`.
+        order : sequence of str, optional
+            The layers' names from input to output, if neither their numbers nor shapes tell it.
+
+        Returns
+        -------
+        Network
+
+        Examples
+        --------
+        >>> state = {"head.weight": np.ones((3, 8)), "body.weight": np.ones((8, 2))}
+        >>> sf.from_state_dict(state, "relu", "identity").layers
+        (2, 8, 3)
         """
         kinds = {f"{kind}_": cls for kind, cls in Network._kinds.items()}
         weights, biases, extras = state_dicts.chain(
@@ -234,11 +362,16 @@ def _rebuilt(cls: type[Network], plain: Network, own: Mapping[str, np.ndarray]) 
 
 
 def normal_draws(seed: int, *shape: int) -> np.ndarray:
+    """A float32 array of N(0, 1) draws, from the kernels' own generator."""
     draws = np.empty(shape, np.float32)
     kernels.fill_normal(seed, 0, draws.reshape(-1))
     return draws
 
 
 def rows_per_call(work: float, least: int = 4 * LANES) -> int:
-    """How many items of `work` multiply-adds make a kernel call short enough for Ctrl-C."""
-    return max(least, int(4e9 / (work + 100)) // least * least)
+    """How many items of `work` multiply-adds make a kernel call short enough for Ctrl-C.
+
+    The answer is a multiple of `least`.
+    """
+    affordable = int(WORK_PER_CALL / (work + ITEM_OVERHEAD))
+    return max(affordable // least, 1) * least

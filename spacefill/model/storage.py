@@ -44,6 +44,7 @@ def read(
     output_activation: str | None = None,
     order: Sequence[str] | None = None,
 ) -> Saved:
+    """All that a file holds. The arguments are those of `load`."""
     meta, arrays = archive.read(path)
     if not meta:
         if activation is None or output_activation is None:
@@ -65,6 +66,7 @@ def read(
 
 
 def network_from(meta: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> Network:
+    """Undo `Network.description` and `Network.arrays`. Other entries are ignored."""
     places = range(0, 2 * len(meta["layers"]) - 2, 2)
     names = [*(f"{i}.weight" for i in places), *(f"{i}.bias" for i in places), *meta["extras"]]
     if arrays.keys().isdisjoint(meta["extras"]):  # A .safetensors file has them in layers.
@@ -86,8 +88,29 @@ def load(
     output_activation: str | None = None,
     order: Sequence[str] | None = None,
 ) -> Network:
-    """The network in a saved file: a plain one, a result or a checkpoint.
+    """Read the network in a file: a saved network, a result or a checkpoint.
 
-    The other arguments are those of `from_state_dict`, for another program's .safetensors file.
+    Parameters
+    ----------
+    path : path-like
+        An .npz or .safetensors file. Nothing in it is run as code.
+    activation, output_activation, order : optional
+        As for `from_state_dict`. Only another program's .safetensors file needs them.
+
+    Returns
+    -------
+    Network
+        A `Flow`, if the file holds a one-to-one map. `load_result` gives the whole run.
+
+    Raises
+    ------
+    ValueError
+        If the file is damaged, has a newer format, or records other activations than those given.
+
+    Examples
+    --------
+    >>> sf.Network.random((1, 10, 2)).save("net.npz")
+    >>> sf.load("net.npz").layers
+    (1, 10, 2)
     """
     return read(path, activation, output_activation, order).network

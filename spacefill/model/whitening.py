@@ -9,12 +9,15 @@ from numpy.typing import ArrayLike
 from .network import Network
 
 # Directions with less than this share of a standardised column's variance hold only rounding.
-FLAT = 1e-9
+LEAST_VARIANCE = 1e-9
 # Beyond this ratio of a column's offset to the detail in it, float32 inputs would lose the detail.
 LARGEST_FOLDED_OFFSET = 2000
 # Outputs lose more, since every term of their sums is rounded at the size of the bias.
 LARGEST_FOLDED_CENTRE = 200
+# Weights as large as the inverse of these still fit in float32.
 SMALLEST_SPREAD, LARGEST_SPREAD = 1e-30, 1e30
+# A column with less of a unit vector than this is not named as part of a dependence.
+LEAST_LOADING = 0.01
 
 
 def column_label(names: Sequence[str] | None, index: Any) -> str:
@@ -32,18 +35,17 @@ def fit_whitening(
     rows: np.ndarray, rank: int, names: Sequence[str] | None
 ) -> tuple[np.ndarray, np.ndarray]:
     """(mean, matrix) such that (rows - mean) @ matrix is white, in `rank` or more directions."""
-    mean = rows[0] + (rows - rows[0]).mean(axis=0)
+    mean = rows[0] + (rows - rows[0]).mean(axis=0)  # A plain sum would round large offsets.
     centred = rows - mean
     spread = np.sqrt(np.mean(centred**2, axis=0))
-    for index in np.flatnonzero(spread == 0):
-        raise ValueError(
-            f"{column_label(names, index)} is constant but for a few rows; leave it out"
-        )
+    if not spread.all():
+        label = column_label(names, spread.argmin())
+        raise ValueError(f"{label} is constant but for a few rows; leave it out")
     centred /= spread
     variances, axes = np.linalg.eigh(centred.T @ centred / len(rows))
-    kept = variances > FLAT
+    kept = variances > LEAST_VARIANCE
     if kept.sum() < rank:
-        involved = np.flatnonzero(np.abs(axes[:, ~kept]).max(axis=1) > 0.01)
+        involved = np.flatnonzero(np.abs(axes[:, ~kept]).max(axis=1) > LEAST_LOADING)
         raise ValueError(
             f"{', '.join(column_label(names, i) for i in involved)} are linearly dependent, so "
             f"the data has {kept.sum()} dimensions and cannot fill {rank}; leave one out"

@@ -1,5 +1,6 @@
 """A GIF of a network's range while it learns."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -17,9 +18,9 @@ from spacefill.training.result import Result
 from .canvas import check_ready, new_grid
 from .ranges import plot_range
 
-DPI, COLOURS = 84, 96
+DPI, COLOURS = 84, 96  # Both are low, to keep the file small.
 FRAME_MS, LAST_FRAME_MS = 100, 2500
-MOST_CALLBACKS = 4000
+MOST_CALLBACKS = 4000  # Each one interrupts the compiled loop.
 
 
 def animate(
@@ -33,7 +34,28 @@ def animate(
     callback: Callable[[Progress], Any] | None = None,
     **options: Any,
 ) -> Result:
-    """Train by `descend`, which takes the `options`, and write the range's progress as a GIF."""
+    """Train a network by descent, and write a GIF of its range while it learns.
+
+    Parameters
+    ----------
+    path : path-like
+        It must end in .gif.
+    layers : sequence of int, or Network
+        The widths, or a network to start from. There must be two outputs.
+    problem : Problem, optional
+    steps : int
+        The length of the run.
+    frames : int
+        The most frames. They are closest together at the start.
+    overwrite : bool
+        Whether to replace an existing file.
+    callback, **options
+        As for `descend`.
+
+    Returns
+    -------
+    Result
+    """
     check_ready(path, overwrite, (".gif",))
     steps, frames = checks.whole("steps", steps), checks.whole("frames", frames, 2, 1000)
     outputs = checks.widths(getattr(layers, "layers", layers))[-1]
@@ -51,7 +73,7 @@ def animate(
 
     result = descend(
         layers, problem, steps=steps, starts=1,
-        callback=record, callback_every=-(-steps // MOST_CALLBACKS), **options,
+        callback=record, callback_every=math.ceil(steps / MOST_CALLBACKS), **options,
     )  # fmt: skip
     earlier = [shot for shot in shots.values() if shot[0] < result.nit]
     images = _render([*earlier, (result.nit, result.network)], result.problem)

@@ -24,7 +24,22 @@ PLAIN = {"parse_math": False, "usetex": False}
 def check_ready(
     path: PathLike | None = None, overwrite: bool = False, suffixes: Sequence[str] = SUFFIXES
 ) -> None:
-    """Fail now, before any work, if a picture could not be drawn or saved at `path`."""
+    """Fail now, before any work, if a picture could not be drawn or saved.
+
+    Parameters
+    ----------
+    path : path-like, optional
+        Where the picture will go. Without it, only matplotlib is looked for.
+    overwrite : bool
+        Whether an existing file may be replaced.
+    suffixes : sequence of str
+        The endings that the name may have.
+
+    Raises
+    ------
+    ImportError, ValueError or OSError
+        If matplotlib is missing, the suffix is wrong, or the file cannot be written.
+    """
     checks.extra("matplotlib.figure", "plot")
     if path is None:
         return
@@ -34,7 +49,16 @@ def check_ready(
 
 
 def save_figure(figure: Figure, path: PathLike, *, overwrite: bool = False) -> None:
-    """Write a .png, .svg or .pdf file, atomically."""
+    """Write a figure to a file. A crash never leaves half a file.
+
+    Parameters
+    ----------
+    figure : matplotlib.figure.Figure
+    path : path-like
+        It must end in .png, .svg or .pdf.
+    overwrite : bool
+        Whether to replace an existing file.
+    """
     check_ready(path, overwrite)
     with atomic_write(path, overwrite) as file:
         figure.savefig(file, format=Path(path).suffix[1:].lower(), dpi=DPI)
@@ -67,10 +91,10 @@ def legend(ax: Axes, place: str = "best", columns: int = 1) -> None:
 def readable_y(ax: Axes, text: Callable[[float], str] = "{:g}".format) -> Axes:
     """A grid, and a log scale where the values span enough to need one."""
     low, high = ax.dataLim.intervaly
-    if ax.get_yscale() == "linear" and 0 < 5 * low < high:
+    if ax.get_yscale() == "linear" and low > 0 and high > 5 * low:
         ax.set_yscale("log")
         if high < 300 * low:  # Too few powers of ten to read values from.
-            digits = "2357" if high < 15 * low else "25"
+            digits = "2357" if high < 15 * low else "25"  # The leading digits that get a label.
             ax.yaxis.set_minor_formatter(lambda y, _: text(y) if f"{y:e}"[0] in digits else "")
     ax.yaxis.set_major_formatter(lambda y, _: text(y))
     ax.grid(alpha=0.25)

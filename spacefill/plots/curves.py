@@ -16,9 +16,9 @@ from spacefill.training.result import Result
 
 from .canvas import BLUE, GREEN, GREY, RED, Axes, axes_or_new, legend, readable_y
 
-MOST_LOSS_POINTS = 300
+MOST_LOSS_POINTS = 300  # About one for each pixel across a panel.
 SIZES = 10  # Each costs a solve for the bound.
-ENDLESS_N = 10_000  # Where the curve stops for n = infinity.
+LARGEST_N = 10_000  # Where the curve stops for n = infinity.
 BOUND = {"color": GREEN, "linestyle": "--", "label": "lower bound"}
 REAL_ROWS = BOUND | {"label": "n real rows"}
 COLLAPSED = {"color": GREY, "linestyle": ":", "label": "collapsed network"}
@@ -29,6 +29,16 @@ def plot_training(result: Result, ax: Axes | None = None) -> Axes:
 
     While several starts compete, SF is that of the one that led after the last round.
     A run without SF shows its loss alone.
+
+    Parameters
+    ----------
+    result : Result
+    ax : matplotlib.axes.Axes, optional
+        By default, those of a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
     """
     ax, problem = axes_or_new(ax), result.problem
     steps, losses = _block_means(result.history.get("loss", np.empty(0)))
@@ -76,11 +86,27 @@ def plot_sf_curve(
     rng: Any = 0,
     inputs: int | None = None,
 ) -> Axes:
-    """Draw SF against n, with the bound at each n. `sizes` defaults to steps up to problem.n."""
+    """Draw SF against n, with a band of two standard errors, and the bound at each n.
+
+    Parameters
+    ----------
+    net, problem
+        As for `estimate_sf`.
+    ax : matplotlib.axes.Axes, optional
+        By default, those of a new figure.
+    sizes : sequence of int, optional
+        The values of n. By default, ten geometric steps up to `problem.n`.
+    rng, inputs
+        As for `estimate_sf`.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
     net, problem = as_generator(net, inputs), as_problem(problem)
     problem = problem.ordered(getattr(net, "output_columns", None))
     if problem.n == math.inf:
-        problem = dataclasses.replace(problem, n=ENDLESS_N)
+        problem = dataclasses.replace(problem, n=LARGEST_N)
     if sizes is None:
         sizes = np.geomspace(1, max(problem.n, SIZES), SIZES).round().astype(int).tolist()
     curve, ax = sf_curve(net, problem, sizes, n_targets=32_768, rng=rng), axes_or_new(ax)

@@ -9,15 +9,17 @@ import numpy as np
 from spacefill.base import checks
 from spacefill.measure.generators import Generator, as_generator
 from spacefill.spec.problem import Problem, as_problem
-from spacefill.spec.units import centre_and_scales, is_wild
+from spacefill.spec.units import centre_and_scales, find_outliers
 
 from .canvas import BLUE, PLAIN, RED, Axes, axes_or_new, legend, shortened
 
 View = str | tuple[int | str, int | str]
+# More dots would merge into a blot. A histogram needs many more, for its bars to be smooth.
 SAMPLES, HISTOGRAM_SAMPLES, MOST_DATA_DOTS = 3000, 60_000, 4000
 # A curve is traced over inputs this far out, which leaves out 1 input in 2,000.
 CURVE_INPUTS = np.linspace(-3.5, 3.5, 12_001)
-POINTS_PER_PIECE = 20
+POINTS_PER_PIECE = 20  # Each piece of a curve has one colour and one width.
+POINT_SIZE = 0.005  # A range under this share of the targets' extent is drawn as one point.
 MOST_CROSSINGS = 80  # A curve this many times as long as it is wide would be a blot.
 TARGET_REACH = 3.4  # In deviations.
 # The shares of the targets that lie within the shaded discs.
@@ -33,11 +35,31 @@ def plot_range(
     rng: Any = 0,
     inputs: int | None = None,
 ) -> Axes:
-    """Draw the outputs over the target density: a curve for one input, and else a cloud.
+    """Draw a network's outputs over the targets that they should cover.
 
-    One output gives a histogram. For more than two, `view` picks a plane: "widest" (the default)
-    or "narrowest", or a pair of column names or of output indices from 0. Data is drawn in its own
-    units. With `inputs`, `net` may be a function or a PyTorch module.
+    One input gives a curve, and more give a cloud. One output gives a histogram. Data is drawn in
+    its own units.
+
+    Parameters
+    ----------
+    net, problem
+        As for `estimate_sf`.
+    ax : matplotlib.axes.Axes, optional
+        By default, those of a new figure.
+    view : {"widest", "narrowest"} or pair, optional
+        The plane to show of more than two outputs: where they spread most (the default) or least,
+        or that of two column names or output indices from 0.
+    rng, inputs
+        As for `estimate_sf`.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> ax = sf.plots.plot_range(sf.Network.random((1, 10, 2), init="spread"))
+    >>> sf.plots.save_figure(ax.figure, "range.png")
     """
     net = as_generator(net, inputs)
     names = getattr(net, "output_columns", None)
@@ -53,7 +75,7 @@ def plot_range(
     ax, points = axes_or_new(ax), outputs @ basis
     extent = _draw_targets(ax, problem, basis)
     unit = np.linalg.norm(problem.centre_and_scales()[1] * basis.T, axis=1)
-    if np.ptp(points / unit, axis=0).max() < 0.005 * np.ptp(extent / unit, axis=0).max():
+    if np.ptp(points / unit, axis=0).max() < POINT_SIZE * np.ptp(extent / unit, axis=0).max():
         ax.plot(*points.mean(axis=0), "o", color=RED, label="outputs, all at one point")
     elif net.inputs == 1 and _is_legible((curve := net(CURVE_INPUTS) @ basis) / unit):
         _draw_curve(ax, curve, unit)
@@ -97,7 +119,9 @@ def _plane(
         ]  # fmt: skip
         if len(pair) != 2 or pair[0] == pair[1]:
             raise ValueError(f"view must name two different outputs, got {view}")
-    return (np.arange(width)[:, None] == pair).astype(np.float64), [names[k] for k in pair], title
+    basis = np.zeros((width, 2))
+    basis[pair, [0, 1]] = 1
+    return basis, [names[k] for k in pair], title
 
 
 def _target_reach(problem: Problem) -> float:
@@ -135,8 +159,8 @@ def _draw_targets(ax: Axes, problem: Problem, basis: np.ndarray) -> np.ndarray:
 
 
 def _extent(rows: np.ndarray) -> np.ndarray:
-    """One wild row must not squeeze all the others into a dot."""
-    return np.quantile(rows[~is_wild(rows)], [0.001, 0.999], axis=0)
+    """One outlier must not squeeze all the others into a dot."""
+    return np.quantile(rows[~find_outliers(rows)], [0.001, 0.999], axis=0)
 
 
 def _target_sample(problem: Problem, width: int) -> np.ndarray:

@@ -23,7 +23,19 @@ def plot_runs(
 ) -> Axes:
     """Draw how far each run's SF is above its own bound, against its training time.
 
-    Runs on data have no bound, so they show SF itself.
+    Runs on data have no bound, so they show SF itself. The two kinds cannot share a picture.
+
+    Parameters
+    ----------
+    runs : sequence of Result or path-like
+    ax : matplotlib.axes.Axes, optional
+        By default, those of a new figure.
+    labels : sequence of str, optional
+        By default, each run's file name, or else its method and layers.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
     """
     results = [run if isinstance(run, Result) else load_result(run) for run in runs]
     names = _names(results) if labels is None else list(labels)
@@ -38,11 +50,13 @@ def plot_runs(
         final = result.sf.value if result.sf else math.nan
         values = np.append(result.watch["sf"], final)
         values = values / bound - 1 if bound else values
-        score = f": {values[-1]:.1%}" if bound else f": {final:.4g}"
+        label = f" {shortened(name)}"  # matplotlib would hide one that began with an underscore.
+        if math.isfinite(final):
+            label += f": {values[-1]:.1%}" if bound else f": {final:.4g}"
         style, colour = divmod(index, len(COLOURS))
         ax.plot(
             result.watch["seconds"], values[:-1], STYLES[style % len(STYLES)],
-            color=COLOURS[colour], label=f" {shortened(name)}{score * math.isfinite(final)}",
+            color=COLOURS[colour], label=label,
         )  # fmt: skip
         ax.plot(result.seconds, values[-1], "*", color=COLOURS[colour], markersize=10)
     _scale(ax, [result.seconds for result in results], all(bounds))

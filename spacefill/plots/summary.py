@@ -28,7 +28,20 @@ LARGEST_OUTPUT = 1e18  # Its square still fits in float32.
 
 @dataclass(frozen=True, eq=False)
 class Subject:
-    """What there is to draw. `rows` are inputs for a network that Gaussianizes them."""
+    """What `summary` draws. Make one to add a problem or rows that a file does not hold.
+
+    Attributes
+    ----------
+    network : Network
+    problem : Problem or None
+        The targets to draw its range over.
+    result : Result or None
+        The run that trained it.
+    rows : array_like, data frame or None
+        Inputs, for a network that Gaussianizes them.
+    name : str
+        It leads the caption.
+    """
 
     network: Network
     problem: Problem | None = None
@@ -38,6 +51,7 @@ class Subject:
 
     @classmethod
     def of(cls, source: "Subject | Result | Network | PathLike") -> "Subject":
+        """All that there is to draw in a result, a network or a saved file."""
         if isinstance(source, Subject):
             return source
         if isinstance(source, Network):
@@ -52,10 +66,10 @@ class Subject:
 
     @property
     def gaussianizes(self) -> bool:
-        """Without its run, such a network is known by its kind, its column names or its offset."""
+        """Whether the network takes rows of data, and not draws from N(0, I)."""
         if self.result is not None:
             return METHODS[self.result.method].takes_rows
-        net = self.network
+        net = self.network  # Without its run, only these tell.
         return bool(net.kind or net.columns) or net.input_offset is not None
 
 
@@ -65,9 +79,19 @@ Source = Subject | Result | Network | PathLike
 def summary(
     source: Source | Sequence[Result | PathLike], kind: str = "summary", *, rng: Any = 0
 ) -> Figure:
-    """A figure of everything that applies to `source`, or of one `kind` of picture.
+    """One figure for a run, a network or a saved file.
 
-    A list of runs is overlaid against time.
+    Parameters
+    ----------
+    source : Result, Network, Subject, path-like, or a sequence of runs
+        Several runs are overlaid against time.
+    kind : {"summary", "range", "training", "sf", "gaussianization"}
+        Every picture that applies, or just one.
+    rng : int or numpy.random.Generator
+
+    Returns
+    -------
+    matplotlib.figure.Figure
     """
     checks.choice("kind", kind, KINDS)
     if isinstance(source, Sequence) and not isinstance(source, str):
@@ -146,6 +170,16 @@ def save_summary(
     overwrite: bool = False,
     rng: Any = 0,
 ) -> None:
-    """Write `summary(source, kind)` to a .png, .svg or .pdf file."""
+    """Write `summary(source, kind)` to a file.
+
+    Parameters
+    ----------
+    source, kind, rng
+        As for `summary`.
+    path : path-like
+        It must end in .png, .svg or .pdf.
+    overwrite : bool
+        Whether to replace an existing file.
+    """
     check_ready(path, overwrite)
     save_figure(summary(source, kind, rng=rng), path, overwrite=overwrite)

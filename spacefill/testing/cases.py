@@ -21,7 +21,15 @@ MOST_SKEWED_N = 6
 
 
 class Case(NamedTuple):
-    """`sf` is the SF of `network` on `problem`, to about seven digits."""
+    """A network and a problem whose SF is known. `print(case)` gives code that makes them.
+
+    Attributes
+    ----------
+    network : Network
+    problem : Problem
+    sf : float
+        The exact SF, to about seven digits.
+    """
 
     network: Network
     problem: Problem
@@ -30,11 +38,11 @@ class Case(NamedTuple):
     def __str__(self) -> str:
         """Code that makes the network and the problem."""
         net, problem = self.network, self.problem
-        params = ", ".join(map(str, net.params)) if net.params.any() else ""
-        given = net.layers, f"[{params}]" if params else None, *map(repr, _described(net)[2:])
+        params = f"[{', '.join(map(str, net.params))}]" if net.params.any() else None
+        activations = f"{net.activation!r}, {net.output_activation!r}"
         settings = {"n": problem.n, **_target(problem)}
         return (
-            f"net = sf.Network({', '.join(map(str, given))})\n"
+            f"net = sf.Network({net.layers}, {params}, {activations})\n"
             f"problem = sf.Problem({', '.join(f'{k}={v}' for k, v in settings.items())})"
         )
 
@@ -47,12 +55,13 @@ def _described(net: Network) -> tuple[Any, Any, str, str]:
     return net.weights, net.biases, net.activation, net.output_activation
 
 
-def _tamed(problem: Problem, outputs: int) -> Problem:
+def _without_heavy_skew(problem: Problem, outputs: int) -> Problem:
     skewed = outputs <= 2 and problem.n > MOST_SKEWED_N
     return dataclasses.replace(problem, power=1) if skewed else problem
 
 
 def constant(output: Sequence[float], problem: Problem) -> Case:
+    """A network that always gives `output`."""
     net = Network.from_arrays([np.zeros((len(output), 1))], [output], "identity")
     return Case(net, problem, exact.constant_sf(net.biases[0], **_target(problem)))
 
@@ -60,7 +69,7 @@ def constant(output: Sequence[float], problem: Problem) -> Case:
 def chain(units: Sequence[tuple[float, float]], last: str, problem: Problem) -> Case:
     """Single units, each a weight and a bias, so that the output is monotone in the input."""
     net = Network.from_arrays([[[w]] for w, _ in units], [[b] for _, b in units], "tanh", last)
-    problem = _tamed(problem, 1)
+    problem = _without_heavy_skew(problem, 1)
     return Case(net, problem, exact.monotone_sf(*_described(net), n=problem.n, **_target(problem)))
 
 
@@ -68,7 +77,7 @@ def embedding(inputs: int, spare: int, gain: float, problem: Problem) -> Case:
     """x -> (gain x, 0, ..., 0), with the gain in units of the targets' scale, and no clip."""
     outputs = inputs + spare
     net = Network.from_arrays([gain * problem.scale * np.eye(outputs, inputs)], None, "identity")
-    problem = dataclasses.replace(_tamed(problem, outputs), clip=None)
+    problem = dataclasses.replace(_without_heavy_skew(problem, outputs), clip=None)
     size = {"n": problem.n, "power": problem.power, "scale": problem.scale}
     return Case(net, problem, exact.embedding_sf(inputs, outputs, net.params[0].item(), **size))
 
@@ -83,10 +92,19 @@ def single(widths: Sequence[int], activation: str, seed: int, problem: Problem) 
 
 
 def exact_cases() -> "SearchStrategy[Case]":
-    """A Hypothesis strategy of `Case(network, problem, sf)`, which shrinks to small ones.
+    """A Hypothesis strategy of cases whose SF is known, which shrinks to small ones.
 
     The networks have tanh and identity layers, the targets are Gaussian, with or without a clip,
     and n is from 1 to 130.
+
+    Returns
+    -------
+    hypothesis.strategies.SearchStrategy of Case
+
+    Examples
+    --------
+    >>> from spacefill.testing import exact_cases
+    >>> unclipped = exact_cases().filter(lambda case: case.problem.clip is None)
     """
     st = checks.extra("hypothesis.strategies", "testing")
 
@@ -109,7 +127,7 @@ def exact_cases() -> "SearchStrategy[Case]":
 
 
 @functools.cache
-def telling_cases() -> tuple[Case, ...]:
+def fixed_cases() -> tuple[Case, ...]:
     """Cases in which a usual fault stands far out of the noise of even one term, smallest first."""
     line, far = [(1.0, 0.0)], [(0.2, 20.0)]
     return (

@@ -15,19 +15,32 @@ from spacefill.base.seeds import key, seed_from
 from spacefill.model.network import Network
 from spacefill.spec.problem import Problem
 
-from .cases import Case, exact_cases, telling_cases
+from .cases import Case, exact_cases, fixed_cases
 
 Estimator = Callable[[Network, Problem, np.random.Generator], SupportsFloat]
 
 ROUNDING = 1e-4  # A relative gap that float32 arithmetic may explain.
 RESOLUTION = 0.005  # A case is passed as soon as its relative bias is known to be below this.
-SUSPICION, PROOF = 1e-3, 1e-9  # Two-sided levels, for a first sample and an independent second.
-FIRST_CALLS, TELLING_CALLS, DRAWN_CALLS = 8, 1024, 256
-FEWEST_PROOF_CALLS, MOST_PROOF_CALLS = 256, 16_384
+# Two-sided significance levels: one screens a first sample, and an independent second must confirm.
+SCREENING_LEVEL, CONFIRMING_LEVEL = 1e-3, 1e-9
+# A first sample doubles from the fewest calls to the most. Fixed cases are few, so each gets more.
+FEWEST_CALLS, MOST_FIXED_CALLS, MOST_DRAWN_CALLS = 8, 1024, 256
+# The second sample is large, since Student's t holds at so strict a level only for a normal mean.
+FEWEST_CONFIRMING_CALLS, MOST_CONFIRMING_CALLS = 256, 16_384
+# Cochran's rule asks for 25 calls for each unit of squared skewness. That is for a level of 5%.
+CALLS_PER_SQUARED_SKEW = 200
 
 
 class Bias(NamedTuple):
-    """An estimator's relative bias, and the ends of its 95% interval."""
+    """An estimator's relative bias, as `measure_bias` returns it.
+
+    Attributes
+    ----------
+    value : float
+        The mean of estimate / exact SF - 1.
+    low, high : float
+        The ends of its 95% interval.
+    """
 
     value: float
     low: float
@@ -59,15 +72,15 @@ class _Sample:
     def margin(self, level: float) -> float:
         return -float(stdtrit(len(self.gaps) - 1, level / 2)) * self.stderr
 
-    def stands_out(self, level: float) -> bool:
+    def is_significant(self, level: float) -> bool:
         return bool(abs(self.gaps.mean()) > ROUNDING + self.margin(level))
 
-    def is_settled(self) -> bool:
+    def has_normal_mean(self) -> bool:
         """Whether the mean is about normal. Random results all alike may hide rare ones."""
         if np.ptp(self.gaps) == 0:
             return self._rng.bit_generator.state == self._unused
         skew = np.mean(((self.gaps - self.gaps.mean()) / self.gaps.std()) ** 3)
-        return bool(len(self.gaps) > 200 * skew**2)
+        return bool(len(self.gaps) > CALLS_PER_SQUARED_SKEW * skew**2)
 
     def __str__(self) -> str:
         sf, gap = self._case.sf, self.gaps.mean()
@@ -80,19 +93,19 @@ class _Sample:
 @np.errstate(invalid="ignore")
 def _fault(estimator: Estimator, case: Case, seed: int, most: int) -> str | None:
     """Double a sample until it is precise or full. A gap in it must show again in a larger one."""
-    sample, calls = _Sample(estimator, case, seed), FIRST_CALLS
+    sample, calls = _Sample(estimator, case, seed), FEWEST_CALLS
     while calls <= most:
         gaps = sample.grow_to(calls).gaps
         if not np.isfinite(gaps).all():
             return f"expected {case.sf:.7g} (the exact SF), but got {gaps.sum()}"
-        if sample.stands_out(SUSPICION):
-            proof = _Sample(estimator, case, key(seed, f"proof {calls}"))
-            proof.grow_to(max(8 * calls, FEWEST_PROOF_CALLS))
-            while proof.stands_out(PROOF):
-                if proof.is_settled() or len(proof.gaps) >= MOST_PROOF_CALLS:
-                    return str(proof)
-                proof.grow_to(2 * len(proof.gaps))
-        elif abs(gaps.mean()) + sample.margin(SUSPICION) < RESOLUTION:
+        if sample.is_significant(SCREENING_LEVEL):
+            second = _Sample(estimator, case, key(seed, f"proof {calls}"))
+            second.grow_to(max(8 * calls, FEWEST_CONFIRMING_CALLS))
+            while second.is_significant(CONFIRMING_LEVEL):
+                if second.has_normal_mean() or len(second.gaps) >= MOST_CONFIRMING_CALLS:
+                    return str(second)
+                second.grow_to(2 * len(second.gaps))
+        elif abs(gaps.mean()) + sample.margin(SCREENING_LEVEL) < RESOLUTION:
             return None
         calls *= 2
     return None
@@ -115,7 +128,7 @@ def _smallest_drawn_fault(
         if time.monotonic() > deadline:
             raise _OutOfTime
         if str(case) not in verdicts:
-            verdicts[str(case)] = _fault(estimator, case, seed, DRAWN_CALLS)
+            verdicts[str(case)] = _fault(estimator, case, seed, MOST_DRAWN_CALLS)
         fault = verdicts[str(case)]
         if not faults and (fault or deadline == math.inf):  # Searching, then shrinking, begins.
             deadline = time.monotonic() + seconds
@@ -140,32 +153,69 @@ def _size(case: Case) -> tuple[int, int, int]:
 def assert_unbiased(
     estimator: Estimator, *, cases: Any = None, examples: int = 50, seconds: float = 5, rng: Any = 0
 ) -> None:
-    """Raise AssertionError, with a small failing case, if `estimator` is biased.
+    """Test an estimator of SF against exact values.
 
-    `estimator(net, problem, rng)` returns one estimate of SF, from the NumPy generator `rng`. It is
-    tried on fixed cases that expose the usual faults, and then on up to `examples` drawn from
-    `exact_cases()`. A strategy of your own, as `cases`, replaces both. Drawing stops after
-    `seconds`, as does shrinking.
+    It is tried on fixed cases that expose the usual faults, and then on cases drawn from
+    `exact_cases()`. With the defaults, the false-alarm rate is under 1 in 10,000 for an unbiased
+    estimator that is no more skewed than one target scored against one set. A bias under 0.01%
+    passes as rounding.
 
-    With the defaults, the false-alarm rate is under 1 in 10,000 for an unbiased estimator that is
-    no more skewed than one target scored against one set. A bias under 0.01% passes as rounding.
+    Parameters
+    ----------
+    estimator : callable
+        `estimator(net, problem, rng)` returns one estimate, drawn from the NumPy generator `rng`.
+    cases : Hypothesis strategy of Case, optional
+        It replaces both the fixed and the drawn cases.
+    examples : int
+        The most cases to draw.
+    seconds : float
+        The most time for drawing cases, and again for shrinking one that fails.
+    rng : int, numpy.random.Generator or None
+
+    Raises
+    ------
+    AssertionError
+        If the estimator is biased. The message ends in code that makes a small failing case.
+
+    Examples
+    --------
+    >>> from spacefill.testing import assert_unbiased
+    >>> def too_high(net, problem, rng):
+    ...     return 1.1 * sf.estimate_sf(net, problem, n_targets=64, rng=rng).value
+    >>> assert_unbiased(too_high)
+    Traceback (most recent call last):
+    AssertionError: the estimator is biased: ...
     """
     __tracebackhide__ = True
     seed = seed_from(rng)
-    fixed, cases = (telling_cases(), exact_cases()) if cases is None else ((), cases)
+    fixed, cases = (fixed_cases(), exact_cases()) if cases is None else ((), cases)
     examples, seconds = checks.whole("examples", examples), checks.real("seconds", seconds, 0)
-    tried = ((case, _fault(estimator, case, seed, TELLING_CALLS)) for case in fixed)
-    found = next((pair for pair in tried if pair[1]), None)
-    if found := found or _smallest_drawn_fault(estimator, cases, examples, seconds, seed):
+    tried = ((case, _fault(estimator, case, seed, MOST_FIXED_CALLS)) for case in fixed)
+    found = next(((case, fault) for case, fault in tried if fault), None)
+    found = found or _smallest_drawn_fault(estimator, cases, examples, seconds, seed)
+    if found:
+        case, fault = found
         raise AssertionError(
-            f"the estimator is biased: {found[1]}. With rng={seed}, it fails on\n{found[0]}"
+            f"the estimator is biased: {fault}. With rng={seed}, it fails on\n{case}"
         )
 
 
 def measure_bias(estimator: Estimator, *, calls: int = 100, rng: Any = 0) -> Bias:
-    """The relative bias, as a mean over the fixed cases, from `calls` calls on each."""
+    """An estimator's relative bias, as a mean over the fixed cases.
+
+    Parameters
+    ----------
+    estimator, rng
+        As for `assert_unbiased`.
+    calls : int
+        Calls of the estimator on each case.
+
+    Returns
+    -------
+    Bias
+    """
     seed, calls = seed_from(rng), checks.whole("calls", calls, 2)
-    samples = [_Sample(estimator, case, seed).grow_to(calls) for case in telling_cases()]
+    samples = [_Sample(estimator, case, seed).grow_to(calls) for case in fixed_cases()]
     value = float(np.mean([sample.gaps for sample in samples]))
     margin = math.hypot(*(sample.margin(0.05) for sample in samples)) / len(samples)
     return Bias(value, value - margin, value + margin)

@@ -11,10 +11,10 @@ from hypothesis import strategies as st
 import spacefill as sf
 from spacefill.testing import assert_unbiased, exact_cases, measure_bias
 from spacefill.testing.__main__ import main
-from spacefill.testing.cases import telling_cases
+from spacefill.testing.cases import fixed_cases
 
-EXACT = {(case.network.params.tobytes(), case.problem): case.sf for case in telling_cases()}
-FIXED_ONLY = {"cases": st.sampled_from(telling_cases())}
+EXACT = {(case.network.params.tobytes(), case.problem): case.sf for case in fixed_cases()}
+FIXED_ONLY = {"cases": st.sampled_from(fixed_cases())}
 
 
 def plain(net, problem, rng, targets=1, extra=0, clipped=True, resampled=False, widen=1.0):
