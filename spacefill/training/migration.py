@@ -33,9 +33,12 @@ def migrated(saved: Saved) -> Saved:
 
 def _from_format_2(saved: Saved) -> Saved:
     meta, arrays = dict(saved.meta), dict(saved.arrays)
-    if meta.get("resumable"):
+    if meta.get("resumable") and "job/ties" in arrays:
+        from .gaussian.migration import from_format_2
+
+        from_format_2(meta, arrays)
+    elif meta.get("resumable"):
         meta["task"] = _task(meta, arrays)
-        meta["entries"] = [name for name in meta["entries"] if name not in _REPLACED]
     if meta.get("resumable") and meta["method"] == "gd":
         # Starts once took turns in another way, so the best so far goes on alone.
         slots, winner = arrays["state/slots"].copy(), arrays["state/winner"]
@@ -50,13 +53,10 @@ def _from_format_2(saved: Saved) -> Saved:
     return Saved(saved.network, meta, arrays)
 
 
-_REPLACED = "job/ties", "job/matrix", "job/copula"
-
-
 def _task(meta: dict[str, Any], arrays: dict[str, np.ndarray]) -> str:
     """The class of a checkpoint's task, which its arrays used to imply. Adds those that it lacks."""
     if meta["method"] == "gaussianize":
-        return "RawRows" if "job/ties" in arrays else "WhitenedRows"
+        return "WhitenedRows"
     if "job/y" not in arrays:
         return "GaussianTargets"
     width = arrays["job/y"].shape[1] + (arrays["job/x"].shape[1] if "job/x" in arrays else 0)

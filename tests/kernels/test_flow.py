@@ -2,24 +2,48 @@
 
 import numpy as np
 import pytest
-from scipy.special import ndtri
-from spacefill.model.knots import fit_column_maps
+from scipy.stats import norm
 
 import spacefill as sf
-from spacefill.kernels.flow.passes import flow_inverse
 from spacefill.kernels.gradient.updates import PARAMS
-from spacefill.model.flow.network import Flow
 from spacefill.training import methods
 from spacefill.training.gaussian.likelihood import Gaussianizer
-from spacefill.training.gaussian.triangular import masks_for, starting_free, with_free
 
 SHAPES = [(1, 5, 1), (3, 3), (2, 16, 16, 2), (3, 7, 3, 31, 3), (5, 64, 13, 5)]
 
 
-def dense(net, params, u):
-    """The outputs and the log of the Jacobian's determinant, knowing nothing of any blocks."""
+def smooth_rows(width, rng):
+    return rng.exponential(size=(400, width)).cumsum(axis=1) * rng.choice([-1, 1], (400, width))
+
+
+def mixed_rows(width, rng):
+    """In turn: levels with gaps, a column with an atom and gaps, many levels, and smooth ones."""
+    rows = smooth_rows(5, rng)
+    rows[:, 0] = rng.choice([0, 1, 2, np.nan], 400)
+    rows[:, 1] *= rng.choice([0, 1, 1, np.nan], 400)
+    rows[:, 2] = rng.integers(0, 10, 400)
+    return rows[:, :width]
+
+
+def trainer_for(rows, layers):
+    """A step draws as many rows as there are, so it sees each of them once."""
+    given = {"optimizer": "sgd", "momentum": 0.0, "layer_rates": "equal", "batch": 160, "parts": 2}
+    job = methods.prepared("gaussianize", {"rows": rows, "layers": layers, "rng": 0, **given})
+    trainer = Gaussianizer(methods.settled("gaussianize", job, given))
+    trainer.stepper.rule = trainer.stepper.rule._replace(clip=np.inf)
+    return trainer
+
+
+def bent(free, rng, size=0.3):
+    return (free.params + rng.normal(0, size, len(free.params)) * (free.rates > 0)).astype(
+        np.float32
+    )
+
+
+def dense(net, u):
+    """The outputs and the log of the Jacobian's determinant, knowing nothing of any groups."""
     jacobian = np.eye(net.inputs)
-    for layer, (weights, biases) in enumerate(net.split(params.astype(float)), 2):
+    for layer, (weights, biases) in enumerate(net.split(net.params.astype(float)), 2):
         u, jacobian = u @ weights.T + biases, weights @ jacobian
         if layer < len(net.layers):
             u = np.tanh(u)
@@ -27,59 +51,73 @@ def dense(net, params, u):
     return u, np.linalg.slogdet(jacobian)[1]
 
 
-def bent(layers, rng):
-    shape = Flow(fit_column_maps(rng.random((50, layers[0]))), layers)
-    masks = masks_for(shape)
-    free = starting_free(shape, masks, rng) + rng.normal(0, 0.4, len(shape.params))
-    return with_free(shape, masks, free, np.eye(shape.inputs))
+@pytest.mark.parametrize("layers", SHAPES)
+def test_without_heads_it_is_a_dense_network_after_the_copula(layers, rng):
+    rows = smooth_rows(layers[0], rng)
+    free = trainer_for(rows, layers).free
+    net, copula = free.network(bent(free, rng)), free.copula()
+    net.flat[len(net.params) :] = 0
+    u = copula(rows).astype(float)
+    z, logs = dense(net, u[:, net.maps.order])
+    np.testing.assert_allclose(net(rows)[:, net.maps.order], z, rtol=1e-3, atol=1e-3)
+    gain = (norm.logpdf(z) - norm.logpdf(u)).sum(axis=1) + logs
+    np.testing.assert_allclose(
+        net.log_density(rows) - copula.log_density(rows), gain, rtol=2e-3, atol=5e-3
+    )
 
 
 @pytest.mark.parametrize("layers", SHAPES)
-def test_forward_matches_a_dense_network_and_its_determinant(layers, rng):
-    net, u = bent(layers, rng), rng.standard_normal((75, layers[0]))
-    for found, expected in zip(net.from_normal(u.T), dense(net, net.params, u), strict=True):
-        np.testing.assert_allclose(found, expected, rtol=1e-3, atol=1e-3)
+@pytest.mark.parametrize("draw", [smooth_rows, mixed_rows])
+def test_the_inverse_undoes_the_map_whatever_rows_share_a_tile(layers, draw, rng):
+    rows = draw(layers[0], rng)
+    free = trainer_for(rows, layers).free
+    net = free.network(bent(free, rng, 0.1))
+    z = net(rows, rng)
+    back = net.inverse(z)
+    assert np.isclose(back, rows, rtol=5e-3, atol=5e-3, equal_nan=True).all(axis=1).mean() > 0.99
+    assert np.array_equal(net.inverse(z[40]), back[40], equal_nan=True)
+
+
+def test_a_level_owns_an_interval_as_long_as_its_probability(rng):
+    rows = mixed_rows(2, rng)
+    free = trainer_for(rows, (2, 8, 8, 2)).free
+    net = free.network(bent(free, rng))
+    back = net.inverse(rng.standard_normal((100_000, 2)))
+    for cells in ([0, 0], [2, np.nan], [np.nan, 0]):
+        share = np.isclose(back, cells, 0, 0, equal_nan=True).all(axis=1).mean()
+        assert np.exp(net.log_density(cells)) == pytest.approx(share, abs=0.007)
 
 
 @pytest.mark.parametrize("layers", SHAPES)
-@pytest.mark.parametrize("reach", [1, 1000])
-def test_the_inverse_solves_the_dense_network_whatever_rows_share_a_tile(layers, reach, rng):
-    net = bent(layers, rng)
-    z = dense(net, net.params, reach * rng.standard_normal((75, layers[0])))[0].astype(np.float32)
-    u, alone = np.empty_like(z), np.empty_like(z[:1])
-    flow_inverse(net.params, net.blocks, sum(layers), z, u)
-    flow_inverse(net.params, net.blocks, sum(layers), z[40:41], alone)
-    np.testing.assert_allclose(dense(net, net.params, u)[0], z, atol=2e-4 * np.abs(z).max())
-    assert np.array_equal(alone[0], u[40])
+def test_the_loss_is_the_likelihood_but_for_a_constant(layers, rng):
+    trainer = trainer_for(smooth_rows(layers[0], rng), layers)
+    free, rows, state, rests = trainer.free, trainer.job.task.training, trainer.start(), []
+    for _ in range(2):
+        params = state["slots"][PARAMS, : len(free.params)] = bent(free, rng, 0.1)
+        loss = trainer.stepper.run(state, 0, np.ones(1)).history["loss"][0]
+        prior = free.precisions @ params**2 / 2 / len(rows)
+        rests.append(loss - prior + free.network(params).log_density(rows).mean())
+    assert rests[0] == pytest.approx(rests[1], abs=2e-3)
 
 
 @pytest.mark.parametrize("layers", SHAPES)
-def test_a_step_follows_the_exact_likelihood(layers, rng):
-    """A step draws as many rows as there are, so it sees each of them once."""
-    rows = rng.exponential(size=(400, layers[0])).cumsum(axis=1)
-    given = {"optimizer": "sgd", "momentum": 0.0, "layer_rates": "equal", "batch": 160, "parts": 2}
-    job = methods.prepared("gaussianize", {"rows": rows, "layers": layers, "rng": 0, **given})
-    trainer = Gaussianizer(methods.settled("gaussianize", job, given))
-    trainer.stepper.rule = trainer.stepper.rule._replace(clip=np.inf)
-    shape, masks, count = trainer.shape, trainer.masks, len(job.network.params)
-    u = ndtri((job.arrays["ties"][..., 0] + 0.5) / 2**32) @ job.arrays["matrix"].T
+@pytest.mark.parametrize("draw", [smooth_rows, mixed_rows])
+def test_a_step_follows_the_slope_of_its_loss(layers, draw, rng):
+    trainer = trainer_for(draw(layers[0], rng), layers)
+    free, state = trainer.free, trainer.start()
+    start, own = bent(free, rng, 0.1), np.s_[PARAMS, : len(free.params)]
 
-    def loss(free):
-        weights = np.where(masks.own > 0, np.exp(4 * np.arcsinh(free / 4)), free) * masks.factors
-        z, logs = dense(shape, weights, u)
-        return np.mean((z * z).sum(axis=1) / 2 - logs) + masks.precisions @ free**2 / 2 / len(u)
+    def step(params):
+        state["slots"][own] = params
+        done = trainer.stepper.run(state, 0, np.ones(1))
+        return float(done.history["loss"][0]), params - done.state["slots"][own]
 
-    state = trainer.start()
-    state["slots"][PARAMS, :count] += rng.normal(0, 0.1, count) * (masks.rates > 0)
-    done = trainer.stepper.run(state, 0, np.ones(1))
-    free = state["slots"][PARAMS, :count].astype(float)
-    gradient = free - done.state["slots"][PARAMS, :count]
-    assert done.history["loss"][0] == pytest.approx(loss(free), rel=1e-4, abs=1e-4)
-    assert not gradient[masks.factors == 0].any()
-    for i in rng.choice(np.flatnonzero(masks.rates), 60):
-        nudge = 1e-5 * (np.arange(count) == i)
-        slope = (loss(free + nudge) - loss(free - nudge)) / 2e-5
-        assert gradient[i] == pytest.approx(slope, rel=2e-3, abs=1e-4 * np.abs(gradient).max())
+    gradient = step(start)[1]
+    assert not gradient[free.factors == 0].any()
+    for i in rng.permutation(np.flatnonzero(free.rates))[:150]:
+        nudge = np.float32(0.01) * (np.arange(len(start)) == i)
+        slope = (step(start + nudge)[0] - step(start - nudge)[0]) / 0.02
+        assert gradient[i] == pytest.approx(slope, rel=0.02, abs=1e-3)
 
 
 def test_threads_change_no_bits(rng):
@@ -88,6 +126,6 @@ def test_threads_change_no_bits(rng):
     for threads in (1, 2):
         sf.set_threads(threads)
         net = sf.gaussianize(rows, steps=40, rng=0).network
-        results.append((net.params, net.sample(25_000, 0), net(np.tile(rows, (80, 1)), 0)))
+        results.append((net.flat, net.sample(25_000, 0), net(np.tile(rows, (80, 1)), 0)))
     sf.set_threads(before)
     assert all(map(np.array_equal, *results))

@@ -2,9 +2,11 @@
 
 import numpy as np
 import pytest
-from scipy.stats import kstest, poisson
+from scipy.stats import kstest, norm, poisson
 
-from spacefill.model.relations import find_relations
+import spacefill as sf
+from spacefill.model.flow.relations import find_relations
+from spacefill.tables import Schema
 from spacefill.training.gaussian.likelihood import fit_copula
 
 COUNT = 4000
@@ -30,9 +32,13 @@ OTHERS = {
 KINDS = TIED | OTHERS
 
 
+def copula_of(rows, rng):
+    return fit_copula(rows, Schema.of_numbers(None, rows.shape[1]), rng)
+
+
 def fitted(draw, rng):
     seen, unseen = (np.asarray(draw(rng), float).reshape(COUNT, -1) for _ in range(2))
-    return fit_copula(seen, None, rng), seen, unseen
+    return copula_of(seen, rng), seen, unseen
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -41,7 +47,13 @@ def test_unseen_values_come_out_normal_and_come_back(kind, rng):
     assert kstest(net(unseen, rng)[:, 0], "norm")[0] < 0.055
     for z in (net(unseen), net(unseen, rng)):
         misses = np.abs(net.inverse(z) - unseen)
-        assert np.mean(misses <= (0 if kind in TIED else 1e-4 * np.ptp(seen))) >= 0.999
+        assert (
+            np.mean(
+                misses
+                <= (1e-7 * (kind == "float32 levels") if kind in TIED else 1e-4 * np.ptp(seen))
+            )
+            >= 0.999
+        )
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -66,7 +78,7 @@ def test_samples_keep_the_columns_sign_zeros_and_grid(kind, rng):
     if kind == "capped":
         assert drawn.max() == np.pi
     elif "levels" in kind or kind == "binary":
-        assert np.isin(drawn, seen).all()
+        assert np.isin(drawn.astype(np.float32), seen.astype(np.float32)).all()
     elif kind in TIED:
         assert np.array_equal(drawn, drawn.round(1 if kind == "decimals" else 0))
 
@@ -88,16 +100,46 @@ def test_a_value_between_two_levels_is_improbable(rng):
 
 def test_the_maps_hold_no_untied_value_even_of_a_wild_row(rng):
     rows = np.vstack([rng.standard_normal((500, 2)), [9999.5, 9999.5]])
-    net = fit_copula(rows, None, rng)
+    net = copula_of(rows, rng)
     assert not any(np.isin(array, rows).any() for array in net.own_arrays().values())
     assert np.mean(np.abs(net.sample(20_000, rng)) > 10) < 0.01
 
 
 def test_relations_are_found_through_wild_rows_and_pick_the_total(rng):
     a, b, c = rng.lognormal(size=(3, 300)) * np.r_[1e9, np.ones(299)]
-    found = find_relations(np.array([a + b, a, c, b, 1.8 * c + 32, c + rng.normal(0, 1e-3, 300)]))
-    assert {j: list(weights) for j, weights in found.items()} == {
+    columns = np.array([a + b, a, c, b, 1.8 * c + 32, c + rng.normal(0, 1e-3, 300)])
+    found = find_relations(columns, range(6))
+    assert {j: list(r.weights) for j, r in found.items() if r.constant is not None} == {
         0: [0, 1, 0, 1, 0, 0],
         4: [0, 0, 1.8, 0, 0, 0],
     }
-    assert not find_relations(rng.standard_normal((80, 50)))
+    assert not find_relations(rng.standard_normal((80, 50)), range(80))
+
+
+@pytest.mark.parametrize("kind", ["uniform", "cauchy", "capped"])
+def test_beyond_the_range_the_density_is_still_the_outputs_slope(kind, rng):
+    net, seen, _ = fitted(KINDS[kind], rng)
+    far = np.r_[seen.min() - np.ptp(seen) * np.array([0.1, 3]), seen.max() + np.ptp(seen) * 2]
+    step = np.ptp(seen) * 1e-3
+    slopes = (net(far + step) - net(far - step))[:, 0] / (2 * step)
+    expected = norm.logpdf(net(far)[:, 0].astype(float)) + np.log(slopes)
+    np.testing.assert_allclose(net.log_density(far), expected, atol=0.05, rtol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("name", "damage"),
+    [
+        ("x", lambda a: a[::-1]),
+        ("order", lambda a: a + 1),
+        ("starts", lambda a: a * 2),
+        ("keys", lambda a: a + 7),
+        ("slope", lambda a: a[:-1]),
+        ("heads", lambda a: np.r_[a, a, 0]),
+    ],
+)
+def test_a_damaged_map_is_refused(name, damage, rng, tmp_path):
+    copula_of(rng.poisson(30, (300, 2)).astype(float), rng).save(tmp_path / "map.npz")
+    arrays = dict(np.load(tmp_path / "map.npz"))
+    np.savez(tmp_path / "map.npz", **arrays | {f"column_{name}": damage(arrays[f"column_{name}"])})
+    with pytest.raises(ValueError, match="damaged"):
+        sf.load(tmp_path / "map.npz")

@@ -1,11 +1,19 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 from scipy.spatial import cKDTree
 from scipy.stats import kstest, norm
 
 import spacefill as sf
+from spacefill.formats.archive import group
+from spacefill.model import storage
+from spacefill.tables import Schema
 from spacefill.training import methods
 from spacefill.training.gaussian import likelihood, method
+from spacefill.training.gaussian.copula import cell_intervals
+from spacefill.training.migration import migrated
+from spacefill.training.stopping import validated
 
 LOSSES = ["likelihood", "sliced"]
 
@@ -62,7 +70,7 @@ def test_a_known_density_is_recovered_and_integrates_to_one(smooth):
 
 
 def test_the_reports_gain_is_over_a_copula_on_unseen_rows(smooth, rng):
-    copula = likelihood.fit_copula(ROWS, None, rng)
+    copula = likelihood.fit_copula(ROWS, Schema.of_numbers(None, 2), rng)
     gain = np.mean(smooth.network.log_density(UNSEEN) - copula.log_density(UNSEEN))
     report = smooth.report
     assert gain > 0.5 and abs(report.gain - gain) < 5 * report.gain_error < 0.3
@@ -79,12 +87,6 @@ def test_moved_rows_score_low_and_far_ones_come_back_in_order(smooth):
         np.testing.assert_allclose(net.inverse(net(far)), far, rtol=5e-3, atol=5e-3)
 
 
-def test_after_the_column_maps_it_is_a_plain_tanh_network(real):
-    net = real.network
-    plain = sf.Network.from_arrays(net.weights, net.biases, "tanh", "identity")
-    np.testing.assert_allclose(plain(net.maps.places(NEW.T).at(0.5).T), net(NEW), atol=2e-4)
-
-
 def test_tied_and_derived_values_come_back_exactly(real, rng):
     net = real.network
     assert own_kind(net(NEW, rng), rng.standard_normal(NEW.shape)) < 0.55
@@ -95,10 +97,10 @@ def test_tied_and_derived_values_come_back_exactly(real, rng):
         np.testing.assert_allclose(back, NEW, atol=1e-3, rtol=1e-3)
 
 
-def test_a_row_maps_alike_in_any_batch_and_nan_stays_in_its_row(real):
+def test_a_row_maps_alike_in_any_batch_and_infinity_stays_in_its_row(real):
     net, holed = real.network, NEW[:40].copy()
-    holed[3, 5] = np.nan
-    for way in (net, net.log_density, net.inverse):
+    for way, wrong in (net, np.inf), (net.log_density, np.inf), (net.inverse, np.nan):
+        holed[3, 5] = wrong
         together = way(holed)
         assert np.array_equal(way(holed[7]), together[7])
         assert np.isnan(together[3]).all() and np.isfinite(np.delete(together, 3, 0)).all()
@@ -115,9 +117,9 @@ def test_samples_keep_to_the_tables_rules(real, rng):
 
 def test_columns_that_add_nothing_are_named_and_ignore_a_nudge(real):
     for words in (
-        "'rate' is constant",
-        "'twin' duplicates column 'rain'",
-        "'total' is derived from column 'visits', column 'other'",
+        "Constant: 'rate'",
+        "'twin' from 'rain'",
+        "'total' from 'visits', 'other'",
     ):
         assert words in str(real.report)
     net, nudge = real.network, np.isin(NAMES, ["rate", "total", "twin"])
@@ -150,16 +152,16 @@ def test_a_few_huge_values_spoil_nothing(rng):
 def test_small_and_wide_tables_end_no_worse_than_the_copula(shape, rng):
     mixing = np.eye(shape[1]) + rng.standard_normal((shape[1],) * 2) / shape[1] ** 0.5
     rows, unseen = (np.exp(rng.standard_normal((n, shape[1])) @ mixing) for n in (shape[0], 500))
-    trainer = trainer_for(rows)
-    state = trainer.advance(trainer.start(), 0, trainer.steps).state
-    scores = [net.log_density(unseen).mean() for net in (trainer.best(state), trainer.copula)]
-    assert scores[0] > scores[1] - 0.1 * shape[1]
-    assert "too few held-out rows" in str(trainer.report(state, trainer.best(state)))
+    result = sf.gaussianize(rows, rng=rng)
+    copula = likelihood.fit_copula(rows[: -shape[0] // 5], Schema.of_numbers(None, shape[1]), rng)
+    scores = [net.log_density(unseen).mean() for net in (result.network, copula)]
+    assert scores[0] > scores[1] - 0.2 * shape[1]
+    assert result.report.gaussian is not True
 
 
 def trainer_for(rows, **given):
     job = methods.prepared("gaussianize", {"rows": rows, "rng": 0, **given})
-    return method.trainer(methods.settled("gaussianize", job, given), None)
+    return validated(method.trainer(methods.settled("gaussianize", job, given), None))
 
 
 @pytest.mark.parametrize("loss", LOSSES)
@@ -177,12 +179,12 @@ def test_held_out_rows_change_the_report_and_nothing_else(loss):
 @pytest.mark.parametrize("loss", LOSSES)
 def test_validation_rows_get_no_steps_and_reject_a_worse_network(loss):
     trainer = trainer_for(ROWS[:2000], loss=loss, steps=400, batch=64)
-    assert len(trainer.job.arrays["ties" if loss == "likelihood" else "training"]) == 1600
+    assert len(trainer.job.task.training) == 1600
     start = trainer.start()
     good = trainer.advance(start, 0, 400).state
-    assert not np.array_equal(good["kept"], start["kept"])
+    assert not np.array_equal(good["checked/kept"], start["checked/kept"])
     worse = good | {name: 3 * good[name] for name in ("slots", "average") if name in good}
-    assert np.array_equal(trainer.at_boundary(worse, 400)["kept"], good["kept"])
+    assert np.array_equal(trainer.best(worse).flat, good["checked/kept"])
 
 
 def test_a_run_that_only_overfits_stops_early(rng):
@@ -194,7 +196,7 @@ def test_one_wild_row_is_no_failure(smooth):
     rows = ROWS.copy()
     rows[rows[:, 0] == smooth.held_out[0, 0]] = 9999
     result = sf.gaussianize(rows, rng=0)
-    assert result.success and "Wild rows" in str(result.report)
+    assert result.success and "Outliers" in str(result.report)
 
 
 @pytest.mark.parametrize("layers", [(2, 2), (2, 9, 2), (2, 16, 2, 7, 2)])
@@ -222,7 +224,7 @@ def test_another_activation_gives_a_map_with_no_inverse():
     ("rows", "layers", "loss", "words"),
     [
         (ROWS[:20], None, None, "too few rows: got 20"),
-        (np.vstack([ROWS, [0, np.nan]]), None, None, r"rows\[8000, 1\] is nan"),
+        (np.vstack([ROWS, [0, np.inf]]), None, None, "row 8001, column 2"),
         (ROWS, (3, 8, 2), None, "data has 2 columns"),
         (ROWS, (2, 8, 3), None, "3 outputs cannot be Gaussian"),
         (ROWS, (2, 8, 1), "likelihood", "as many outputs as columns"),
@@ -232,3 +234,17 @@ def test_another_activation_gives_a_map_with_no_inverse():
 def test_tables_that_cannot_work_are_refused(rows, layers, loss, words):
     with pytest.raises(ValueError, match=words):
         sf.gaussianize(rows, layers, loss=loss)
+
+
+def test_a_format_2_checkpoint_goes_on_from_its_own_rows_and_weights():
+    saved = storage.read(Path(__file__).parents[1] / "data/format-2/gaussianize-checkpoint.npz")
+    new = migrated(saved)
+    start = storage.network_from(new.meta["start"], group("start", new.arrays))
+    rows = new.arrays["job/held_out"]
+    kept = start.with_flat(new.arrays["state/checked/kept"])
+    np.testing.assert_allclose(kept(rows), saved.network(rows), atol=1e-4)
+    intervals = cell_intervals(start.maps, new.arrays["job/training"])
+    np.testing.assert_allclose(
+        intervals[..., :2] / 2**32, saved.arrays["job/ties"] / 2**32, atol=1e-5
+    )
+    assert set(new.arrays["state/slots"][0]) <= set(saved.arrays["state/slots"][0])

@@ -82,7 +82,8 @@ def find_relations(
     left = np.abs(np.diag(np.linalg.qr(scaled.T, "r")))[: max(sample.shape[1] - SPARE_ROWS, 0)]
     found: dict[int, Relation] = {}
     for place in np.flatnonzero(left[1:] < SUSPECT * np.linalg.norm(scaled[1 : len(left)], axis=1)):
-        basis = np.array([i for i in range(place) if order[i] not in found], np.int64)
+        exact = [j for j, relation in found.items() if relation.constant is not None]
+        basis = np.flatnonzero(~np.isin(order[:place], exact))
         fitted = np.linalg.lstsq(scaled[[0, *(basis + 1)]].T, scaled[place + 1], rcond=None)[0][1:]
         weights = np.zeros(len(columns))
         weights[order[basis]] = fitted * (np.abs(fitted) > EXACT) * spreads[place] / spreads[basis]
@@ -132,9 +133,11 @@ def _constant(
         rounding(columns[j]) * np.abs(term) for j, term in zip(involved, terms, strict=True)
     )
     # Fractions may have been printed with few digits. A difference of whole numbers is real.
-    printed = 0.0 if (terms == np.rint(terms)).all() else EXACT * spread
-    if (scale := decimal_scale(terms[-1])) and (weights == np.rint(weights)).all():
-        printed = min(printed, len(terms) / scale)
+    printed = EXACT * spread
+    if not (columns[involved] % 1 > 0).any():
+        printed = 0.0
+    elif scale := decimal_scale(terms[-1]):
+        printed = min(printed, (1 + np.abs(weights).sum()) / scale)
     middle = np.median(rest)
     if (np.abs(rest - middle) > printed + 2 * noise).any():
         return None

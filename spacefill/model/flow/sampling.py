@@ -1,5 +1,6 @@
 """Drawing rows, given some of their cells or none."""
 
+import math
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -17,7 +18,9 @@ from .walks import Walker
 if TYPE_CHECKING:
     from .network import Flow
 
-REDRAWS = 200  # Of a row that breaks a rule.
+# A map blurs a rule's edge, so a row beyond it belongs just within. Its noise therefore takes small
+# random steps, which grow, until it keeps the rule. A fresh draw would thin out the edge.
+REDRAWS, FIRST_STEP = 200, 0.2
 # A context gets two particles for each row, or more, so that rare ways to meet it are found.
 FEWEST_PARTICLES, PARTICLES_IN_ALL, CHUNK_CELLS = 64, 20_000, 2**21
 # Particles move until all but a few have taken this many steps away from their copies.
@@ -53,13 +56,16 @@ def _direct(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Independent rows, and which of them still break a rule."""
     width = walker.net.inputs
-    rows, logs = walker.walk(normal_draws(key(seed, "sample"), count, width), owners)
+    z = normal_draws(key(seed, "sample"), count, width)
+    rows, logs = walker.walk(z, owners)
     wrong = np.flatnonzero(~(logs > -BROKEN / 2))
     for attempt in range(REDRAWS):
         if not len(wrong):
             break
-        z = normal_draws(key(seed, f"sample {attempt}"), len(wrong), width)
-        rows[wrong], logs[wrong] = walker.walk(z, None if owners is None else owners[wrong])
+        step = min(FIRST_STEP * math.sqrt(attempt + 1), 1.0)
+        noise = normal_draws(key(seed, f"sample {attempt}"), len(wrong), width)
+        z[wrong] = math.sqrt(1 - step**2) * z[wrong] + step * noise
+        rows[wrong], logs[wrong] = walker.walk(z[wrong], None if owners is None else owners[wrong])
         wrong = wrong[~(logs[wrong] > -BROKEN / 2)]
     return rows, ~(logs > -BROKEN / 2)
 

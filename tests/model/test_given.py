@@ -1,0 +1,119 @@
+"""Rows given some of their cells, against laws whose conditionals are known."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.stats import norm
+
+import spacefill as sf
+
+SHARES = [0.05, 0.25, 0.5, 0.75, 0.95]
+SLOPE, NOISE = 0.8, 0.6
+
+
+def table(count, rng):
+    """x and y are normal, each SLOPE times the other give or take NOISE. The rest follow them."""
+    x = rng.standard_normal(count)
+    y = SLOPE * x + NOISE * rng.standard_normal(count)
+    side = np.where(x + 0.2 * rng.standard_normal(count) > 0, "right", "left")
+    return pd.DataFrame({"x": x, "y": y, "side": side})
+
+
+ROWS, NEW = table(12_000, np.random.default_rng(0)), table(1500, np.random.default_rng(1))
+
+
+@pytest.fixture(scope="module")
+def net():
+    return sf.gaussianize(ROWS, steps=2000, rng=0).network
+
+
+@pytest.mark.parametrize(("known", "other"), ["xy", "yx"])
+@pytest.mark.parametrize("value", [-1.5, 0.7])
+def test_quantiles_given_either_column(net, known, other, value, rng):
+    drawn = net.sample(5000, rng, given={known: value}, as_frame=True)
+    assert (drawn[known] == value).all() and drawn[other].nunique() > 4500
+    expected = norm.ppf(SHARES, SLOPE * value, NOISE)
+    np.testing.assert_allclose(drawn[other].quantile(SHARES), expected, atol=0.15)
+
+
+def test_a_rare_context_gives_distinct_rows(net, rng):
+    drawn = net.sample(500, rng, given={"y": 3.0}, as_frame=True)
+    assert len(drawn.drop_duplicates()) == 500 and drawn.x.mean() == pytest.approx(2.4, abs=0.4)
+
+
+def test_a_frame_of_contexts_gives_rows_for_each_in_order(net, rng):
+    contexts = NEW[["side", "y"]][:7]
+    drawn = net.sample(3, rng, given=contexts, as_frame=True)
+    assert drawn[["side", "y"]].values.tolist() == contexts.values.repeat(3, axis=0).tolist()
+    assert drawn.x.nunique() == 21
+
+
+def test_given_columns_come_first_and_outputs_keep_the_tables_order(rng):
+    net = sf.gaussianize(ROWS[:3000], given=["y"], steps=300, rng=rng).network
+    moved = NEW.assign(x=NEW.x + 1, side="left")
+    assert np.array_equal(net(moved)[:, 1], net(NEW)[:, 1])
+    drawn = net.sample(3000, rng, given={"y": 1.0})
+    assert drawn[:, 0].mean() == pytest.approx(SLOPE, abs=0.15)
+
+
+def test_a_given_total_is_kept_by_its_parts(rng):
+    parts = rng.poisson([20, 40], (3000, 2))
+    net = sf.gaussianize(np.column_stack([parts, parts.sum(axis=1)]), steps=200, rng=rng).network
+    drawn = net.sample(1000, rng, given={3: 75})
+    assert (drawn[:, :2].sum(axis=1) == 75).all() and drawn[:, 0].mean() == pytest.approx(25, abs=2)
+    with pytest.raises(ValueError, match="impossible"):
+        net.sample(5, rng, given={1: 20, 2: 40, 3: 75})
+    np.testing.assert_allclose(net.impute([[np.nan, 41, 60]], rng=rng), [[19, 41, 60]])
+
+
+def test_a_code_that_another_fixes_narrows_it_down(rng):
+    town = rng.integers(0, 9, 2000)
+    frame = pd.DataFrame({"town": town.astype(str), "region": town // 3, "size": rng.normal(town)})
+    frame["town"] = "t" + frame.town
+    net = sf.gaussianize(frame, steps=200, rng=rng).network
+    assert set(net.sample(300, rng, given={"region": 1}, as_frame=True).town) == {"t3", "t4", "t5"}
+    with pytest.raises(ValueError, match="impossible"):
+        net.sample(5, rng, given={"region": 1, "town": "t0"})
+
+
+@pytest.mark.parametrize(
+    ("given", "words"),
+    [
+        ({"z": 1}, "no column.*'z'"),
+        ({"side": "up"}, "no label 'up'"),
+        ({"x": "many"}, "'many' is not"),
+        ({"x": 1e6}, "impossible"),
+        ({"x": None}, "impute"),
+        ({"x": [1, 2], "y": [1, 2, 3]}, "differ in length"),
+    ],
+)
+def test_a_wrong_context_is_refused_by_name(net, given, words):
+    with pytest.raises(ValueError, match=words):
+        net.sample(5, 0, given=given)
+
+
+def test_impute_changes_only_the_gaps(net, rng):
+    holed = NEW.mask(rng.random(NEW.shape) < 0.3).assign(note="kept").set_index(NEW.index[::-1])
+    before, whole = holed.copy(), net.impute(holed, rng=rng)
+    assert holed.equals(before) and not whole.isna().any(axis=None)
+    pd.testing.assert_frame_equal(whole.mask(holed.isna()), holed)
+    pd.testing.assert_frame_equal(net.impute(holed, rng=3), net.impute(holed, rng=3))
+
+
+def test_medians_modes_intervals_and_draws(net, rng):
+    holed = NEW.assign(x=np.nan, side=None)
+    assert (net.impute(holed, rng=rng).x - SLOPE * NEW.y).abs().mean() < 0.1
+    low, high = (net.impute(holed, quantile=share, rng=rng).x for share in (0.05, 0.95))
+    assert NEW.x.between(low, high).mean() == pytest.approx(0.9, abs=0.04)
+    drawn = net.impute(holed, draw=True, rng=rng)
+    assert (drawn.x - SLOPE * NEW.y).std() == pytest.approx(NOISE, rel=0.12)
+    assert ((drawn.x > 0) == (drawn.side == "right")).mean() > 0.9
+    modes = net.impute(NEW.assign(side=None), rng=rng).side
+    assert ((NEW.x > 0) == (modes == "right")).mean() > 0.96
+
+
+def test_a_gap_that_training_had_is_filled_too(rng):
+    holed = ROWS[:4000].mask(rng.random((4000, 3)) < 0.2)
+    whole = sf.gaussianize(holed, steps=500, rng=rng).network.impute(holed, rng=rng)
+    assert not whole.isna().any(axis=None)
+    assert (whole.x - ROWS.x[:4000])[holed.x.isna() & holed.y.notna()].std() < NOISE
