@@ -97,7 +97,7 @@ def plot_sf_curve(
     sizes : sequence of int, optional
         The values of n. By default, ten geometric steps up to `problem.n`.
     rng, inputs
-        As for `estimate_sf`.
+        As for `sf_curve`.
 
     Returns
     -------

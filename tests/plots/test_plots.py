@@ -200,7 +200,8 @@ def test_a_gaussianization_draws_raw_rows_and_names_as_written(gaussianized, row
 def test_summaries_show_what_applies(trained, rows):
     problem, whole = trained.problem, ["Range", "Training at n = 10, power 1", "SF against n"]
     sf.evolve((1, 4, 2), problem, pop=8, callback=lambda _: True, out="stopped.npz", rng=0)
-    assert titles(plots.summary("stopped.npz")) == whole
+    shown = titles(plots.summary("stopped.npz"))  # One generation may or may not gain.
+    assert [title.removesuffix(": no gain") for title in shown] == whole
     assert "stopped at generation 1" in plots.summary("stopped.npz").get_suptitle()
     assert titles(plots.summary(plots.Subject(trained.network, problem))) == whole[::2]
     assert len(plots.summary(linear(np.eye(3)), "range").axes) == 2
