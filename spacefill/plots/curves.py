@@ -102,6 +102,7 @@ def plot_sf_curve(
     Returns
     -------
     matplotlib.axes.Axes
+        With n on a log scale.
     """
     net, problem = as_generator(net, inputs), as_problem(problem)
     problem = problem.ordered(getattr(net, "output_columns", None))

@@ -49,8 +49,10 @@ def plot_range(
     view : {"widest", "narrowest"} or pair, optional
         The plane to show of more than two outputs: where they spread most (the default) or least,
         or that of two column names or output indices from 0.
-    rng, inputs
-        As for `estimate_sf`.
+    rng : int or numpy.random.Generator
+        It draws the inputs.
+    inputs : int, optional
+        The number of inputs, which a module or a function needs.
 
     Returns
     -------
