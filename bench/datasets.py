@@ -1,8 +1,12 @@
-"""Tables to Gaussianize. Each made-up one is a function that draws `count` rows."""
+"""Tables, and how to judge samples. A made-up table is a function that draws `count` rows."""
+
+import warnings
 
 import numpy as np
 import pandas as pd
 from options import OPTIONS, Unavailable, sized
+
+import spacefill as sf
 
 ADULT_COLUMNS = [
     "age", "workclass", "fnlwgt", "education", "education_num", "marital_status", "occupation",
@@ -40,6 +44,19 @@ def skewed(count, rng):
     return np.column_stack(sources) @ (
         np.eye(5) + 0.4 * np.random.default_rng(5).normal(size=(5, 5))
     )
+
+
+def dependent(count, rng):
+    """Ten skewed columns, each of which bends the next."""
+    sources = rng.exponential(size=(count, 10))
+    return sources + np.sin(np.roll(sources, 1, axis=1))
+
+
+def fitted(rows, rng=0, **options):
+    """The Gaussianizer's map, without its notices."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        return sf.gaussianize(rows, rng=rng, **options).network
 
 
 def scores(outputs, rng):

@@ -1,4 +1,4 @@
-"""How close the trainers come to the bound where inputs are few."""
+"""How close descent comes to the bound where inputs are few."""
 
 import numpy as np
 from quality import score
@@ -38,19 +38,6 @@ def folded_descent():
     return table(header, (row(*case) for case in DESCENTS))
 
 
-def folded_ga():
-    """The default GA at n = 100, over 10 seeds in the first row and 3 in the others."""
-
-    def rows():
-        values, seconds = _runs(sf.evolve, (1, 10, 2), sf.Problem(), 10, pop=200)
-        spread = f"median {np.median(values):.4f}, worst {max(values):.4f}"
-        yield ["1,10,2", "SF at power 1", spread, duration(seconds)]
-        for layers in (1, 32, 32, 2), (2, 64, 64, 8), (5, 64, 64, 25):
-            yield [shape(layers), "SF over the bound at power 2", *_excess(sf.evolve, layers, 100)]
-
-    return table(["layers", "measure", "result", "time"], rows())
-
-
 def step_cost():
     """A step of Adam for a trained network, on n outputs and n targets, less the run's set-up."""
 
@@ -73,4 +60,4 @@ def step_cost():
     return table(header, (row(layers) for layers in ((1, 32, 32, 2), (2, 32, 32, 4))))
 
 
-SECTIONS = [folded_descent, folded_ga, step_cost]
+SECTIONS = [folded_descent, step_cost]

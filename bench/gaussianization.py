@@ -1,14 +1,11 @@
-"""Gaussianization beside zuko, a Gaussian mixture, QuantileTransformer and RBIG.
-
-SPACEFILL_TABLES names a folder of real CSV tables. zuko gets ZUKO_SECONDS on each large one.
-"""
+"""Gaussianizing numbers, beside zuko, a Gaussian mixture, QuantileTransformer and RBIG."""
 
 import functools
-import os
-import time
 
 import datasets
 import numpy as np
+from datasets import fitted
+from options import OPTIONS, sized
 from peers import flows as peers
 from sklearn.datasets import load_breast_cancer
 from sklearn.decomposition import PCA
@@ -16,14 +13,14 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import QuantileTransformer, StandardScaler
-from timing import duration, table
+from timing import duration, table, timed
 
 import spacefill as sf
 from spacefill.sklearn import Gaussianizer
-from spacefill.training.gaussian.copula import spread_ties, tie_intervals
 
-SEEDS = range(3)
-ZUKO_SECONDS, LARGE_TABLE = float(os.environ.get("ZUKO_SECONDS", 60)), 10_000
+TABLES = "fertility", "housing", "planets", "randhie", "seattle_weather"
+ZUKO_SECONDS, LARGE_TABLE = 30, 10_000
+LOST = []
 
 
 def _quantiles(rows):
@@ -35,17 +32,13 @@ def _whitening(rows, first=None):
     return make_pipeline(first or StandardScaler(), PCA(whiten=True)).fit(rows).transform
 
 
-def _ours(rows, **options):
-    return sf.gaussianize(rows, rng=0, **options).network
-
-
-_sliced = functools.partial(_ours, loss="sliced")
+_sliced = functools.partial(fitted, loss="sliced")
 
 
 def gaussianization():
     """SW / NN on unseen rows of made-up tables, as the mean of 3. Ideal is about 1.1 / 0.5."""
     methods = {
-        "spacefill": _ours,
+        "spacefill": fitted,
         "loss=sliced": _sliced,
         "whitening": _whitening,
         "QuantileTransformer": lambda rows: _whitening(rows, _quantiles(rows)),
@@ -55,8 +48,8 @@ def gaussianization():
 
     def cell(draw, method):
         scores = []
-        for rng in map(np.random.default_rng, SEEDS):
-            transform, spent = timed(methods[method], draw(10_000, rng))
+        for rng in map(np.random.default_rng, range(sized(3, 1))):
+            transform, spent = timed(methods[method], draw(sized(10_000, 300), rng))
             scores += [datasets.scores(transform(draw(2000, rng)), rng) for _ in range(2)]
             seconds[method].append(spent)
         return "{:.2f} / {:.2f}".format(*np.mean(scores, axis=0))
@@ -75,24 +68,19 @@ class Contest:
     def __init__(self, rows):
         self.rng = rng = np.random.default_rng(0)
         self.held, self.seen = np.split(rng.permutation(rows), [len(rows) // 5])
-        _ours(self.seen, steps=2)  # Compiles.
-        self.net, self.seconds = timed(_ours, self.seen)
-        self.maps, self.ties = self.net.maps, tie_intervals(self.net.maps, self.seen)
-        self.u = spread_ties(self.ties, rng).T
-        self.unseen = spread_ties(tie_intervals(self.maps, self.held), rng).T
+        fitted(self.seen, steps=2)  # Compiles.
+        self.net, self.seconds = timed(fitted, self.seen)
+        self.scores = peers.NormalScores(self.seen)
+        self.u, self.unseen = (self.scores.forward(part, rng) for part in (self.seen, self.held))
         self.copula = peers.copula(self.u).log_density(self.unseen).mean()
 
+    def gain(self, model):
+        return model.log_density(self.unseen).mean() - self.copula
+
     def peers(self):
-        cut = len(self.u) // 10
-        validation, training = self.u[:cut], self.u[cut:]
-
-        def draw(count):
-            return spread_ties(
-                self.ties[self.rng.integers(cut, len(self.u), size=count)], self.rng
-            ).T
-
-        if len(self.seen) > LARGE_TABLE:
-            yield "zuko", *timed(peers.spline_flow, draw, validation, ZUKO_SECONDS)
+        validation, training = np.split(self.u, [len(self.u) // 10])
+        if len(self.seen) > sized(LARGE_TABLE, 460):
+            yield "zuko", *timed(peers.spline_flow, training, validation, sized(ZUKO_SECONDS, 1))
         yield "Gaussian mixture", *timed(peers.mixture, training, validation)
         yield "RBIG", *timed(peers.rbig, training, validation)
         yield "Gaussian copula", *timed(peers.copula, self.u)
@@ -112,17 +100,16 @@ class Contest:
         )
 
     def raw(self, model):
-        return lambda given: self.maps.values(model(given).T.astype(float), typical=True).T
+        return lambda given: self.scores.inverse(model(given))
 
     def results(self):
         net, held = self.net, self.held
-        gain = net.normal_density(self.unseen.T).mean() - self.copula
+        gain = self.gain(fitted(self.u))
         yield "spacefill", self.figures(self.seconds, gain, net(held, 0), net.sample, net.inverse)
         for name, model, seconds in self.peers():
-            gain = model.log_density(self.unseen).mean() - self.copula
             z = model.forward and model.forward(self.unseen)
             ways = self.raw(model.sample), self.raw(model.inverse)
-            yield name, self.figures(model.seconds or seconds, gain, z, *ways)
+            yield name, self.figures(model.seconds or seconds, self.gain(model), z, *ways)
         quantiles, seconds = timed(_quantiles(self.seen).fit, self.seen)
         back = quantiles.inverse_transform
 
@@ -137,8 +124,8 @@ class Contest:
     def seconds_to(self, gain):
         """The first of ever longer runs that reaches `gain`."""
         for steps in 500 * 2 ** np.arange(0, 5, 0.5):
-            net, seconds = timed(_ours, self.seen, steps=round(steps))
-            if net.normal_density(self.unseen.T).mean() - self.copula >= gain:
+            net, seconds = timed(fitted, self.u, steps=round(steps))
+            if self.gain(net) >= gain:
                 return seconds
         return np.inf
 
@@ -155,19 +142,27 @@ class Contest:
 
 @functools.cache
 def _contests():
-    contests = {name: Contest(rows) for name, rows in datasets.real_tables().items()}
+    """Each table's numbers, in the rows that have them all."""
+    frames = datasets.real_tables(*TABLES) if OPTIONS.tables else {}
+    tables = {
+        name: frame.select_dtypes("number").dropna(axis=1, how="all").dropna().to_numpy(float)
+        for name, frame in frames.items()
+    }
+    tables["breast cancer"] = load_breast_cancer().data
+    contests = {name: Contest(rows) for name, rows in tables.items()}
     return {name: (contest, dict(contest.results())) for name, contest in contests.items()}
 
 
 def gaussianization_tables():
-    """On a fifth of each real table, which no method saw.
+    """On the numbers of real tables, without rows that have gaps, and a fifth that no method saw.
 
-    Gain is the mean log-density over a Gaussian copula's, in nats. AUC is that of boosted trees at
-    telling generated rows from real ones. NN and AUC are 0.5 at best, and noisy on small tables.
-    All but QuantileTransformer get spacefill's column maps, and so the same treatment of ties.
+    The peers are fitted to the columns' normal scores, with ties spread at random, and zuko gets 30
+    seconds. Gain is the mean log-density of those scores over a Gaussian copula's, in nats, and
+    ours comes from a second fit, to the same scores. NN and AUC are 0.5 at best, and noisy on small
+    tables.
     """
     styles = duration, "{:.2f}".format, "{:.2f}".format, "{:.2f}".format, duration, duration
-    rows, lost = [], []
+    rows = []
     for name, (contest, results) in _contests().items():
         for method, found in results.items():
             cells = ["" if f is None else style(f) for style, f in zip(styles, found, strict=True)]
@@ -176,9 +171,9 @@ def gaussianization_tables():
         for measure, place, sign in ("gain", 1, 1), ("AUC", 3, -1):
             scores = {m: sign * f[place] for m, f in results.items() if f[place] is not None}
             if (winner := max(scores, key=scores.get)) != "spacefill":
-                lost.append(f"{measure} on {name}, to {winner}")
+                LOST.append(f"{measure} on {name}, to {winner}")
     header = ["table", "method", "fit", "gain", "NN", "AUC", "sample a row", "invert a row"]
-    return table(header, rows) + (f"\n\nLost: {'; '.join(lost)}." if lost else "")
+    return table(header, rows)
 
 
 def gaussianization_targets():
@@ -199,7 +194,7 @@ def gaussianization_targets():
                 times = duration(ours[0]), duration(timed(_sliced, contest.seen)[1])
                 yield [f"{name}: the default fit, and that of loss=sliced", ", ".join(times)]
         rng = np.random.default_rng(0)
-        net, unseen = _ours(datasets.banana(10_000, rng)), datasets.banana(50_000, rng)
+        net, unseen = fitted(datasets.banana(10_000, rng)), datasets.banana(50_000, rng)
         divergence = np.mean(datasets.banana_log_density(unseen) - net.log_density(unseen))
         mesh = np.stack(np.meshgrid(np.arange(-7, 7, 0.02), np.arange(-6, 40, 0.05)), axis=-1)
         yield ["banana: KL divergence from the true density", f"{divergence:.4f}"]
@@ -236,8 +231,9 @@ def gaussianization_speed():
             "{:.2f}, {:.2f}".format(*scores),
         ]
 
+    steps = sized(2000, 20)
     header = ["recipe", "spacefill", "PyTorch", "ratio", "SW of each"]
-    return table(header, (row(*case) for case in ((256, 1, 2000), (1024, 2, 2000))))
+    return table(header, (row(*case) for case in ((256, 1, steps), (1024, 2, steps))))
 
 
 SECTIONS = [gaussianization, gaussianization_tables, gaussianization_targets, gaussianization_speed]

@@ -2,19 +2,16 @@
 
 import functools
 import tracemalloc
-import warnings
 from typing import NamedTuple
 
 import datasets
-import joblib
 import numpy as np
 import pandas as pd
-from options import OPTIONS, sized
+from datasets import fitted
+from options import cached, sized
 from peers import boosting
 from scipy.spatial import cKDTree
 from timing import duration, race, table, timed
-
-import spacefill as sf
 
 TABLES = "housing", "adult", "credit_default"
 FILLED_ROWS, SCATTERED_ROWS, ARM_ROWS, CANDIDATES = 1000, 8000, 20_000, 16
@@ -22,12 +19,6 @@ FILLED_ROWS, SCATTERED_ROWS, ARM_ROWS, CANDIDATES = 1000, 8000, 20_000, 16
 NEGLIGIBLE = 0.01
 SHARES = np.array([0.05, 0.25, 0.75, 0.95])  # A median between two modes could lie anywhere.
 LOST = []
-
-
-def fitted(frame, **options):
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        return sf.gaussianize(frame, rng=0, **options).network
 
 
 class Filled(NamedTuple):
@@ -47,9 +38,7 @@ def _error(guesses, truth, is_label):
 def _filled_columns(frame):
     seen, held = datasets.split(frame, 0)
     net, is_text = fitted(seen), datasets.is_text(frame)
-    known, predictions = datasets.codes(seen, frame), boosting.predictions
-    if OPTIONS.cache:
-        predictions = joblib.Memory(OPTIONS.cache, verbose=0).cache(predictions)
+    known, predictions = datasets.codes(seen, frame), cached(boosting.predictions)
     for j, name in enumerate(frame):
         rows = held[held[name].notna()][:FILLED_ROWS]
         whole = datasets.codes(rows, frame)
@@ -112,10 +101,7 @@ def scattered_gaps():
     """
 
     def fill(frame):
-        net = fitted(frame)
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            return net.impute(frame, rng=0)
+        return fitted(frame).impute(frame, rng=0)
 
     def row(name, frame):
         frame = frame.sample(min(SCATTERED_ROWS, len(frame)), random_state=0)

@@ -1,7 +1,6 @@
 """The machines that people have: busy ones, and ones that have compiled nothing yet."""
 
 import contextlib
-import os
 import subprocess
 import sys
 import tempfile
@@ -10,6 +9,8 @@ from pathlib import Path
 
 import numpy as np
 from commands import run_command
+from datasets import dependent
+from options import OPTIONS, sized
 from timing import duration, table
 
 import spacefill as sf
@@ -20,17 +21,12 @@ SPIN = "import os; parent = os.getppid(); print(flush=True)\nwhile os.getppid() 
 FIRST_RUNS = ["ga --pop 200", "gd --layers 5,10,25", "gaussianize table.csv"]
 
 
-def _rows():
-    mixed = np.random.default_rng(0).exponential(size=(10_000, 10))
-    return mixed + np.sin(np.roll(mixed, 1, axis=1))
-
-
 def _jobs():
     """Each takes a tenth of a second or two on one thread."""
-    layers, rows = (5, 10, 25), _rows()[:2000, :4]
+    layers, rows = (5, 10, 25), dependent(2000, np.random.default_rng(0))[:, :4]
     net, endless = sf.Network.random(layers, rng=0), sf.Problem(n=np.inf)
     return {
-        "`evolve`": lambda: sf.evolve(layers, generations=30, rng=0),
+        "`evolve`": lambda: sf.evolve(layers, generations=200, rng=0),
         "`descend`": lambda: sf.descend(layers, steps=2000, rng=0),
         "`gaussianize`": lambda: sf.gaussianize(rows, steps=400, rng=0),
         "`estimate_sf`, shared": lambda: sf.estimate_sf(net, n_targets=2**21, rng=0),
@@ -53,7 +49,7 @@ def _spinning(count):
 def _over_one_thread(job, threads):
     """The ratio of total times, since the best time would hide a stall."""
     spent = [0.0, 0.0]
-    for _ in range(ROUNDS):
+    for _ in range(sized(ROUNDS, 1)):
         for place, count in enumerate((1, threads)):
             sf.set_threads(count)
             began = time.perf_counter()
@@ -68,7 +64,7 @@ def busy():
     for job in jobs.values():
         job()  # Compiles.
     columns = []
-    for crowd in CROWDS:
+    for crowd in sized(CROWDS, (0, 0, 0)):
         with _spinning(crowd * cores):
             columns.append([_over_one_thread(job, cores) for job in jobs.values()])
     header = ["job", "speed-up when idle", *(f"beside {crowd * cores}" for crowd in CROWDS[1:])]
@@ -81,14 +77,10 @@ def busy():
 
 def cold_start():
     """Wall time of a command's first run, with an empty cache, and of its later runs."""
-    baseline = os.environ.get("SPACEFILL_BASELINE")  # Another checkout, to compare first runs with.
+    baseline = OPTIONS.baseline
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        np.savetxt(folder / "table.csv", _rows(), "%.7g", ",")
-        (other := folder / "baseline").mkdir()
-        for package, source in (("spacefill", "spacefill"), ("spacefill_cli", "cli")):
-            if baseline:
-                (other / package).symlink_to(Path(baseline, source).resolve())
+        np.savetxt(folder / "table.csv", dependent(10_000, np.random.default_rng(0)), "%.7g", ",")
 
         def row(index, command):
             def seconds(cache, **environment):
@@ -99,13 +91,13 @@ def cold_start():
             plain = seconds("plain", SPACEFILL_PLAIN_NUMBA="1")
             cells = [duration(first), duration(warm), f"{first / warm:.1f}", duration(plain)]
             if baseline:
-                before = seconds("other", PYTHONPATH=str(other))
+                before = seconds("other", PYTHONPATH=str(baseline.resolve()))
                 cells += [duration(before), f"{first / before:.2f}"]
             return [f"`spacefill {command}`", *cells]
 
         header = ["command", "first run", "warm", "first over warm", "first run, plain numba"]
         header += ["baseline's first run", "first over the baseline's"] if baseline else []
-        return table(header, (row(*case) for case in enumerate(FIRST_RUNS)))
+        return table(header, (row(*case) for case in enumerate(sized(FIRST_RUNS, FIRST_RUNS[:1]))))
 
 
 SECTIONS = [busy, cold_start]

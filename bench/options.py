@@ -2,7 +2,9 @@
 
 import argparse
 
-OPTIONS = argparse.Namespace(tables=None, only=None, cache=None, arf_python=None, quick=False)
+OPTIONS = argparse.Namespace(
+    tables=None, only=None, cache=None, arf_python=None, baseline=None, quick=False
+)
 
 
 class Unavailable(Exception):
@@ -11,3 +13,10 @@ class Unavailable(Exception):
 
 def sized(full, tiny):
     return tiny if OPTIONS.quick else full
+
+
+def cached(function):
+    """With --cache, a peer runs once for the same arguments."""
+    import joblib
+
+    return joblib.Memory(OPTIONS.cache, verbose=0).cache(function)

@@ -29,42 +29,6 @@ def medians(train, seeds=SEEDS, problem=PROBLEM):
     return np.median([score(net, problem) for net, _ in runs]), np.median([t for _, t in runs])
 
 
-def _pycma(layers, seed, generations):
-    import cma
-
-    objective = sf.batch_objective(layers, PROBLEM, rng=seed)
-    start = sf.Network.random(layers, init="spread", problem=PROBLEM, rng=seed)
-    options = {"popsize": 200, "seed": seed + 1, "verbose": -9}
-    strategy = cma.CMAEvolutionStrategy(start.params, 0.3 / np.sqrt(layers[0]), options)
-    for _ in range(generations):
-        asked = strategy.ask()
-        strategy.tell(asked, objective(asked).tolist())
-    return start.with_params(strategy.mean)
-
-
-def genetic():
-    """The default GA at power 2 (median of 5 seeds), and pycma on the same objective (3 seeds)."""
-
-    def row(layers, generations):
-        def ours(seed, count=None):
-            return sf.evolve(layers, PROBLEM, pop=200, generations=count, rng=seed).network
-
-        ours(0, 2)
-        value, seconds = medians(ours)
-        goal, allowed = medians(lambda seed: _pycma(layers, seed, generations), range(3))
-        match = "not reached"
-        for count in (125, 250, 500, 1000, 2000):
-            reached, spent = medians(lambda seed, count=count: ours(seed, count), range(3))
-            if reached <= goal:
-                match = f"{duration(spent)} ({spent / allowed:.2f} of pycma's)"
-                break
-        peer = f"{goal:.4g} after {generations:,} generations"
-        return [shape(layers), f"{value:.4g}", duration(seconds), peer, duration(allowed), match]
-
-    header = ["layers", "SF", "time", "pycma's SF", "its time", "our time to match it"]
-    return table(header, (row(*case) for case in (((1, 10, 2), 1000), ((5, 10, 25), 500))))
-
-
 def _recipe_start(layers, activation, seed, gain):
     """The plain spread start: a steep first layer that switches at random inputs."""
     net, rng = sf.Network.random(layers, activation, rng=seed), np.random.default_rng(seed)
@@ -221,4 +185,4 @@ def precision():
     return table(["layers", "network", "gain for three seeds"], (row(*case) for case in cases))
 
 
-SECTIONS = [genetic, descent, other_problems, original, lipschitz, precision]
+SECTIONS = [descent, other_problems, original, lipschitz, precision]

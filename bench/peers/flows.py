@@ -1,8 +1,4 @@
-"""Other models of a table's joint law. Each is fitted after spacefill's own column maps.
-
-So all get the same treatment of ties. `draw(count)` gives training rows with their ties spread
-anew, and every model maps, scores and samples on that normal scale.
-"""
+"""Other models of a table's joint law. Each maps, scores and samples its columns' normal scores."""
 
 import copy
 import time
@@ -10,9 +6,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtri
-
-from spacefill.training.gaussian.copula import whitening
+from scipy.special import ndtr, ndtri
 
 LOG_ROOT_TAU = np.log(2 * np.pi) / 2
 
@@ -23,6 +17,23 @@ class Model(NamedTuple):
     forward: Callable | None = None
     inverse: Callable | None = None
     seconds: float | None = None  # If its best state came before the end of its fit.
+
+
+class NormalScores:
+    """Each column's rank as a normal quantile, with ties spread at random."""
+
+    def __init__(self, rows):
+        self.columns = np.sort(rows.T)
+
+    def forward(self, rows, rng):
+        pairs = zip(self.columns, rows.T, strict=True)
+        ranks = [rng.uniform(c.searchsorted(x), c.searchsorted(x, "right") + 1) for c, x in pairs]
+        return ndtri(np.transpose(ranks) / (self.columns.shape[1] + 1))
+
+    def inverse(self, u):
+        count = self.columns.shape[1]
+        ranks = np.minimum(ndtr(u.astype(float)) * count, count - 1).astype(int)
+        return np.take_along_axis(self.columns.T, ranks, axis=0)
 
 
 def _normal_density(z):
@@ -44,7 +55,13 @@ def _from_map(forward, inverse, width):
 
 
 def copula(u):
-    matrix = whitening(u.T, np.zeros(u.shape[1], bool)).T
+    """Its covariance is shrunk toward I as far as cross-validation likes."""
+    from sklearn.covariance import ShrunkCovariance
+    from sklearn.model_selection import GridSearchCV
+
+    grid = {"shrinkage": np.geomspace(1e-5, 0.3, 10)}
+    best = GridSearchCV(ShrunkCovariance(assume_centered=True), grid).fit(u).best_estimator_
+    matrix = np.linalg.inv(np.linalg.cholesky(best.covariance_)).T
     root, logs = np.linalg.inv(matrix), np.log(np.diag(matrix)).sum()
     return _from_map(lambda x: (x @ matrix, logs), lambda z: z @ root, u.shape[1])
 
@@ -102,13 +119,13 @@ def rbig(u, validation=None, most=60):
     return _from_map(forward, inverse, width)
 
 
-def spline_flow(draw, validation, seconds):
+def spline_flow(u, validation, seconds):
     """zuko's NSF on whitened rows, with a cosine schedule, at its best on the validation rows."""
     import torch
     import zuko
 
     torch.manual_seed(0)
-    white, width = copula(draw(20_000)), validation.shape[1]
+    white, width = copula(u), u.shape[1]
     shift = white.log_density(validation[:1]) - _normal_density(white.forward(validation[:1]))
     flow = zuko.flows.NSF(width, transforms=4, hidden_features=(128, 128))
     optimizer = torch.optim.Adam(flow.parameters(), fused=True)
@@ -126,12 +143,12 @@ def spline_flow(draw, validation, seconds):
         return white.inverse(flow().transform.inv(torch.tensor(z, dtype=torch.float32)).numpy())
 
     model, began, checked = _from_map(forward, inverse, width), time.perf_counter(), 0
-    best = -np.inf, None, None
+    best, training = (-np.inf, None, None), tensor(u)
     while checked < 20:
         share = min((time.perf_counter() - began) / seconds, 1)
         optimizer.param_groups[0]["lr"] = 3e-3 * min(50 * share, (1 + np.cos(np.pi * share)) / 2)
         optimizer.zero_grad()
-        (-flow().log_prob(tensor(draw(256))).mean()).backward()
+        (-flow().log_prob(training[torch.randint(len(u), (256,))]).mean()).backward()
         torch.nn.utils.clip_grad_norm_(flow.parameters(), 1.0)
         optimizer.step()
         if int(20 * share) > checked:
