@@ -58,10 +58,12 @@ def plot(
 
 
 def _subject(file: Path, kind: str, options: shared.Options) -> Any:
+    from spacefill.plots.gaussianization import table_options
+
     subject = spacefill.plots.Subject.of(file)
     if subject.gaussianizes or kind == "gaussianization":
-        if table := shared.read_table(options["data"], options, by_name=subject.network.columns):
-            subject = dataclasses.replace(subject, rows=table.rows)
+        if table := shared.read_table(options["data"], options, **table_options(subject.network)):
+            subject = dataclasses.replace(subject, rows=table)
         for name in shared.taken(options, *OPTIONS):
             raise ValueError(f"--{name} describes SF, which does not apply to a Gaussianization")
     elif any(value is not None for value in options.values()):

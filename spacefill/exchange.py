@@ -37,8 +37,9 @@ def to_torch(net: Network) -> Any:
     Returns
     -------
     torch.nn.Sequential
-        Each linear layer and its activation. Offsets, scales and column maps are in a first or last
-        layer of their own, which works in float64 whatever type the module is cast to.
+        Each linear layer and its activation. Offsets and scales are in a first or last layer of
+        their own, which works in float64 whatever type the module is cast to. A one-to-one
+        Gaussianizer is a single `FlowLayer`.
 
     Examples
     --------

@@ -12,6 +12,7 @@ from spacefill.base import checks
 
 Arrays = dict[str, np.ndarray]
 OUTPUT_UNITS = "output_scale", "output_offset"
+FLOW = "column_"  # How the names of a one-to-one map's own entries start.
 MOST_FAMILIES = 7  # Every order of them is tried.
 
 
@@ -35,8 +36,11 @@ def named(layers: Iterable[tuple[np.ndarray, np.ndarray]]) -> Arrays:
 def in_sequence(names: Collection[str]) -> list[str]:
     """The keys that `to_torch(net)` gives the entries which an .npz file calls `names`.
 
-    Offsets and column maps are in a first or last layer of their own, and a first moves the rest.
+    Offsets are in a first or last layer of their own, and a first moves the rest. A one-to-one map
+    is a single layer.
     """
+    if any(name.startswith(FLOW) for name in names):
+        return [f"0.{name}" for name in names]
     before, _ = end_layers(dict.fromkeys(names))
     start = 1 if before else 0
     end = start + 2 * sum(name.endswith(".weight") for name in names)
@@ -132,9 +136,11 @@ def _at_the_ends(extras: Arrays, order: Sequence[str]) -> Arrays:
         layer, _, part = key.rpartition(".")
         is_output = part in OUTPUT_UNITS
         end = order[-1] if is_output else order[0]
-        holds_end = not layer or end.startswith(f"{layer}.")  # As 0.2 wrote them.
+        holds_end = not layer or end.startswith(f"{layer}.")  # A FlowLayer, or 0.2's keys.
         in_one_sequence = end.startswith(layer.rstrip("0123456789."))
         is_outside = in_one_sequence and (_numbers(layer) > _numbers(end)) == is_output
+        if part.startswith(FLOW):  # It holds all of its layers, and is read alone.
+            holds_end, is_outside = holds_end and order[-1].startswith(layer and f"{layer}."), False
         if part in found or not (holds_end or is_outside):
             raise ValueError(
                 f"{key!r} stands between other layers, where float32 weights cannot do its work; "

@@ -10,12 +10,13 @@ from spacefill.base import checks
 from spacefill.measure.normality import normal_quantiles
 from spacefill.model.flow.network import Flow
 from spacefill.model.network import Network
-from spacefill.tables import as_table
+from spacefill.tables import Column, as_table
 
 from .canvas import BLUE, COLOURS, GREY, PLAIN, RED, Axes, axes_or_new, legend, new_grid, shortened
 
-MOST_DOTS, MOST_NAMED, MOST_QUANTILES = 4000, 6, 400
+MOST_DOTS, MOST_NAMED, MOST_QUANTILES, MOST_LABELS = 4000, 6, 400, 12
 ORANGE = COLOURS[4]
+LABEL_BAND, GAP_BAND = 0.7, 0.08  # How widely dots spread: in codes, and as a share of the range.
 
 
 def plot_qq(
@@ -27,25 +28,41 @@ def plot_qq(
 ) -> Axes:
     """Draw each column's quantiles against those of N(0, 1).
 
-    With many columns, only those furthest from normal get a colour and a name.
+    Parameters
+    ----------
+    rows : array_like, shape (rows, columns)
+        NaN is a gap, and is left out of its column.
+    ax : matplotlib.axes.Axes, optional
+        By default, new ones.
+    names : sequence of str, optional
+        With many columns, only those furthest from normal get a colour and their name.
+    standardize : bool
+        First give each column a mean of 0 and a deviation of 1.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
     """
-    values = checks.finite_rows("rows", rows, dtype=np.float64)
+    given = checks.real_array("rows", rows)
+    values = checks.finite_rows("rows", np.where(np.isnan(given), 0, given), dtype=np.float64)
     names = _numbered("column", values) if names is None else names
     if len(names) != values.shape[1]:
         raise ValueError(f"got {len(names)} names for {values.shape[1]} columns")
-    ordered = np.sort(_standardized(values) if standardize else values, axis=0)
-    normal = normal_quantiles(len(ordered))
-    worst = _furthest_from_normal(ordered)[:MOST_NAMED]
-    # Even steps along the x axis keep the tails, and thin out the crowded middle.
-    shown = np.unique(np.searchsorted(normal, np.linspace(normal[0], normal[-1], MOST_QUANTILES)))
-    shown, ax = shown.clip(max=len(normal) - 1), axes_or_new(ax)
-    for column, name in enumerate(names):
-        if column in worst:
+    columns = [_ordered(column, standardize) for column in given.reshape(values.shape).T]
+    worst, ax = np.argsort(-_misfits(columns), kind="stable")[:MOST_NAMED], axes_or_new(ax)
+    for place, (name, ordered) in enumerate(zip(names, columns, strict=True)):
+        if not len(ordered):
+            continue
+        if place in worst:
             # The leading space keeps a name that starts with an underscore in the legend.
             look = {"label": f" {shortened(str(name), 24)}", "linewidth": 1.4}
         else:
             look = {"color": GREY, "alpha": 0.3, "linewidth": 0.6, "zorder": 1}
-        ax.plot(normal[shown], ordered[shown, column], **look)
+        # Even steps along the x axis keep the tails, and thin out the crowded middle.
+        normal = normal_quantiles(len(ordered))
+        steps = np.linspace(normal[0], normal[-1], MOST_QUANTILES)
+        shown = np.unique(np.searchsorted(normal[:-1], steps))
+        ax.plot(normal[shown], ordered[shown], **look)
     ax.axline((0, 0), slope=1, color="black", linestyle="--", linewidth=1, label=" N(0, 1)")
     ax.set(xlabel="normal quantile", ylabel="standardized " * standardize + "quantile")
     ax.grid(alpha=0.25)
@@ -53,62 +70,125 @@ def plot_qq(
     return ax
 
 
-def plot_gaussianization(net: Network, rows: ArrayLike, axes: Any = None) -> Any:
-    """Draw `rows` and their outputs on 2 x 2 axes: the points above, and Q-Q plots below.
+def plot_gaussianization(net: Network, rows: Any, axes: Any = None) -> Any:
+    """Draw rows and their outputs: the points above, and Q-Q plots below.
 
-    Of many columns, the upper axes show the two that are furthest from normal. A one-to-one map
-    also shows as many generated rows beside the real ones, and has its ties spread.
+    Of many columns, the upper axes show the two that are furthest from normal. Categories come
+    last, and have no Q-Q plot before the map. Gaps are drawn in a band beside the values.
+
+    Parameters
+    ----------
+    net : Network
+        A one-to-one map also shows as many generated rows, and has its ties spread.
+    rows : array_like, data frame or Table
+    axes : 2 x 2 of matplotlib.axes.Axes, optional
+        By default, new ones.
+
+    Returns
+    -------
+    ndarray of matplotlib.axes.Axes, shape (2, 2)
     """
-    before = as_table(rows, name="rows", by_name=net.columns).rows
+    table = as_table(rows, name="rows", **table_options(net))
+    before = table.rows if table.total is None else np.delete(table.rows, table.total, axis=0)
     after = checks.finite_rows("the network's outputs", net(before, 0), dtype=np.float64)
     if axes is not None and np.size(axes) != 4:
         raise ValueError(f"axes must be 2 x 2, got shape {np.shape(axes)}")
     grid = new_grid(2, 2) if axes is None else np.reshape(axes, (2, 2))
-    columns, outputs = net.columns or _numbered("column", before), _numbered("output", after)
-    generated = net.sample(min(len(before), MOST_DOTS), 0) if isinstance(net, Flow) else None
-    _draw_rows(grid[0, 0], before, columns, BLUE, generated).set_title("Before")
-    _draw_rows(grid[0, 1], after, outputs, RED).set_title("After")
+    names, outputs = net.columns or _numbered("column", before), _numbered("output", after)
+    clouds = [(before, {"color": BLUE})]
+    if isinstance(net, Flow):
+        generated = net.sample(min(len(before), MOST_DOTS), 0)
+        clouds = [
+            (before, {"color": BLUE, "label": "real"}),
+            (generated, {"color": ORANGE, "label": "generated", "zorder": 0.9}),
+        ]
+    _draw_rows(grid[0, 0], clouds, names, table.schema.used).set_title("Before")
+    plain = [Column(None)] * net.outputs
+    _draw_rows(grid[0, 1], [(after, {"color": RED})], outputs, plain).set_title("After")
     _draw_gaussian(grid[0, 1], net.outputs)
-    plot_qq(before, grid[1, 0], names=columns, standardize=True).set_title("Q-Q, before")
+    numbers = np.where([bool(column.labels) for column in table.schema.used], np.nan, before)
+    plot_qq(numbers, grid[1, 0], names=names, standardize=True).set_title("Q-Q, before")
     plot_qq(after, grid[1, 1], names=outputs).set_title("Q-Q, after")
     return grid
+
+
+def table_options(net: Network) -> dict[str, Any]:
+    """How to read the rows that have outputs in `net`, for `read_table` or `as_table`."""
+    takes_gaps = isinstance(net, Flow) and net.maps.takes_gaps[0]
+    return {"schema": net.schema} if takes_gaps else {"by_name": net.columns}
 
 
 def _numbered(word: str, rows: np.ndarray) -> list[str]:
     return [f"{word} {column + 1}" for column in range(rows.shape[1])]
 
 
-def _standardized(rows: np.ndarray) -> np.ndarray:
-    spread = rows.std(axis=0)
-    return (rows - rows.mean(axis=0)) / np.where(spread > 0, spread, 1)
+def _ordered(column: np.ndarray, standardize: bool) -> np.ndarray:
+    known = np.sort(column[~np.isnan(column)]).astype(np.float64)
+    return (known - known.mean()) / (known.std() or 1) if standardize and len(known) else known
 
 
-def _furthest_from_normal(ordered: np.ndarray) -> list[int]:
-    gaps = ((ordered - normal_quantiles(len(ordered))[:, None]) ** 2).mean(axis=0)
-    return np.argsort(-gaps * (ordered[0] < ordered[-1]), kind="stable").tolist()
+def _misfits(columns: Sequence[np.ndarray]) -> np.ndarray:
+    """How far each sorted column is from normal. A constant or empty one is of no interest."""
+    return np.array([
+        np.mean((own - normal_quantiles(len(own))) ** 2) if len(own) and own[0] < own[-1] else -2
+        for own in columns
+    ])  # fmt: skip
 
 
 def _draw_rows(
-    ax: Axes, rows: np.ndarray, names: Sequence[str], colour: str, generated: Any = None
+    ax: Axes, clouds: Sequence[Any], names: Sequence[str], columns: Sequence[Column]
 ) -> Axes:
-    pair = sorted(_furthest_from_normal(np.sort(_standardized(rows), axis=0))[:2])
-    clouds: list[Any] = [(rows, {"color": colour})]
-    if generated is not None:
-        clouds = [(rows, {"color": colour, "label": "real"})]
-        clouds.append((generated, {"color": ORANGE, "label": "generated", "zorder": 0.9}))
-    for cloud, look in clouds:
+    """Each cloud is rows and their look. The first picks the columns."""
+    rng, real = np.random.default_rng(0), clouds[0][0]
+    misfits = _misfits([_ordered(values, True) for values in real.T])
+    misfits = np.where([bool(c.labels) for c in columns], misfits.clip(max=-1), misfits)
+    pair = np.sort(np.argsort(-misfits, kind="stable")[:2])
+    dots = np.vstack([rows[:, pair] for rows, _ in clouds])
+    for values, j, axis in zip(dots.T, pair, (ax.xaxis, ax.yaxis), strict=False):
+        axis.set_label_text(shortened(names[j]), **PLAIN)
+        values[:] = _lay_out(axis, values, columns[j], rng)
+    parts = np.split(dots, np.cumsum([len(rows) for rows, _ in clouds]))
+    for part, (_, look) in zip(parts, clouds, strict=False):
         if len(pair) == 1:
-            bins = np.histogram_bin_edges(rows, min(round(len(rows) ** 0.5), 60))
-            ax.hist(cloud[:, 0], bins, density=True, alpha=0.5, **look)
+            bins = np.histogram_bin_edges(parts[0], min(round(len(real) ** 0.5), 60))
+            ax.hist(part[:, 0], bins, density=True, alpha=0.5, **look)
+            ax.set_ylabel("density")
         else:
-            dots = cloud[np.random.default_rng(0).permutation(len(cloud))[:MOST_DOTS]][:, pair]
-            ax.scatter(*dots.T, s=7 if len(dots) > 500 else 16, alpha=0.45, linewidths=0, **look)
-    if generated is not None:
+            some = rng.permutation(part)[:MOST_DOTS]
+            ax.scatter(*some.T, s=7 if len(some) > 500 else 16, alpha=0.45, linewidths=0, **look)
+    if len(clouds) > 1:
         legend(ax, "upper right")
-    ax.set_ylabel(shortened(names[pair[1]]) if len(pair) > 1 else "density", **PLAIN)
-    ax.set_xlabel(shortened(names[pair[0]]), **PLAIN)
-    ax.locator_params(axis="x", nbins=6)
     return ax
+
+
+def _lay_out(axis: Any, values: np.ndarray, column: Column, rng: np.random.Generator) -> np.ndarray:
+    """Where to draw a column's cells. The axis gets ticks in the column's own words."""
+    from matplotlib.ticker import MaxNLocator
+
+    is_gap, spread = np.isnan(values), rng.uniform(-0.5, 0.5, len(values))
+    low, high = (0, 0) if is_gap.all() else (np.nanmin(values), np.nanmax(values))
+    if column.kind == "number" and not is_gap.any():
+        axis.get_major_locator().set_params(nbins=6)
+        return values
+    if column.kind == "number":
+        ticks = [tick for tick in MaxNLocator(5).tick_values(low, high) if low <= tick <= high]
+        words = [f"{tick:.12g}" for tick in ticks]
+    else:
+        from spacefill.tables.values import as_text  # It imports pyarrow, which takes a while.
+
+        count = MOST_LABELS if column.labels else 4
+        ticks = np.linspace(low, high, count)
+        ticks = np.unique(np.rint(ticks)) if column.labels else ticks
+        words = [shortened(word or "unseen", 19) for word in as_text(column, ticks).to_pylist()]
+    if column.labels:
+        values, low = values + LABEL_BAND * spread, low - LABEL_BAND / 2
+    band = GAP_BAND * (high - low or 1)
+    if is_gap.any():
+        ticks, words = [low - 1.5 * band, *ticks], ["gap", *words]
+    is_slanted = axis.axis_name == "x" and column.kind != "number"
+    slant = {"rotation": 30, "horizontalalignment": "right"} if is_slanted else {}
+    axis.set_ticks(ticks, words, **PLAIN, **slant)
+    return np.where(is_gap, low + (spread - 1.5) * band, values)
 
 
 def _draw_gaussian(ax: Axes, width: int) -> None:

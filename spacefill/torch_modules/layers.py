@@ -1,6 +1,6 @@
 """A network as torch modules."""
 
-import functools
+import itertools
 from typing import Any
 
 import torch
@@ -11,8 +11,8 @@ from spacefill.model.flow.network import Flow
 from spacefill.model.network import Network
 from spacefill.spec.activations import ACTIVATIONS, parse
 
-from .column_maps import ColumnMap
 from .float64 import Float64Layer
+from .flow import FlowLayer
 
 
 class Sine(nn.Module):
@@ -64,15 +64,16 @@ def build(net: Network) -> nn.Sequential:
     """The module that `to_torch` returns."""
     state = net.state_dict(tensors=True)
     before, after = state_dicts.end_layers(state)
-    module = nn.Sequential()
-    if before:
-        module.append(ColumnMap(before) if isinstance(net, Flow) else InputOffset(before))
-    # Initialising the layers would advance the caller's random generator.
     biased = any(name.endswith(".bias") for name in state)
-    linear = functools.partial(nn.Linear, bias=biased, device="meta")
-    for fan_in, fan_out, name in zip(net.layers, net.layers[1:], net.activations, strict=False):
-        module.extend([linear(fan_in, fan_out), _activation(name)])
-    if after:
-        module.append(OutputScale(after))
+    # Initialising the layers would advance the caller's random generator.
+    linears = [nn.Linear(*sizes, biased, "meta") for sizes in itertools.pairwise(net.layers)]
+    if isinstance(net, Flow):
+        module = nn.Sequential(FlowLayer(before, linears))
+    else:
+        module = nn.Sequential(InputOffset(before)) if before else nn.Sequential()
+        for linear, name in zip(linears, net.activations, strict=True):
+            module.extend([linear, _activation(name)])
+        if after:
+            module.append(OutputScale(after))
     module.load_state_dict(state, assign=True)
     return module

@@ -15,7 +15,7 @@ from torch.nn.utils.weight_norm import WeightNorm
 from spacefill.model.network import Network
 from spacefill.spec.activations import ACTIVATIONS
 
-from .column_maps import ColumnMap
+from .flow import FlowLayer
 from .layers import CLASSES, InputOffset, OutputScale
 
 # These hooks only work out `weight` or `bias` before each call.
@@ -86,8 +86,10 @@ def _steps(*modules: nn.Module) -> Iterator[nn.Module]:
 def _network(module: Any) -> Network:
     """BatchNorm joins the linear layer just before it, or else waits for the next one."""
     steps = list(_steps(module))
+    if len(steps) == 1 and _acts_as(steps[0], FlowLayer):
+        return Network.from_state_dict(steps[0].state_dict(), "tanh", "identity")
     extras: dict[str, torch.Tensor] = {}
-    if steps and _acts_as(steps[0], InputOffset, ColumnMap):
+    if steps and _acts_as(steps[0], InputOffset):
         extras |= steps.pop(0).state_dict()
     if steps and _acts_as(steps[-1], OutputScale):
         extras |= steps.pop().state_dict()
@@ -107,7 +109,9 @@ def _network(module: Any) -> Network:
                 layers[-1][0] = scale[:, None] * layers[-1][0]
             else:
                 waiting = _normalised(step, *waiting or (1.0, None))
-        elif _acts_as(step, InputOffset, ColumnMap, OutputScale):
+        elif _acts_as(step, FlowLayer):
+            raise ValueError("a Gaussianizer's FlowLayer is a whole network; read it on its own")
+        elif _acts_as(step, InputOffset, OutputScale):
             raise ValueError(
                 f"the {type(step).__name__} stands between other layers, where float32 weights "
                 "cannot do its work; read the parts before and after it separately"

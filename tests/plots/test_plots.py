@@ -241,7 +241,7 @@ def test_plot_command_takes_data_as_targets_or_as_rows(trained, gaussianized, mo
     run("plot a.npz --data t.csv")
     run("plot g.npz --data t.csv")
     assert (drawn[0].problem.n, drawn[0].problem.data.tolist()) == (10, [[1, 2], [3, 5]])
-    assert drawn[1].rows.tolist() == [[2, 1], [5, 3]]
+    assert drawn[1].rows.rows.tolist() == [[2, 1], [5, 3]]
 
 
 @pytest.mark.parametrize(
