@@ -11,28 +11,85 @@ from sklearn.utils import estimator_checks
 import spacefill as sf
 from spacefill.sklearn import Gaussianizer
 
+pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
-@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+
 @estimator_checks.parametrize_with_checks([Gaussianizer(steps=20)])
 def test_the_estimator_checks(estimator, check):
     check(estimator)
 
 
-def test_it_is_gaussianize_with_names_kept(rng):
+@pytest.mark.parametrize(
+    "check",
+    [
+        estimator_checks.check_dataframe_column_names_consistency,
+        estimator_checks.check_transformer_get_feature_names_out_pandas,
+        estimator_checks.check_set_output_transform_pandas,
+    ],
+)
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_the_checks_on_frames(check):
+    check("Gaussianizer", Gaussianizer(steps=20))
+
+
+def test_it_is_gaussianize_with_outputs_of_their_own_names(rng):
     frame = pd.DataFrame(rng.exponential(size=(500, 2)).cumsum(axis=1), columns=["b", "a"])
-    model = Gaussianizer((8,), steps=100, random_state=3).set_output(transform="pandas")
+    model = Gaussianizer(8, steps=100, random_state=3).set_output(transform="pandas")
     z, net = model.fit_transform(frame), sf.gaussianize(frame, (2, 8, 2), steps=100, rng=3).network
-    assert list(z) == ["b", "a"] and np.array_equal(z, net(frame))
-    np.testing.assert_allclose(model.inverse_transform(z), frame, atol=1e-3)
+    assert list(z) == ["gaussianizer0", "gaussianizer1"] and np.array_equal(z, net(frame))
+    for outputs in (z, z.iloc[:, ::-1], z.to_numpy()):
+        np.testing.assert_allclose(model.inverse_transform(outputs), frame, atol=1e-3)
     assert model.score(frame) == net.log_density(frame).mean()
-    assert np.array_equal(model.sample(5), net.sample(5, 3))
+    assert np.array_equal(model.sample(5, 3), net.sample(5, 3))
     with pytest.raises(ValueError, match="feature names"):
         model.transform(frame[["a", "b"]])
+    with pytest.raises(ValueError, match="no column 'gaussianizer0'"):
+        model.inverse_transform(frame)
+
+
+def test_each_sample_is_new_and_a_new_fit_repeats_them(rng):
+    model, rows = Gaussianizer(random_state=0), rng.standard_normal((30, 2))
+    first, second = model.fit(rows).sample(20), model.sample(20)
+    assert not np.isin(first, second).any()
+    assert np.array_equal([model.fit(rows).sample(20), model.sample(20)], [first, second])
+
+
+@pytest.mark.parametrize("count", [30, 300])
+@pytest.mark.filterwarnings("ignore:left out 1 column")
+def test_a_mixed_frame_comes_back_with_its_labels_types_and_gaps(count, rng):
+    age = rng.integers(0, 80, count)
+    frame = pd.DataFrame({
+        "age": age, "sex": pd.Categorical(rng.choice(["f", "m"], count)),
+        "wage": np.where(age < 30, np.nan, rng.lognormal(size=count)),
+        "day": pd.to_datetime(rng.integers(19_000, 20_000, count), unit="D"),
+    })  # fmt: skip
+    with_ids = frame.assign(id=[f"p{i}" for i in range(count)])
+    model = Gaussianizer(steps=20, random_state=0)
+    z = model.fit_transform(with_ids)
+    assert z.shape == (count, 4) and np.isfinite(z).all()
+    pd.testing.assert_frame_equal(model.inverse_transform(z), frame, atol=1e-3)
+    drawn = model.sample(200)
+    assert drawn.dtypes.equals(frame.dtypes) and drawn["wage"].isna().any()
+    assert model.score(drawn) > model.score(with_ids.assign(sex="never seen"))
+
+
+@pytest.mark.parametrize("count", [20, 100])
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"steps": -1}, "steps must"),
+        ({"rate": "fast"}, "rate must"),
+        ({"hidden_layer_sizes": (8, 2)}, "hidden_layer_sizes, for 3 columns"),
+    ],
+)
+def test_wrong_settings_are_refused_however_few_the_rows(options, message, count, rng):
+    with pytest.raises((ValueError, TypeError), match=message):
+        Gaussianizer(**options).fit(rng.standard_normal((count, 3)))
 
 
 def test_a_result_that_is_not_gaussian_warns(rng):
     a = rng.standard_normal(5000)
-    with pytest.warns(ConvergenceWarning, match="not Gaussian"):
+    with pytest.warns(ConvergenceWarning, match="see report_"):
         Gaussianizer(steps=1).fit(np.column_stack([a, a * a + rng.normal(0, 0.1, 5000)]))
 
 

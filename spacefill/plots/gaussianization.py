@@ -73,8 +73,8 @@ def plot_qq(
 def plot_gaussianization(net: Network, rows: Any, axes: Any = None) -> Any:
     """Draw rows and their outputs: the points above, and Q-Q plots below.
 
-    Of many columns, the upper axes show the two that are furthest from normal. Categories come
-    last, and have no Q-Q plot before the map. Gaps are drawn in a band beside the values.
+    Of many columns, the upper axes show the two that are furthest from normal. Numbers and
+    dates are preferred to categories. Gaps are drawn in a band beside the values.
 
     Parameters
     ----------
@@ -106,7 +106,8 @@ def plot_gaussianization(net: Network, rows: Any, axes: Any = None) -> Any:
     plain = [Column(None)] * net.outputs
     _draw_rows(grid[0, 1], [(after, {"color": RED})], outputs, plain).set_title("After")
     _draw_gaussian(grid[0, 1], net.outputs)
-    numbers = np.where([bool(column.labels) for column in table.schema.used], np.nan, before)
+    is_category = [bool(column.labels) for column in table.schema.used]
+    numbers = before if all(is_category) else np.where(is_category, np.nan, before)
     plot_qq(numbers, grid[1, 0], names=names, standardize=True).set_title("Q-Q, before")
     plot_qq(after, grid[1, 1], names=outputs).set_title("Q-Q, after")
     return grid

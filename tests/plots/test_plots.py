@@ -197,6 +197,21 @@ def test_a_gaussianization_draws_raw_rows_and_names_as_written(gaussianized, row
     plots.save_figure(figure, "a.svg")  # As maths, the names would not parse.
 
 
+def test_labels_dates_and_gaps_are_drawn_in_the_tables_own_words(rng):
+    days = pd.to_datetime(rng.integers(19_000, 19_300, 300), unit="D")
+    frame = pd.DataFrame({"kind": rng.choice(NAMES, 300), "day": days.where(np.arange(300) >= 60)})
+    frame.to_csv("t.csv", index=False)
+    net = sf.gaussianize(frame, steps=5, rng=0, out="g.npz").network
+    (before, after), (quantiles, _) = plots.plot_gaussianization(net, frame)
+    assert [tick.get_text() for tick in before.get_xticklabels()] == sorted(NAMES)
+    gap, first, *_ = before.get_yticklabels()
+    assert gap.get_text() == "gap" and first.get_text().startswith("2022-01")
+    assert (labelled(before, "real").get_offsets()[:, 1] < first.get_position()[1]).sum() == 60
+    assert len(after.collections[0].get_offsets()) == 300
+    assert [text.get_text().strip() for text in quantiles.get_legend().texts] == ["day", "N(0, 1)"]
+    assert run("plot g.npz --data t.csv --out g.svg").exit_code == 0
+
+
 def test_summaries_show_what_applies(trained, rows):
     problem, whole = trained.problem, ["Range", "Training at n = 10, power 1", "SF against n"]
     sf.evolve((1, 4, 2), problem, pop=8, callback=lambda _: True, out="stopped.npz", rng=0)
