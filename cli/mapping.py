@@ -87,17 +87,17 @@ def apply(
         raise ValueError("--quantile and --draw apply only with --impute")
     if quantile is not None and draw:
         raise ValueError("give --quantile or --draw, not both")
-    output, net = Output(out, force, as_json), spacefill.load(file)
+    output = Output(out, force, as_json)
+    net: Any = spacefill.load(file)
     if modes:
         _require_one_to_one(net, file)
     table = _read_inputs(net, file, data, inverse, options)
+    others = () if outputs_only else table.others
     facts = {"seed": _announced(seed)} if is_random else {}
     if impute:
         rows = net.impute(table, quantile=quantile, draw=draw, rng=facts["seed"]).rows
-        if not outputs_only:
-            return output.write_filled(table, rows, **facts)
-        names, schema = _row_names(net), table.schema
-    elif inverse:
+        return output.write_filled(table, rows, others, **facts)
+    if inverse:
         rows, names, schema = net.inverse(table.rows), _row_names(net), net.schema
     elif log_density:
         rows, names, schema = net.log_density(table.rows)[:, None], ["log_density"], None
@@ -105,7 +105,7 @@ def apply(
         rows, names, schema = net(table.rows, facts.get("seed")), _output_names(net), None
     takes_gaps = _is_one_to_one(net) and net.maps.takes_gaps[0] and not inverse
     _blank_rows_without_outputs(rows, table, takes_gaps)
-    output.write(rows, names, () if outputs_only else table.others, schema, **facts)
+    output.write(rows, names, others, schema, **facts)
 
 
 def _read_inputs(net: Any, file: Path, data: Path, inverse: bool, options: shared.Options) -> Any:

@@ -55,13 +55,13 @@ class Output:
             {**facts, "rows": len(rows), "columns": len(others) + len(names)},
         )
 
-    def write_filled(self, table: Any, rows: Any, **facts: Any) -> None:
-        """Write `table` as it was read, with its gaps taken from `rows`."""
+    def write_filled(self, table: Any, rows: Any, others: Others, **facts: Any) -> None:
+        """Write `table` as it was read, with its gaps taken from `rows`. `others` is all or none."""
         from spacefill.tables import write_filled
 
-        width = len(self._carried(table.others)) + rows.shape[1]
+        width = len(self._carried(others)) + rows.shape[1]
         self._save(
-            lambda file: write_filled(file, table, rows, self.suffix),
+            lambda file: write_filled(file, table, rows, self.suffix, bool(others)),
             {**facts, "rows": len(rows), "columns": width},
         )
 

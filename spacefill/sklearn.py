@@ -75,6 +75,7 @@ class Gaussianizer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         Parameters
         ----------
         X : array_like (rows, columns), or data frame
+            Two rows or more.
         y : ignored
 
         Returns

@@ -95,7 +95,7 @@ def plot_gaussianization(net: Network, rows: Any, axes: Any = None) -> Any:
         raise ValueError(f"axes must be 2 x 2, got shape {np.shape(axes)}")
     grid = new_grid(2, 2) if axes is None else np.reshape(axes, (2, 2))
     names, outputs = net.columns or _numbered("column", before), _numbered("output", after)
-    clouds = [(before, {"color": BLUE})]
+    clouds: list[Any] = [(before, {"color": BLUE})]
     if isinstance(net, Flow):
         generated = net.sample(min(len(before), MOST_DOTS), 0)
         clouds = [
@@ -115,8 +115,9 @@ def plot_gaussianization(net: Network, rows: Any, axes: Any = None) -> Any:
 
 def table_options(net: Network) -> dict[str, Any]:
     """How to read the rows that have outputs in `net`, for `read_table` or `as_table`."""
-    takes_gaps = isinstance(net, Flow) and net.maps.takes_gaps[0]
-    return {"schema": net.schema} if takes_gaps else {"by_name": net.columns}
+    if isinstance(net, Flow) and net.maps.takes_gaps[0]:
+        return {"schema": net.schema}
+    return {"by_name": net.columns}
 
 
 def _numbered(word: str, rows: np.ndarray) -> list[str]:
@@ -155,7 +156,7 @@ def _draw_rows(
             ax.hist(part[:, 0], bins, density=True, alpha=0.5, **look)
             ax.set_ylabel("density")
         else:
-            some = rng.permutation(part)[:MOST_DOTS]
+            some = np.random.default_rng(0).permutation(part)[:MOST_DOTS]  # The same in each panel.
             ax.scatter(*some.T, s=7 if len(some) > 500 else 16, alpha=0.45, linewidths=0, **look)
     if len(clouds) > 1:
         legend(ax, "upper right")
@@ -172,7 +173,7 @@ def _lay_out(axis: Any, values: np.ndarray, column: Column, rng: np.random.Gener
         axis.get_major_locator().set_params(nbins=6)
         return values
     if column.kind == "number":
-        ticks = [tick for tick in MaxNLocator(5).tick_values(low, high) if low <= tick <= high]
+        ticks: Any = [t for t in MaxNLocator(5).tick_values(low, high) if low <= t <= high]
         words = [f"{tick:.12g}" for tick in ticks]
     else:
         from spacefill.tables.values import as_text  # It imports pyarrow, which takes a while.

@@ -287,7 +287,9 @@ def filled(data: Any, table: Table, rows: ArrayLike) -> Any:
     return filling.filled(data, table, rows)
 
 
-def write_filled(file: IO[bytes], table: Table, rows: ArrayLike, suffix: str) -> None:
+def write_filled(
+    file: IO[bytes], table: Table, rows: ArrayLike, suffix: str, others: bool = True
+) -> None:
     """Write all the columns of a table's file, in their order, with only the gaps changed.
 
     Parameters
@@ -299,20 +301,25 @@ def write_filled(file: IO[bytes], table: Table, rows: ArrayLike, suffix: str) ->
         `table.rows`, with values in its gaps.
     suffix : str
         The format, from `SUFFIXES`. A .npy file keeps just the rows, as numbers.
+    others : bool
+        If False, write just the columns that the table uses.
     """
     from .filling import filled_columns, parsed_numbers
 
     kind, original = _format_to_write(suffix), table._original
     if kind.numbers_only or original is None:
         whole = filled(table, table, rows)
-        return write_table(file, whole.rows, whole.names, suffix, whole.others, whole.schema)
-    if original.frame is not None and not kind.is_text:  # This keeps pandas's index and dtypes.
+        carried = whole.others if others else ()
+        return write_table(file, whole.rows, whole.names, suffix, carried, whole.schema)
+    if others and original.frame is not None and not kind.is_text:  # Keeps pandas's metadata.
         return writing.write_arrow(file, filled(original.frame, table, rows))
     columns = dict(enumerate(original.columns)) | filled_columns(table, rows)
     if not kind.is_text:
         columns |= parsed_numbers(table, rows)
+    places = list(columns) if others else sorted(original.used)
+    names = original.names and [original.names[place] for place in places]
     assert kind.write
-    kind.write(file, list(columns.values()), original.names)
+    kind.write(file, [columns[place] for place in places], names)
 
 
 def write_table(

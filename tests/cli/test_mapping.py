@@ -203,3 +203,10 @@ def test_imputing_changes_only_the_gaps(people, option, arguments):
     expected = sf.load("map.npz").impute(pd.read_csv("in.csv"), rng=1, **arguments)
     pd.testing.assert_frame_equal(found.astype({"wage": float})[["sex", "wage", "day"]],
                                   expected[["sex", "wage", "day"]])  # fmt: skip
+
+
+def test_imputing_keeps_a_new_label_when_other_columns_are_dropped(people):
+    Path("in.csv").write_text("id,member,day,wage,sex,age\n007,True,2020-02-02,,Other,40\n")
+    names, (*before, wage, sex, age) = cells("apply map.npz in.csv --impute --outputs-only")
+    assert names == ["member", "day", "wage", "sex", "age"] and float(wage) > 0
+    assert [*before, sex, age] == ["True", "2020-02-02", "Other", "40"]
