@@ -56,7 +56,7 @@ class Output:
         )
 
     def write_filled(self, table: Any, rows: Any, others: Others, **facts: Any) -> None:
-        """Write `table` as it was read, with its gaps taken from `rows`. `others` is all or none."""
+        """Write `table` as it came, with gaps filled from `rows`. `others` is all or none."""
         from spacefill.tables import write_filled
 
         width = len(self._carried(others)) + rows.shape[1]
