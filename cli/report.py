@@ -10,6 +10,9 @@ import spacefill
 from spacefill.spec.problem import options_for
 
 Facts = dict[str, Any]
+RUN_FIELDS = (
+    "seed", "seconds", "nit", "nfev", "status", "success", "message", "wild_rows", "settings",
+)  # fmt: skip
 
 
 def _plain(value: Any) -> Any:
@@ -87,6 +90,9 @@ def show_result(result: Any, as_json: bool, plot: Any = None) -> None:
             facts |= {"held_out_loss": holdout.loss, "held_out_rows": holdout.rows}
             constant = f"a constant output has {holdout.constant:.5g}"
             lines["held out"] = f"{holdout.loss:.5g}  (on {holdout.rows:,} pairs; {constant})"
+            if holdout.without_outliers is not None:
+                facts["loss_without_outliers"] = holdout.without_outliers
+                lines["outliers"] = f"{holdout.without_outliers:.5g}  (with them left out)"
     if (report := result.report) is not None:
         scores = {name: getattr(report, name) for name in ("mean", "covariance", "sw", "nn")}
         facts |= {name: score.value for name, score in scores.items()}
@@ -95,18 +101,7 @@ def show_result(result: Any, as_json: bool, plot: Any = None) -> None:
         gains = "gain", "gain_error", "round_trip", "returned"
         facts |= {name: getattr(report, name) for name in gains}
         lines[""] = str(report)
-    names = (
-        "seed",
-        "seconds",
-        "nit",
-        "nfev",
-        "status",
-        "success",
-        "message",
-        "wild_rows",
-        "settings",
-    )
-    facts |= {name: getattr(result, name) for name in names} | {"out": result.path}
+    facts |= {name: getattr(result, name) for name in RUN_FIELDS} | {"out": result.path}
     lines["run"] = f"{result.message}; {result.seconds:.1f} s, seed {result.seed}"
     lines["saved"] = str(result.path or "no")
     if plot is not None:

@@ -16,12 +16,17 @@ sf.evolve(layers=result.network, pop=10, callback=lambda progress: progress.step
 sf.gaussianize([[1.0]], steps=3).network.save("map.npz")
 sf.resume("run.npz", overwrite=True).success
 sf.GeneticAlgorithm((1, 4, 2), problem, pop=10).ask()
+class Client:  # As dask declares it.
+    def get_executor(self, **kwargs): ...
+sf.evolve((1, 4, 2), islands=2, executor=Client())
+sf.sweep("gd", {}, executor=Client())
 """
 FAULTS = [
     "sf.desend((1, 4, 2))",
     "sf.evolve((1, 4, 2), pop='many')",
     "sf.descend((1, 4, 2), stepz=3)",
     "sf.GeneticAlgorithm((1, 4, 2), popsize=3)",
+    "sf.evolve((1, 4, 2), executor=2)",
     "result.netwrok",
     "sf.Problem(n='ten')",
 ]

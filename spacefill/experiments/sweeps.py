@@ -3,7 +3,6 @@
 import contextlib
 import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from concurrent.futures import Executor
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,6 +11,7 @@ import numpy as np
 
 from spacefill.base import checks
 from spacefill.base.files import PathLike, check_writable
+from spacefill.parallel.clusters import AnyExecutor
 from spacefill.parallel.executors import finished_tasks
 from spacefill.spec.fields import Inapplicable
 from spacefill.spec.gaps import with_every_row
@@ -31,7 +31,7 @@ def sweep(
     seeds: int | Iterable[int] = 1,
     *,
     out: PathLike | None = None,
-    executor: Executor | None = None,
+    executor: AnyExecutor | None = None,
     networks: PathLike | None = None,
     problem: Problem | None = None,
     data: Any = None,

@@ -7,7 +7,7 @@ import uuid
 import weakref
 from collections.abc import Iterator
 from concurrent.futures import Executor
-from typing import Any
+from typing import Any, Protocol
 
 from spacefill.base import checks
 
@@ -17,7 +17,16 @@ CLIENTS: weakref.WeakKeyDictionary[Executor, Any] = weakref.WeakKeyDictionary()
 INSTALLED: dict[str, Any] = {}  # On a worker, the values that `installing` has put there.
 
 
-def as_executor(given: Any) -> Executor:
+class DaskClient(Protocol):
+    """A `distributed.Client`, to a type checker that may not have dask."""
+
+    def get_executor(self, **options: Any) -> Any: ...
+
+
+AnyExecutor = Executor | DaskClient
+
+
+def as_executor(given: AnyExecutor) -> Executor:
     """An executor as it is, or one that runs tasks on a dask client."""
     if isinstance(given, Executor):
         return given

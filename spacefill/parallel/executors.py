@@ -12,7 +12,7 @@ from threadpoolctl import ThreadpoolController
 from spacefill.base import checks
 from spacefill.kernels.runtime.threads import get_threads, set_threads
 
-from .clusters import as_executor, connected, has_lost_scheduler
+from .clusters import AnyExecutor, as_executor, connected, has_lost_scheduler
 from .processes import local_pool
 from .sharing import Shared, sharing
 
@@ -85,7 +85,7 @@ def _as_completed(futures: Collection[Future[T]], executor: Executor) -> Iterato
 def finished_tasks(
     function: Callable[..., T],
     tasks: Sequence[tuple[Any, ...]],
-    executor: Executor | None,
+    executor: AnyExecutor | None,
     common: Any = None,
 ) -> Generator[tuple[int, T], None, None]:
     """Run tasks, and yield each result as it comes. Closing it cancels those still waiting.
@@ -142,7 +142,7 @@ def _call(task: Callable[[], T]) -> T:
 
 
 def map_tasks(
-    function: Callable[..., T], tasks: Sequence[tuple[Any, ...]], executor: Executor | None
+    function: Callable[..., T], tasks: Sequence[tuple[Any, ...]], executor: AnyExecutor | None
 ) -> list[T]:
     """The results of `finished_tasks`, as a list in the order of the tasks."""
     results = dict(finished_tasks(function, tasks, executor))

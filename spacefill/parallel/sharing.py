@@ -5,14 +5,14 @@ import functools
 import pickle
 import tempfile
 from collections.abc import Iterator
-from concurrent.futures import Executor, ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import loky
 
-from .clusters import CLIENTS, INSTALLED, as_executor, installing
+from .clusters import CLIENTS, INSTALLED, AnyExecutor, as_executor, installing
 
 SMALL_BYTES = 2**15  # A value this small just goes with each task.
 
@@ -33,7 +33,7 @@ def _loaded(source: bytes | Path) -> Any:
 
 
 @contextlib.contextmanager
-def sharing(value: Any, executor: Executor | None) -> Iterator[Any]:
+def sharing(value: Any, executor: AnyExecutor | None) -> Iterator[Any]:
     """Make `value` known to an executor's workers, for as long as the block lasts.
 
     Parameters

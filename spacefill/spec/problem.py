@@ -20,6 +20,9 @@ MAX_N = 10**8
 SMALLEST_SCALE, LARGEST_SCALE = 1e-9, 1e9
 # Rows stay in float64 if a column's values are this many times its scale.
 LARGEST_OFFSET = 100
+# Tails that widen the deviation by this factor would, if it set a start's size, put the start
+# further from most rows than a constant is. So many rows tell the spread to about 1%.
+HEAVY_TAILS, SPREAD_ROWS = 1.5, 20_000
 
 
 def _option(default: Any, help: str, on_data: bool | None = None) -> Any:
@@ -135,15 +138,26 @@ class Problem:
         return values | {"n": "inf" if self.n == math.inf else self.n}
 
     def centre_and_spread(self) -> tuple[Any, float]:
-        """The targets' mean, and roughly their standard deviation in one coordinate."""
+        """The mean of the usual targets, and roughly their deviation in one coordinate."""
         if self.data is None:
             return 0.0, min(self.scale, self.clip or math.inf)
-        return self._data_moments
+        return self._usual_moments
 
     @functools.cached_property
-    def _data_moments(self) -> tuple[np.ndarray, float]:
-        spread = math.sqrt(self.data.var(axis=0, dtype=np.float64).mean())
-        return self.data.mean(axis=0, dtype=np.float64), spread or 1.0
+    def deviation(self) -> float:
+        """That of all the targets. A few far rows make it much larger than the spread."""
+        if self.data is None:
+            return self.centre_and_spread()[1]
+        return math.sqrt(self.data.var(axis=0, dtype=np.float64).mean()) or 1.0
+
+    @functools.cached_property
+    def _usual_moments(self) -> tuple[np.ndarray, float]:
+        rows = self.data[:: len(self.data) // SPREAD_ROWS + 1]
+        centre, scales = centre_and_scales(rows)
+        spread = math.sqrt(np.mean(np.where(np.ptp(rows, axis=0) > 0, scales, 0) ** 2))
+        if spread and self.deviation > HEAVY_TAILS * spread:
+            return centre, spread
+        return self.data.mean(axis=0, dtype=np.float64), self.deviation
 
     def check_outputs(self, outputs: int) -> None:
         if self.data is not None and self.data.shape[1] != outputs:

@@ -6,13 +6,18 @@ its schedule. Both are saved as settings, so the run can be repeated and resumed
 
 import re
 from collections.abc import Callable
+from contextlib import closing
 from dataclasses import dataclass
 
-from .trainer import Trainer
+from .trainer import Arrays, Trainer
 
 Skips = tuple[tuple[int, int], ...]
-# Shares of the budget: for each of the trial's chunks, the planned end, and the latest end.
-CHUNKS, CHUNK, AIM, LIMIT = 5, 0.008, 0.98, 1.05
+# Enough rough scores to draw a run's curve. One costs as much as several steps.
+WATCHES, FEWEST_STEPS_BETWEEN_WATCHES = 40, 25
+# The trial takes so many chunks, each this share of the budget, so that one may run undisturbed.
+CHUNKS, CHUNK = 5, 0.008
+# Shares of the budget: the planned end, and the latest end that is not worth a skip.
+AIM, LIMIT = 0.98, 1.05
 # The pace is reviewed at these shares. A slowdown may pass, so until HOPEFUL only the time that is
 # already lost is made up for.
 REVIEWS, HOPEFUL = (0.3, 0.45, 0.6, 0.7, 0.8, 0.9, 0.97, 1.03), 0.75
@@ -30,48 +35,60 @@ def skips_text(skips: Skips) -> str | None:
 
 @dataclass
 class Budget:
-    """`clock` gives the seconds used so far."""
+    """`clock` gives the seconds used so far. The other times are measured by `try_out`."""
 
     seconds: float
     clock: Callable[[], float]
-    ending: float = 0.0  # What choosing and scoring the result takes.
-    pace: float = 0.0  # Steps a second in the trial.
-    reviewed: tuple[int, float] | None = None
+    starting: float = 0.0  # Building a trainer and its first state.
+    stepping: float = 0.0  # One step.
+    watching: float = 0.0  # One rough score, and one validation.
+    ending: float = 0.0  # Choosing and scoring the result.
+    reviewed: tuple[int, float] | None = None  # The step and the time of the last review.
 
-    def length(self, trainer: Trainer, watches: int) -> int:
-        """How many steps fit, by a trial of the job at any length.
+    def try_out(self, build: Callable[[], Trainer]) -> None:
+        """Time each part of a run, on a trainer for the job at any length."""
+        began = self.clock()
+        with closing(build()) as trainer:
+            task, seed, state = trainer.job.task, trainer.job.seed, trainer.start()
+            self.starting = self.clock() - began
+            self.stepping = self._step_time(trainer, state)
+            net = trainer.current(state)
+            losses = self._time(task.losses, net, seed)
+            self.watching = self._time(lambda: task.watch(trainer.current(state), seed))
+            choosing = self._time(trainer.best, state) + self._time(trainer.review, state)
+            self.ending = choosing + 2 * losses + self._time(task.outcome, net, seed)
+            if task.stopping:
+                self.watching += losses + self._time(task.training_loss, net, seed)
 
-        The best pace counts, because a run can skip steps but cannot add any.
-        """
-        job, began = trainer.job, self.clock()
-        first = state = trainer.start()
-        starting, step, count = self.clock() - began, 0, trainer.least_chunk
-        costs: list[float] = []
-        while len(costs) < CHUNKS and (not costs or self.clock() < self.seconds / 5):
+    def _time(self, function: Callable[..., object], *arguments: object) -> float:
+        began = self.clock()
+        function(*arguments)
+        return self.clock() - began
+
+    def _step_time(self, trainer: Trainer, first: Arrays) -> float:
+        """The best of a few chunks counts, because a run can skip steps but cannot add any."""
+        state, step, count, times = first, 0, trainer.least_chunk, list[float]()
+        deadline = self.clock() + 2 * CHUNKS * CHUNK * self.seconds
+        while len(times) < CHUNKS and (not times or self.clock() < deadline):
             began = self.clock()
             done = trainer.advance(state, step, min(count, trainer.steps - step))
-            took, taken = self.clock() - began, max(len(done.history["loss"]), 1)
+            took, taken = self.clock() - began + 1e-9, max(len(done.history["loss"]), 1)
             state, step = done.state, step + taken
-            over = done.failure or step >= trainer.steps or trainer.is_done(state)
+            over = done.failure or step >= trainer.steps
             if over or took > CHUNK * self.seconds / 2:
-                costs.append(took / taken)
+                times.append(took / taken)
             if over:
                 state, step = first, 0
-            count = max(
-                trainer.least_chunk,
-                int(min(CHUNK * self.seconds * taken / (took + 1e-9), 16 * count)),
-            )
-        began = self.clock()
-        best = trainer.best(state)
-        trainer.review(state)
-        for net in trainer.current(first), best:
-            job.task.losses(net, job.seed)
-        job.task.outcome(best, job.seed)
-        self.ending, began = self.clock() - began, self.clock()
-        job.task.watch(trainer.current(state), job.seed)
-        left = AIM * self.seconds - self.clock() - watches * (self.clock() - began)
-        self.pace = 1 / (min(costs) + 1e-12)
-        return max(int((left - starting - self.ending) * self.pace), 1)
+            wanted = CHUNK * self.seconds * taken / took
+            count = max(trainer.least_chunk, int(min(wanted, 16 * count)))
+        return min(times)
+
+    def length(self) -> int:
+        """How many steps fit in the time that is left."""
+        left = AIM * self.seconds - self.clock() - self.starting - self.ending
+        in_long_run = (left - WATCHES * self.watching) / self.stepping
+        in_short_run = left / (self.stepping + self.watching / FEWEST_STEPS_BETWEEN_WATCHES)
+        return int(max(in_long_run, in_short_run, 1))
 
     def surplus(self, step: int, steps: int) -> int:
         """How many steps to skip now, so as to end in time."""
@@ -81,7 +98,7 @@ class Budget:
             return 0
         pace, left, surplus = (step - last) / (now - then), steps - step, 0
         if now < HOPEFUL * training:
-            pace = max(pace, self.pace)
+            pace = max(pace, 1 / self.stepping)
         if now + left / pace + self.ending > LIMIT * self.seconds:
             surplus = min(int(left - pace * (training - now)), left - 1)
         self.reviewed = step + surplus, now

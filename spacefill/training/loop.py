@@ -19,7 +19,7 @@ from spacefill.kernels.runtime.clock import working_time
 from spacefill.model import storage
 from spacefill.model.network import Network
 
-from .budget import Budget, parse_skips, skips_text
+from .budget import FEWEST_STEPS_BETWEEN_WATCHES, WATCHES, Budget, parse_skips, skips_text
 from .catalog import METHODS
 from .controls import Controls, Interrupted, Progress
 from .result import Result
@@ -28,7 +28,6 @@ from .task import Verdict
 from .trainer import Arrays, Trainer, joined, next_multiple
 
 CHUNK_SECONDS = 0.1  # Short enough for Ctrl-C and a progress bar.
-WATCHES, FEWEST_STEPS_BETWEEN_WATCHES = 40, 25
 SURE = 2  # The standard errors by which a run must beat its start, to count as a gain.
 WATCHED = ("step", "seconds", "sf")
 
@@ -75,9 +74,11 @@ class Run:
         self.path = None if controls.out is None else Path(controls.out)
         self._owns_path = controls.overwrite
         self._history = [saved.history] if saved else []
-        self._earlier = saved.seconds if saved else budget.clock() if budget else 0.0
+        self._earlier = saved.seconds if saved else 0.0
+        if budget:
+            self._earlier = budget.clock()
         self._budget, self._skips = budget, parse_skips(trainer.job.settings.skips)
-        interval = max(-(-trainer.steps // WATCHES), FEWEST_STEPS_BETWEEN_WATCHES)
+        interval = max(math.ceil(trainer.steps / WATCHES), FEWEST_STEPS_BETWEEN_WATCHES)
         self._watch_interval = _rounded_up(interval, trainer.least_chunk)
 
     def go(self, position: Position | None = None) -> Result:
@@ -104,9 +105,8 @@ class Run:
             step, taken = self.position.step, self.position.taken
             marks = [next_multiple(step, gap) for gap in (self._watch_interval, every) if gap]
             marks += [first for first, _ in self._skips if first > step]
-            count = (
-                min(_rounded_up(step + chunk, trainer.least_chunk), trainer.steps, *marks) - step
-            )
+            stop = min(_rounded_up(step + chunk, trainer.least_chunk), trainer.steps, *marks)
+            count = stop - step
             began = time.perf_counter()
             done = trainer.advance(self.position.state, step, count)
             pace = count / (time.perf_counter() - began + 1e-9)
@@ -152,6 +152,12 @@ class Run:
     def _stopped_at(self) -> str:
         return f"stopped at {self._unit} {self.position.step} of {self.trainer.steps}"
 
+    def _finished(self, kept_start: bool) -> str:
+        text = f"finished {self.position.taken} {self._unit}s"
+        if self.position.step < self.trainer.steps:
+            text += ", when validation rows stopped gaining"
+        return f"{text}; kept the start, as training gained nothing" if kept_start else text
+
     def _stops(self, callback: Callable[[Progress], Any], loss: float) -> bool:
         at, trainer = self.position, self.trainer
         sf = at.watch[-1][2] if at.watch else None
@@ -189,9 +195,9 @@ class Run:
             best, after = first, before
         outcome = job.task.outcome(best, job.seed)
         status, message = outcome.verdict if verdict.status == "finished" else verdict
-        if not message:
-            why = ", when validation rows stopped gaining" if at.step < trainer.steps else ""
-            message = f"finished {at.taken} {self._unit}s{why}"
+        message = message or self._finished(kept_start=np.array_equal(best.flat, first.flat))
+        if job.task.note:
+            message += f"; {job.task.note}"
         result = dataclasses.replace(
             self._unfinished(job.task.restored(best)), status=status, message=message,
             sf=outcome.sf, holdout=outcome.holdout, report=outcome.report,

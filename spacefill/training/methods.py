@@ -3,7 +3,6 @@
 import dataclasses
 import inspect
 from collections.abc import Callable, Sequence
-from concurrent.futures import Executor
 from contextlib import closing
 from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
@@ -18,15 +17,17 @@ from spacefill.formats.archive import FORMAT, blaming, group
 from spacefill.kernels.runtime.clock import working_time
 from spacefill.model import storage
 from spacefill.model.network import Network
+from spacefill.parallel.clusters import AnyExecutor
 from spacefill.spec.fields import Inapplicable
 from spacefill.spec.gaussianize_settings import GaussianizeSettings
+from spacefill.spec.initializers import AUTO, TAUGHT
 from spacefill.spec.problem import Problem
 from spacefill.spec.settings import GASettings, GDSettings
 
 from .budget import Budget
 from .catalog import METHODS
 from .controls import Controls
-from .loop import WATCHED, WATCHES, Position, Run, first_state
+from .loop import WATCHED, Position, Run, first_state
 from .migration import migrated
 from .result import Result, result_from
 from .stopping import validated
@@ -69,22 +70,42 @@ def train(name: str, /, **options: Any) -> Result:
     controls = Controls.taken_from(options)
     executor = options.pop("executor", None) if "executor" in METHODS[name].inputs else None
     with working_time() as clock:
-        job, budget = prepared(name, options), None
-        if job.settings.seconds:
-            budget = Budget(job.settings.seconds, clock)
-            with closing(_trainer(name, settled(name, job, options), executor)) as trial:
-                length = budget.length(trial, WATCHES)
-            fewest = 2 * (getattr(job.settings, "starts", None) or 0)
-            job = _changed(job, **{job.settings.LENGTH: max(length, fewest)})
-        job = _changed(settled(name, job, options), seconds=None)
+        job = prepared(name, options)
+        budget = Budget(job.settings.seconds, clock) if job.settings.seconds else None
+        if budget:
+            job = _fitted(name, job, options, executor, budget)
+        else:
+            job = settled(name, job, options)
         return Run(name, _trainer(name, job, executor), controls, budget=budget).go()
+
+
+def _fitted(
+    name: str, job: Job, given: dict[str, Any], executor: AnyExecutor | None, budget: Budget
+) -> Job:
+    """The settled job, with the length that fits the budget in place of `seconds`."""
+
+    def with_length(job: Job) -> Job:
+        fewest = 2 * (getattr(job.settings, "starts", None) or 0)
+        return _changed(job, **{job.settings.LENGTH: max(budget.length(), fewest)})
+
+    build, trial = METHODS[name].code.trainer, settled(name, job, given)
+    starts_slowly = getattr(trial.settings, "init", None) in (AUTO, TAUGHT)
+    if starts_slowly:  # Steps take as long from a plain start.
+        trial = _changed(trial, init="spread", starts=1)
+    budget.try_out(lambda: build(trial, executor))
+    job = settled(name, with_length(job), given)
+    if starts_slowly:  # The job keeps its starts, and the steps get the time that they leave.
+        with closing(build(job, executor)) as trainer:
+            trainer.start()
+        job = with_length(job)
+    return _changed(job, seconds=None)
 
 
 def _changed(job: Job, **settings: Any) -> Job:
     return dataclasses.replace(job, settings=dataclasses.replace(job.settings, **settings))
 
 
-def _trainer(name: str, job: Job, executor: Executor | None) -> Trainer:
+def _trainer(name: str, job: Job, executor: AnyExecutor | None) -> Trainer:
     return validated(METHODS[name].code.trainer(job, executor))
 
 
@@ -110,7 +131,7 @@ class OnSF:
 
 @dataclass(frozen=True, kw_only=True)
 class _Evolve(Controls, GASettings, OnSF):
-    executor: Executor | None = None
+    executor: AnyExecutor | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -132,7 +153,7 @@ class _Gaussianize(Controls, GaussianizeSettings):
 class _Resume(Controls):
     path: PathLike
     _: KW_ONLY
-    executor: Executor | None = None
+    executor: AnyExecutor | None = None
 
 
 @arguments_of(_Evolve)
@@ -169,7 +190,7 @@ def gaussianize(rows: Any, layers: Sequence[int] | None = None, **options: Any) 
 
 
 @arguments_of(_Resume)
-def resume(path: PathLike, *, executor: Executor | None = None, **options: Any) -> Result:
+def resume(path: PathLike, *, executor: AnyExecutor | None = None, **options: Any) -> Result:
     """Finish the run in a checkpoint, with the result that it would have had unbroken.
 
     The result replaces the checkpoint, unless `out` names another file. A run that has already

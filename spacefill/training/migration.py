@@ -54,7 +54,7 @@ def _from_format_2(saved: Saved) -> Saved:
 
 
 def _task(meta: dict[str, Any], arrays: dict[str, np.ndarray]) -> str:
-    """The class of a checkpoint's task, which its arrays used to imply. Adds those that it lacks."""
+    """The class of a checkpoint's task, which its arrays used to imply. Adds any that it lacks."""
     if meta["method"] == "gaussianize":
         return "WhitenedRows"
     if "job/y" not in arrays:
@@ -62,6 +62,7 @@ def _task(meta: dict[str, Any], arrays: dict[str, np.ndarray]) -> str:
     width = arrays["job/y"].shape[1] + (arrays["job/x"].shape[1] if "job/x" in arrays else 0)
     for name in ("job/held_out", "job/validation", "job/outliers"):
         arrays.setdefault(name, np.empty((0, width), np.float32))
+    arrays["job/outlier_numbers"] = arrays.pop("job/wild", np.empty(0, np.int64))
     return "Pairs" if "job/x" in arrays else "TableTargets"
 
 

@@ -28,9 +28,14 @@ def with_start(job: Job, init: str) -> Any:
 
 
 def with_lead_in(job: Job, settings: Any) -> Any:
-    """Settings that square the distance at first, if a new network is to cover a table."""
-    tabular = job.from_widths and isinstance(job.task, TableTargets) and job.targets.power == 1
-    return settings.filled(lead_in=LEAD_IN if tabular else 0.0)
+    """Settings that square the distance at first, if a new network is to cover a table.
+
+    Heavy tails pull hard enough as they are. Squared, they would drag every output off the rest.
+    """
+    problem = job.targets
+    tabular = job.from_widths and isinstance(job.task, TableTargets) and problem.power == 1
+    light_tails = problem.deviation == problem.centre_and_spread()[1]
+    return settings.filled(lead_in=LEAD_IN if tabular and light_tails else 0.0)
 
 
 def targets_per_set(n: int, most: int = 1024) -> int:

@@ -7,8 +7,9 @@ import numpy as np
 MOST_SET_ASIDE = 5000  # More would narrow the scores' errors beyond any use.
 # Equal rows are copies if chance would give another such row less often than this.
 CHANCE = 0.05
-# Far more equal rows than usual, or a large share of the table, are a common value and not copies.
-MOST_OVER_USUAL, MOST_SHARE = 10, 0.05
+# Far more equal rows than usual, or enough to fill much of a part that is set aside, are a common
+# value and not copies.
+MOST_OVER_USUAL, MOST_SHARE, MOST_COPIES = 10, 0.05, MOST_SET_ASIDE // 10
 
 
 class Split(NamedTuple):
@@ -21,27 +22,36 @@ class Split(NamedTuple):
 
 def split_rows(rows: np.ndarray, held_out: int, validation: int, rng: np.random.Generator) -> Split:
     """Set about so many rows aside. Copies of a row stay together, or scores would flatter."""
-    order = rng.permutation(len(rows))
-    cuts = np.cumsum([min(held_out, MOST_SET_ASIDE), min(validation, MOST_SET_ASIDE)])
-    original = _originals(rows)
-    if original is None:
-        return Split(*np.split(order, cuts))
-    turns = np.argsort(order)[original]  # Each copy takes the turn of its original.
-    ordered = np.sort(turns)
-    limits = [ordered[cut - 1] if cut else -1 for cut in cuts]
-    parts = np.searchsorted(limits, turns[order])
+    return cut_rows(find_originals(rows), held_out, validation, rng)
+
+
+def cut_rows(
+    originals: np.ndarray, held_out: int, validation: int, rng: np.random.Generator
+) -> Split:
+    """The split of rows with these `originals`. A part grows to take in its last row's copies."""
+    order, turns = rng.permutation(len(originals)), np.empty_like(originals)
+    turns[order] = np.arange(len(order))
+    shared_turns = turns[originals]  # Each copy takes the turn of its original.
+    ordered, last_turns, end = np.sort(shared_turns), [], 0
+    for size in (held_out, validation):
+        end = min(end + min(size, MOST_SET_ASIDE), len(ordered))
+        last_turns.append(ordered[end - 1] if end else -1)
+        end = int(np.searchsorted(ordered, last_turns[-1], "right"))
+    parts = np.searchsorted(last_turns, shared_turns[order])
     return Split(*(order[parts == part] for part in range(3)))
 
 
-def _originals(rows: np.ndarray) -> np.ndarray | None:
-    """For each row, the first of its copies. None if no row has any."""
-    cells = np.where(np.isnan(rows), np.inf, rows + 0.0).astype(np.float64)
+def find_originals(rows: np.ndarray) -> np.ndarray:
+    """For each row, the place of the first of its copies, which is its own if it has none."""
+    own = np.arange(len(rows))
+    cells = np.add(rows, 0.0, dtype=np.float64)  # Adding turns -0 into 0.
+    cells[np.isnan(cells)] = np.inf
     # Sorting one hash is many times quicker than sorting rows.
     bits = cells.view(np.uint64)
     multipliers = np.random.default_rng(0).integers(2**63, size=rows.shape[1], dtype=np.uint64)
     hashes = ((bits ^ (bits >> np.uint64(32))) * (2 * multipliers + 1)).sum(axis=1)
     if np.diff(np.sort(hashes)).all():
-        return None
+        return own
     _, firsts, groups, counts = np.unique(hashes, True, True, True)
     shares, all_dense, most_values = np.ones(len(firsts)), True, 0
     for column in cells.T:
@@ -52,10 +62,10 @@ def _originals(rows: np.ndarray) -> np.ndarray | None:
         shares *= (alike if is_dense else alike - counts) / len(rows)
         all_dense, most_values = all_dense and is_dense, max(most_values, len(values))
     if all_dense and most_values == len(firsts):  # One code fixes the row, and codes do repeat.
-        return None
-    most = min(MOST_OVER_USUAL * np.median(counts), MOST_SHARE * len(rows))
+        return own
+    most = min(MOST_OVER_USUAL * np.median(counts), MOST_SHARE * len(rows), MOST_COPIES)
     copied = (counts > 1) & (counts <= most) & (shares * len(rows) < CHANCE)
-    return np.where(copied[groups], firsts[groups], np.arange(len(rows))) if copied.any() else None
+    return np.where(copied[groups], firsts[groups], own)
 
 
 def _fills_its_grid(values: np.ndarray) -> bool:

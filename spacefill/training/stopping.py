@@ -11,7 +11,7 @@ from spacefill.model.network import Network
 from .task import Stopping, Verdict
 from .trainer import Advance, Arrays, Trainer, next_multiple
 
-FEWEST_STEPS_BETWEEN_CHECKS = 25
+FEWEST_STEPS_BETWEEN_CHECKS = 25  # A check costs as much as several steps.
 FIRST_CHECK = 8  # Few rows can be memorised at once, so early checks come at each power of two.
 
 
@@ -19,7 +19,7 @@ def exceeds(losses: np.ndarray, others: np.ndarray, errors: float) -> bool:
     """Whether losses on the same rows are higher than others by so many standard errors."""
     with np.errstate(invalid="ignore", over="ignore"):
         gaps = losses - others
-        return not gaps.mean() <= errors * gaps.std() / math.sqrt(len(gaps))
+        return not gaps.mean() <= errors * gaps.std() / math.sqrt(max(len(gaps) - 1, 1))
 
 
 def validated(trainer: Trainer) -> Trainer:
@@ -30,7 +30,10 @@ def validated(trainer: Trainer) -> Trainer:
 class EarlyStopping(Trainer):
     """Another trainer, stopped once it only memorises its rows.
 
-    Losses are noisy, so a later network is kept unless it is clearly worse than the best.
+    Losses are noisy, so a later network is kept unless it is clearly worse than the best. The state
+    gains a group "checked", with the parameters that are `kept`, the validation losses of the
+    `first` network and the best `scores`, the least training loss `seen`, and the count of `stale`
+    checks since the best.
     """
 
     def __init__(self, inner: Trainer, rule: Stopping) -> None:
@@ -71,10 +74,12 @@ class EarlyStopping(Trainer):
         done = self.inner.run(state, step, count)
         return dataclasses.replace(done, state=state | done.state)
 
+    def idle(self, state: Arrays, step: int, stop: int) -> Arrays:
+        return state | self.inner.idle(state, step, stop)
+
     def _next_check(self, step: int) -> int:
         early = max(1 << step.bit_length(), FIRST_CHECK)
-        is_early = early < self.interval and self.least_chunk == 1
-        return early if is_early else next_multiple(step, self.interval)
+        return early if early < self.interval else next_multiple(step, self.interval)
 
     def boundary(self, step: int) -> int:
         return min(self.inner.boundary(step), self._next_check(step))

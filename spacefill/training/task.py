@@ -98,6 +98,11 @@ class Task(ABC):
     def outcome(self, net: Network, seed: int) -> Outcome:
         """The final scores of a trainer's network."""
 
+    @property
+    def note(self) -> str:
+        """What a result's message should add about the data, if anything."""
+        return ""
+
     def result_fields(self) -> dict[str, Any]:
         """What any `Result` of the run says about its rows."""
         return {}

@@ -1,7 +1,8 @@
 """What the loop needs from a training method."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -15,6 +16,7 @@ from .task import Task, Verdict
 
 Arrays = dict[str, np.ndarray]
 T = TypeVar("T", bound=Task, covariant=True)
+R = TypeVar("R")
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,7 @@ class Job(Generic[T]):
     settings: Any
     seed: int
     from_widths: bool = True
+    made: dict[Any, Any] = field(default_factory=dict, repr=False)
 
     @property
     def targets(self) -> Problem:
@@ -38,6 +41,13 @@ class Job(Generic[T]):
 
     def key(self, purpose: str) -> int:
         return key(self.seed, purpose)
+
+    def once(self, make: Callable[..., R], *arguments: Any) -> R:
+        """`make(self, *arguments)`, for a start. The job's copies of other lengths share it."""
+        name = make, self.key("start"), self.settings.init, self.settings.objective, *arguments
+        if name not in self.made:
+            self.made[name] = make(self, *arguments)
+        return self.made[name]
 
 
 @dataclass(frozen=True)
@@ -55,7 +65,7 @@ class Trainer(ABC):
     # The fewest steps worth one call of `advance`.
     least_chunk = 1
     evaluations_per_step: int
-    # Whether the result should be compared with the start by the task's losses, and the better kept.
+    # Whether to compare the result with the start by the task's losses, and keep the better.
     lowers_losses = True
 
     def __init__(self, job: Job) -> None:
@@ -104,8 +114,16 @@ class Trainer(ABC):
 
     def skip(self, state: Arrays, step: int, stop: int) -> Arrays:
         """Move on to step `stop` without training, but through every boundary on the way."""
-        while (step := self.boundary(step)) <= stop:
-            state = self.at_boundary(state, step)
+        while step < stop:
+            boundary = self.boundary(step)
+            state = self.idle(state, step, min(boundary, stop))
+            if boundary <= stop:
+                state = self.at_boundary(state, boundary)
+            step = boundary
+        return state
+
+    def idle(self, state: Arrays, step: int, stop: int) -> Arrays:
+        """What `skip` does in place of `run`. An inner trainer has boundaries of its own."""
         return state
 
     def check(self, state: Arrays) -> None:  # noqa: B027

@@ -67,6 +67,11 @@ def test_sf_uses_the_saved_problem_unless_told_otherwise():
     assert (changed["n"], changed["upper_estimate"], changed["bound"]) == ("inf", True, None)
 
 
+def test_a_saved_network_can_be_trained_on_for_a_time():
+    facts("gd --steps 5 --out net.npz")
+    assert facts("gd --start net.npz --seconds 0.05")["success"]
+
+
 def test_bound():
     assert facts("bound --dim 25 --power 2")["bound"] == pytest.approx(1.732, rel=0.005)
 

@@ -50,6 +50,11 @@ def test_a_preset_brings_its_power_unless_one_is_given():
     assert [row["power"] for row in small(grid, 1, problem=sf.Problem())] == [1, 1]
 
 
+def test_every_start_of_the_trainers_can_be_swept():
+    rows = small({"init": ["auto", "taught", "spread"]}, 1)
+    assert [row["status"] for row in rows] == ["ok"] * 3
+
+
 def test_gaussianize_is_scored_by_its_report(rng):
     data = rng.exponential(size=(300, 2))
     (row,) = sf.sweep("gaussianize", {"layers": [(2, 8, 2)]}, data=data, steps=20)

@@ -26,6 +26,7 @@ from spacefill.training.genetic import method
 from spacefill.training.genetic.classic import Classic
 from spacefill.training.genetic.islands import _Islands
 from spacefill.training.methods import job_for
+from spacefill.training.tasks.table import TableTargets
 
 LAYERS = (2, 7, 3)
 ISLANDS = {"islands": 3, "epoch": 10, "pop": 16, "generations": 45}
@@ -97,6 +98,18 @@ def test_studies_equal_the_local_ones(executor):
 @pytest.mark.parametrize("preset", [None, "original"])
 def test_islands_equal_the_local_ones(executor, preset):
     assert_same(islands(executor=executor, preset=preset), islands(preset=preset))
+
+
+def test_islands_on_a_table_are_validated_at_the_same_steps_on_workers(monkeypatch):
+    checked, losses = [], TableTargets.losses
+    monkeypatch.setattr(
+        TableTargets, "losses", lambda *a: checked.append(a[1].params) or losses(*a)
+    )
+    problem = sf.Problem(data=np.random.default_rng(0).normal(size=(200, 3)))
+    with ThreadPoolExecutor(1) as pool:
+        for executor in None, pool:
+            islands(problem=problem, executor=executor)
+    np.testing.assert_array_equal(*np.array_split(checked, 2))
 
 
 @pytest.mark.parametrize("stop", [10, 13])

@@ -8,9 +8,13 @@ import pytest
 from numba.core.compiler_lock import global_compiler_lock
 
 import spacefill as sf
-from spacefill.training import methods
+from spacefill.training import loop, methods
+from spacefill.training.genetic.classic import Classic
 from spacefill.training.genetic.families import Families
 from spacefill.training.gradient.stepper import Stepper
+from spacefill.training.starts import candidates
+from spacefill.training.tasks.gaussian import GaussianTargets
+from spacefill.training.tasks.table import TableTargets
 
 ROWS = np.random.default_rng(0).exponential(size=(3000, 2))
 RUNS = {
@@ -37,9 +41,13 @@ def clock(monkeypatch):
 
     for owner in (Families, Stepper):
         monkeypatch.setattr(owner, "run", timed(owner.run))
-    monkeypatch.setattr(
-        methods, "working_time", lambda: contextlib.nullcontext(lambda: state["now"])
-    )
+
+    def working_time():
+        began = state["now"]
+        return contextlib.nullcontext(lambda: state["now"] - began)
+
+    for module in (methods, loop):
+        monkeypatch.setattr(module, "working_time", working_time)
     return state
 
 
@@ -53,6 +61,45 @@ def test_a_timed_run_ends_on_time_and_its_settings_repeat_it(run, slowdown, cloc
     again = run(**timed.settings)
     assert np.array_equal(again.network.params, timed.network.params)
     assert again.nit == timed.nit == len(timed.history["loss"])
+
+
+def taking(seconds, function, clock):
+    def wrapper(*arguments):
+        clock["now"] += seconds
+        return function(*arguments)
+
+    return wrapper
+
+
+@pytest.mark.parametrize("name", ["ga", "gd"])
+def test_starts_and_scores_are_paid_from_the_budget(name, clock, monkeypatch):
+    monkeypatch.setattr(candidates, "warm_start", taking(1, candidates.warm_start, clock))
+    for part, seconds in ("outcome", 0.8), ("watch", 0.03):
+        slowed = taking(seconds, getattr(GaussianTargets, part), clock)
+        monkeypatch.setattr(GaussianTargets, part, slowed)
+    timed = RUNS[name](seconds=8, starts=2, init="taught")
+    assert 7.5 < clock["now"] < 8.1 and timed.seconds == pytest.approx(clock["now"])
+    assert timed.settings["skips"] is None
+    assert timed.nit > 300  # Each start was made once.
+
+
+def test_validation_is_paid_from_the_budget(clock, monkeypatch):
+    monkeypatch.setattr(TableTargets, "losses", taking(0.05, TableTargets.losses, clock))
+    timed = sf.descend((2, 4, 2), sf.Problem(data=ROWS), seconds=6, rng=0)
+    assert 5.4 < clock["now"] < 6.4 and timed.settings["skips"] is None
+
+
+@pytest.mark.parametrize("train", [sf.evolve, sf.descend])
+def test_a_network_to_start_from_keeps_its_budget(train, clock):
+    timed = train(sf.Network.random((1, 4, 2), rng=0), seconds=2, rng=0)
+    assert timed.success and 1.8 < clock["now"] < 2.2
+
+
+def test_a_short_classic_run_does_not_evolve_its_founders(clock, monkeypatch):
+    monkeypatch.setattr(Classic, "run", taking(0.1, Classic.run, clock))
+    monkeypatch.setattr(Classic, "boundary", lambda self, step: step + 1)
+    assert RUNS["ga"](algorithm="classic", seconds=2).settings["init"] == "spread"
+    assert 1.7 < clock["now"] < 2.3
 
 
 def test_a_checkpoint_resumes_a_timed_run(clock, tmp_path):

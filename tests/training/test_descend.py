@@ -10,7 +10,8 @@ SPIRAL = 4 * T - 2, 0.9 * T * np.hstack([np.cos(4 * np.pi * T), np.sin(4 * np.pi
 
 
 def spiral_run(seed=0, steps=300, **options):
-    return sf.descend(sf.Network.random((1, 32, 2), rng=seed), pairs=SPIRAL, steps=steps, **options)
+    start = sf.Network.random((1, 32, 2), rng=seed)
+    return sf.descend(start, pairs=SPIRAL, steps=steps, holdout=0, validation=0, **options)
 
 
 def spiral_loss(result):
@@ -177,6 +178,25 @@ def test_divergence_is_reported_with_a_finite_network(activation):
     assert not result.success
     assert "lower the rate" in result.message
     assert np.isfinite(result.network.params).all()
+
+
+@pytest.mark.parametrize("train", [sf.descend, sf.evolve])
+def test_more_steps_never_spoil_a_trained_network(train):
+    trained = sf.descend((1, 10, 2), steps=10_000, rng=0)
+    harsh = {"steps": 100, "rate": 0.3} if train is sf.descend else {"generations": 10, "pop": 2}
+    more = train(trained.network, rng=0, **harsh)
+    assert more.sf.value < 1.01 * trained.sf.value
+    assert more.success and not more.gained and trained.gained
+    assert trained.start_sf == pytest.approx(trained.watch["sf"][0], rel=0.05)
+
+
+@pytest.mark.parametrize("count", [20, 200])
+def test_more_steps_never_spoil_a_close_fit(count):
+    x = np.linspace(-2, 2, count)
+    trained = sf.descend((1, 16, 1), pairs=(x, np.sin(x)), rng=0).network
+    more = sf.descend(trained, pairs=(x, np.sin(x)), steps=20, rng=0)
+    assert more.success and "kept the start" in more.message
+    assert np.array_equal(more.network.params, trained.params)
 
 
 @pytest.mark.parametrize(("scale", "offset"), [(1, 0), (1000, 5000), (1e-4, 0)])

@@ -13,6 +13,7 @@ from .design import Panel, Reading, Trial
 
 ROWS = 64
 TASKS = {"spiral": (1, 32, 2), "pairs": (5, 10, 25)}
+ON_ALL: dict[str, Any] = {"holdout": 0, "validation": 0}  # The study is of the training loss.
 PLAIN = {"optimizer": "sgd", "momentum": 0.0, "schedule": "constant", "layer_rates": "equal"}
 SECANT = {"optimizer": "lipschitz", "layer_rates": "equal"}
 # The rules that need a rate get the best of a grid.
@@ -42,7 +43,7 @@ def _rules(task: str, steps: int, rates: tuple[float, ...], seed: int) -> Iterat
     start, (x, y) = Network.random(TASKS[task], rng=seed), _pairs(task, seed)
 
     def fit(**settings: Any) -> Network:
-        return descend(start, pairs=(x, y), steps=steps, rng=seed, **settings).network
+        return descend(start, pairs=(x, y), steps=steps, rng=seed, **ON_ALL, **settings).network
 
     def loss(net: Network) -> float:
         return float(np.nan_to_num(np.mean((net(x) - y) ** 2), nan=np.inf))

@@ -4,7 +4,6 @@ import contextlib
 import json
 import math
 from collections.abc import Callable, Iterable
-from concurrent.futures import Executor
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -15,6 +14,7 @@ from spacefill.base import checks
 from spacefill.base.files import PathLike, atomic_write, check_writable
 from spacefill.experiments.grids import seed_list
 from spacefill.experiments.records import Row, csv_line, plain
+from spacefill.parallel.clusters import AnyExecutor
 from spacefill.parallel.executors import finished_tasks
 from spacefill.plots import canvas
 
@@ -61,7 +61,7 @@ def study(
     name: str,
     seeds: int | Iterable[int] = 5,
     *,
-    executor: Executor | None = None,
+    executor: AnyExecutor | None = None,
     quick: bool = False,
     out: PathLike | None = None,
     plot: PathLike | None = None,

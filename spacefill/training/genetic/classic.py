@@ -129,7 +129,7 @@ class Classic(Trainer):
 
     def start(self) -> Arrays:
         s, size = self.settings, _first_size(self.job)
-        found = founders(self.job, s.pop)
+        found = self.job.once(founders, s.pop)
         population, scales = found[np.arange(s.pop) % len(found)], self.scales(found[0])
         net, seed = self.job.network.topology, self.plan.mutate_seed
         kernels.mutate(population, net, self.mutation, size, scales, seed, 0)

@@ -2,14 +2,14 @@
 
 import contextlib
 import functools
-from concurrent.futures import Executor
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
 
 from spacefill.formats.archive import group, grouped
 from spacefill.model.network import Network
+from spacefill.parallel.clusters import AnyExecutor
 from spacefill.parallel.executors import map_tasks
 from spacefill.parallel.sharing import sharing
 from spacefill.training.tasks.gaussian import validation_sf
@@ -38,7 +38,7 @@ class _Islands:
         self.job, self.kind, self._idle = job, kind, dict[int, Island]()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _Islands, (self.job, self.kind)
+        return _Islands, (replace(self.job, made={}), self.kind)
 
     def built(self, index: int) -> Island:
         shared = {field.name: getattr(self.job, field.name) for field in fields(self.job)}
@@ -61,7 +61,7 @@ def _merged(states: list[Arrays]) -> Arrays:
 class Archipelago(Trainer):
     """Its state holds each island's arrays, under the island's number."""
 
-    def __init__(self, job: Job, kind: type[Island], executor: Executor | None = None) -> None:
+    def __init__(self, job: Job, kind: type[Island], executor: AnyExecutor | None = None) -> None:
         super().__init__(job)
         s = job.settings
         if s.migrants >= s.pop:
@@ -97,6 +97,9 @@ class Archipelago(Trainer):
                 return Advance(state, no_rows, island.failure)
         following = _merged([island.state for island in done])
         return Advance(following, _summary([island.history for island in done]))
+
+    def idle(self, state: Arrays, step: int, stop: int) -> Arrays:
+        return _merged(self._on_each("skip", [(own, step, stop) for own in self._split(state)]))
 
     def boundary(self, step: int) -> int:
         return next_multiple(step, self.job.settings.epoch)

@@ -2,10 +2,10 @@
 
 import dataclasses
 import math
-from concurrent.futures import Executor
 from typing import Any
 
 from spacefill.measure.terms import set_work
+from spacefill.parallel.clusters import AnyExecutor
 from spacefill.spec.initializers import AUTO
 from spacefill.spec.problem import Problem
 from spacefill.spec.settings import GASettings
@@ -22,6 +22,8 @@ from .islands import Archipelago
 TASKS = GaussianTargets, TableTargets
 # An epoch takes half a second or so, beside which dask's tens of milliseconds are under a tenth.
 EPOCH_WORK = 6e10
+# Evolving a classic run's founders takes up to about so many of its generations.
+FOUNDERS_COST = 50
 
 
 def prepare(layers: Start, settings: GASettings, seed: int, problem: Problem) -> Job:
@@ -29,8 +31,11 @@ def prepare(layers: Start, settings: GASettings, seed: int, problem: Problem) ->
 
 
 def defaults(job: Job) -> GASettings:
-    s: Any = with_start(job, AUTO if job.settings.objective == "sf" else "spread")
+    s: Any = job.settings
     s = s.filled(algorithm="classic" if s.asks_for_classic() else "families")
+    is_short = s.seconds and (s.generations or math.inf) < FOUNDERS_COST
+    evolves_founders = s.objective == "sf" and not (is_short and s.algorithm == "classic")
+    s = with_start(dataclasses.replace(job, settings=s), AUTO if evolves_founders else "spread")
     job = dataclasses.replace(job, settings=s)
     check_init(job)
     if s.algorithm == "classic":
@@ -42,7 +47,7 @@ def defaults(job: Job) -> GASettings:
     return s.filled(epoch=math.ceil(EPOCH_WORK / work))
 
 
-def trainer(job: Job, executor: Executor | None) -> Trainer:
+def trainer(job: Job, executor: AnyExecutor | None) -> Trainer:
     kind = classic.Classic if job.settings.algorithm == "classic" else families.Families
     if job.settings.islands > 1:
         return Archipelago(job, kind, executor)

@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 import math
-from concurrent.futures import Executor
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -11,6 +10,7 @@ import numpy as np
 from spacefill.kernels.gradient import soap
 from spacefill.measure.terms import set_work
 from spacefill.model.network import Network
+from spacefill.parallel.clusters import AnyExecutor
 from spacefill.spec.initializers import AUTO, PILOTED
 from spacefill.spec.optimizers import OPTIMIZERS
 from spacefill.spec.problem import Problem
@@ -43,9 +43,10 @@ TASKS = GaussianTargets, TableTargets, Pairs
 WORK, FEWEST_STEPS, MOST_STEPS = 2.4e10, 2000, 64_000
 # Networks that must fold their range are furthest from the bound, and gain most from more steps.
 FOLDING_EFFORT = 0.55
-MOST_TARGETS = 4096
+MOST_TARGETS = 4096  # A gradient from so many is steady, and more would only slow the steps.
 TRIAL_STEPS = 600  # About the fewest that tell a good start from a poor one, at n = 100.
-STRETCH_RATE = 0.05
+STRETCH_RATE = 0.05  # Of the usual rate, since a step of stretching sees a single target.
+DIVERGED = 1.5  # A rise in the loss by this factor is far beyond the noise in measuring it.
 # SOAP is the default where its own arithmetic is under this share of the gradient's.
 SOAP_SHARE = 0.25
 PRETRAINING_SHARE = 0.4  # Of a start's steps, if it has a teacher to fit.
@@ -93,7 +94,7 @@ def defaults(job: Job) -> GDSettings:
     return with_optimizer(s, _usual_rate(job, s), _same_draws(s))
 
 
-def trainer(job: Job, executor: Executor | None) -> Trainer:
+def trainer(job: Job, executor: AnyExecutor | None) -> Trainer:
     return Descent(job)
 
 
@@ -116,16 +117,20 @@ def _work(job: Job, s: Any) -> float:
 
 
 def _usual_rate(job: Job, s: Any) -> float:
-    net, problem = job.network, job.targets
+    net = job.network
     adam_on_sf = s.optimizer == "adam" and s.objective != "proxy"
     rate = usual_sf_rate(net) if adam_on_sf else OPTIMIZERS[s.optimizer].rate
     if s.optimizer == "soap" and s.objective != "proxy":
         rate = usual_soap_rate(net)
     if s.objective != "stretch":
         return rate
-    # Stretching multiplies the rate by a loss, and each step sees a single target.
-    spread = problem.centre_and_spread()[1]
-    return rate * STRETCH_RATE / (net.outputs * spread**2) ** (problem.power / 2)
+    # Stretching multiplies the rate by a loss.
+    return rate * STRETCH_RATE / _constant_loss(job)
+
+
+def _constant_loss(job: Job) -> float:
+    """About the loss of the best constant output."""
+    return (job.network.outputs * job.targets.deviation**2) ** (job.targets.power / 2)
 
 
 def _turn_start(this: Round, turn: int) -> int:
@@ -168,7 +173,7 @@ class Descent(Halving):
         return pair_batch(net, x, y, min(_batch_size(s), len(x)))
 
     def _fresh(self, start: Network) -> Arrays:
-        s, spread = self.settings, self.problem.centre_and_spread()[1]
+        s, spread = self.settings, self.problem.deviation  # Steps must reach the far rows too.
         scales = layer_scales(start, s.layer_rates, spread)
         if s.layer_rates != "auto" or s.optimizer in ("adam", "soap"):
             return fresh_state(start, scales, s)
@@ -239,7 +244,8 @@ class Descent(Halving):
         """Bounded activations saturate where others overflow, so the loss stays finite."""
         before = self._score(self.candidate(0).network)
         after = self._score(self.current(state))
-        if after <= 1.5 * before:
+        # Steps shake a well-trained start by more than this factor, but not as far as a constant.
+        if after <= max(DIVERGED * before, _constant_loss(self.job)):
             return Verdict()
         return Verdict(
             "diverged", f"diverged: the loss rose from {before:.4g} to {after:.4g}; lower the rate"

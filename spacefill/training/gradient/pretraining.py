@@ -1,5 +1,7 @@
 """Fitting all of a deep network to its teacher, before descent on SF."""
 
+import copy
+
 import numpy as np
 
 from spacefill.measure.terms import set_work
@@ -13,6 +15,7 @@ from .batches import pair_batch
 from .optimizers import cosine, fresh_state
 from .stepper import Stepper
 
+# Enough rows that none is memorised. They have no noise, so the rate can be high.
 ROWS, BATCH, RATE = 32_768, 512, 0.04
 FITTING = OptimizerSettings(optimizer="soap")
 
@@ -27,7 +30,8 @@ class Pretraining:
 
     def __init__(self, start: Candidate, step_cost: float) -> None:
         assert start.teacher
-        net, x = start.network, start.rng.standard_normal((ROWS, start.network.inputs), np.float32)
+        net, rng = start.network, copy.deepcopy(start.rng)  # Others may share the start.
+        x = rng.standard_normal((ROWS, net.inputs), np.float32)
         batch = pair_batch(net, x, start.teacher(x).astype(np.float32), BATCH)
         self.stepper = Stepper(net, batch, FITTING, 2, False, 3 * set_work(net, BATCH, 1))
         self.updates = max(round(step_cost / self.stepper.cost), 1)

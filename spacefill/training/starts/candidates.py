@@ -11,12 +11,14 @@ from spacefill.parallel.executors import serial_blas
 from spacefill.spec.activations import is_bounded
 from spacefill.spec.fields import Inapplicable
 from spacefill.spec.initializers import AUTO, TAUGHT
+from spacefill.training.tasks.pairs import Pairs
 from spacefill.training.trainer import Job
 
 from .teachers import MOST_INPUTS, Teacher
 from .warm_start import warm_start
 
 WIDEST = 1024  # Least squares on a wider layer would take longer than the training that it saves.
+FIRST_OUTPUTS = 0.1  # Of the pairs' spread. At 0, no gradient would reach the hidden layers.
 # Steps of the R2 sequence (Roberts, 2018), whose first few points already cover a square evenly.
 STRIDES = np.array([0.7548776662, 0.5698402910])
 
@@ -58,6 +60,8 @@ def candidate(job: Job, index: int) -> Candidate:
         return Candidate(net)
     purpose = "teacher" if has_teacher(job, index) else "start"
     rng = np.random.default_rng([job.key(purpose), index])
+    if s.init == "smooth" and isinstance(job.task, Pairs):
+        return Candidate(_flattened(net.redrawn(s.init, s.bias, job.targets, rng), job))
     if s.init not in (AUTO, TAUGHT):
         return Candidate(net.redrawn(s.init, s.bias, job.targets, rng))
     if job.targets.data is not None and not has_teacher(job, index):
@@ -73,6 +77,21 @@ def candidate(job: Job, index: int) -> Candidate:
             detail, sharpness = (7.0 if first < 0 else 1.5) ** first, 0.4 ** abs(second)
             return Candidate(*warm_start(net, job.targets, detail, sharpness, rng), rng)
         return Candidate(_folded(job, 2.0**first, 2.3**second, rng))
+
+
+def _flattened(net: Network, job: Job) -> Network:
+    """A start for pairs that is nearly linear and nearly constant.
+
+    Few pairs cannot undo a random function, and would memorise their noise before the trend.
+    """
+    layers = net.split(net.params)
+    for values in layers[0]:
+        values /= math.sqrt(net.inputs)
+    weights, biases = layers[-1]
+    weights *= FIRST_OUTPUTS
+    if job.settings.bias == "random":
+        biases += (1 - FIRST_OUTPUTS) * (job.targets.centre_and_spread()[0] - biases)
+    return net
 
 
 def _folded(job: Job, steepness: float, gain: float, rng: np.random.Generator) -> Network:

@@ -15,7 +15,7 @@ from .candidates import Candidate, candidate
 
 # The share of a run in which starts compete. Each round gets as much of it.
 TRIAL_SHARE = 0.35
-TABLE_TRIAL = 10
+TABLE_TRIAL = 10  # A trial on a table must be this many times as long. See `usual_starts`.
 MOST_STARTS = 256  # Each takes a millisecond or more to make, on one core.
 # Sets that rank the starts: before training, when they differ much, and after a round.
 FIRST_SETS, SETS = 16, 128
@@ -55,7 +55,7 @@ class Halving(Trainer):
     def __init__(self, job: Job) -> None:
         super().__init__(job)
         self.rounds = rounds(job.settings.starts, self.steps)
-        self.candidate = functools.cache(functools.partial(candidate, job))
+        self.candidate = functools.partial(job.once, candidate)
 
     def start(self) -> Arrays:
         starts: list[Candidate] = list(map(self.candidate, range(self.job.settings.starts)))

@@ -12,7 +12,9 @@ from spacefill import kernels
 from spacefill.spec.problem import Problem
 
 Teacher = Callable[[np.ndarray], np.ndarray]
-MOST_INPUTS = 2
+MOST_INPUTS = 2  # With more, a random start seldom crosses itself, and a map needs too many nodes.
+# A map grows by a few percent a round, so it settles as it grows. Two nodes give a piece its
+# direction, and a few targets a node are enough since neighbours pool theirs.
 ROUNDS, NODES_PER_PIECE, TARGETS_PER_NODE = 60, 2, 4
 
 
@@ -64,6 +66,14 @@ def _blurred(grid: np.ndarray, axis: int) -> np.ndarray:
     return np.moveaxis(blurred, 0, axis)
 
 
+def _sums_by_node(index: np.ndarray, targets: np.ndarray, nodes: int) -> np.ndarray:
+    """For each node, the sum of the targets that it won, followed by their number."""
+    width = targets.shape[1]
+    cells = index[:, None] * width + np.arange(width)
+    sums = np.bincount(cells.ravel(), targets.ravel(), nodes * width).reshape(nodes, width)
+    return np.column_stack([sums, np.bincount(index, minlength=nodes)])
+
+
 def kohonen(
     problem: Problem, inputs: int, outputs: int, pieces: float, rng: np.random.Generator
 ) -> Teacher:
@@ -81,8 +91,9 @@ def kohonen(
         squared, index = np.empty(len(targets), np.float32), np.empty(len(targets), np.int64)
         kernels.nearest(nodes, targets, squared, index)
         # A node counts itself as one more target, so that one that won none stays put.
-        won = [np.bincount(index, column, len(nodes)) for column in (*targets.T, None)]
-        sums = np.column_stack(won) + np.column_stack([nodes, np.ones(len(nodes))])
+        sums = _sums_by_node(index, targets, len(nodes))
+        sums[:, :-1] += nodes
+        sums[:, -1] += 1
         sums = sums.reshape(*[side] * inputs, -1)
         for axis in list(range(inputs)) * 2:
             sums = _blurred(sums, axis)

@@ -17,7 +17,7 @@ from spacefill.spec.problem import Problem
 from spacefill.spec.settings import GDSettings
 from spacefill.spec.units import centre_and_scales
 from spacefill.tables import Table, as_table, is_named
-from spacefill.training.task import Holdout, Outcome
+from spacefill.training.task import Holdout, Outcome, Stopping
 from spacefill.training.trainer import Job
 
 from .rows import OnRows, set_aside
@@ -44,6 +44,12 @@ class Pairs(OnRows):
     def targets(self) -> Problem:
         return Problem(power=int(self.power), data=self.y, standardize=False)
 
+    @property
+    def stopping(self) -> Stopping | None:
+        """No draws add noise to these losses, so a smaller rise counts."""
+        rule = super().stopping
+        return rule and rule._replace(tolerance=rule.tolerance / 2)
+
     def losses(self, net: Network, seed: int) -> np.ndarray:
         if len(self.validation) == 0:
             return self._losses(net(self.x), self.y)
@@ -51,6 +57,7 @@ class Pairs(OnRows):
         return self._losses(net(x), y)
 
     def training_loss(self, net: Network, seed: int) -> float:
+        # A sample of about four times the validation rows, so that checks stay cheap.
         every = len(self.x) // (4 * len(self.validation) + 1) + 1
         return float(self._losses(net(self.x[::every]), self.y[::every]).mean())
 
@@ -119,10 +126,11 @@ def pairs_job(
     settings = dataclasses.replace(settings.filled(init="smooth"), n_pairs=len(inputs.rows))
     both = np.hstack([inputs.rows, outputs.rows])
     settings, parts = set_aside(both, inputs.row_numbers, settings, seed)
-    training, x, fields = parts.pop("training"), inputs.rows, dict[str, Any]()
+    training, x, fields = parts.training, inputs.rows, dict[str, Any]()
     if not given or _is_far(x[training]) or getattr(start, "input_offset", None) is not None:
         centre, scales = centre_and_scales(x[training])
-        centre *= getattr(start, "bias", settings.bias != "none")
+        if not getattr(start, "bias", settings.bias != "none"):  # No bias could undo a shift.
+            centre[:] = 0
         x, fields = (x - centre) / scales, {"mean": centre, "matrix": np.diag(1 / scales)}
         start = _taking_standard(start, centre, scales) if isinstance(start, Network) else start
     y, linear = outputs.rows, getattr(start, "output_activation", None) == "identity"
@@ -133,11 +141,8 @@ def pairs_job(
     if "y_scales" in targets:
         y = (y - targets["y_centre"]) / np.where(targets["y_scales"] > 0, targets["y_scales"], 1)
     standard = np.hstack([x, y]).clip(-1e30, 1e30).astype(np.float32)
-    fields |= targets | {name: standard[places] for name, places in parts.items()}
-    task = Pairs(
-        x=checks.as_float32("x", x[training]), power=problem.power,
-        wild=inputs.row_numbers[parts["outliers"]], **fields,
-    )  # fmt: skip
+    fields |= targets | parts.task_fields(lambda places: standard[places])
+    task = Pairs(x=checks.as_float32("x", x[training]), power=problem.power, **fields)
     return Job(net, task, settings, seed, not given)
 
 

@@ -1,8 +1,8 @@
 """What the tasks on the user's own targets share: outliers, the split, and the outputs' units."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,19 +11,21 @@ from spacefill.base.seeds import key
 from spacefill.model.network import Network
 from spacefill.model.whitening import raw_outputs
 from spacefill.spec.units import find_outliers
-from spacefill.training.splitting import split_rows
+from spacefill.training.splitting import cut_rows, find_originals
 from spacefill.training.task import Stopping, Task
 
-# The share of rows for the score, and as many for validation. Smaller tables train on all.
+# The customary share of rows for the score, and as many for validation. A table that could spare
+# under six for each trains on all.
 SHARE, FEWEST_ROWS = 0.15, 40
-STOPPING = Stopping(checks=40, tolerance=1.0, patience=3)
+# Eight bad checks of forty outlast most plateaus, and waste a fifth of a run at most.
+STOPPING = Stopping(checks=40, tolerance=1.0, patience=8)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class OnRows(Task):
-    """`y` holds the targets to train on. The user's are `y_centre + y_scales * y`, if those are set.
+    """`y` holds the targets to train on. The user's are `y_centre + y_scales * y`, if those exist.
 
-    `wild` has the outliers' row numbers.
+    `outlier_numbers` count from 1. `copies` held-out rows tell as much as one independent row.
     """
 
     y: np.ndarray
@@ -32,7 +34,8 @@ class OnRows(Task):
     held_out: np.ndarray
     validation: np.ndarray
     outliers: np.ndarray
-    wild: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))
+    outlier_numbers: np.ndarray
+    copies: Any = 1.0
 
     @property
     def stopping(self) -> Stopping | None:
@@ -43,8 +46,12 @@ class OnRows(Task):
             return net
         return raw_outputs(net, self.y_centre, self.y_scales)
 
+    @property
+    def note(self) -> str:
+        return outlier_note(self.outlier_numbers.tolist()) if len(self.outlier_numbers) else ""
+
     def result_fields(self) -> dict[str, Any]:
-        return {"wild_rows": tuple(self.wild.tolist())}
+        return {"wild_rows": tuple(self.outlier_numbers.tolist())}
 
     @property
     def outlier_share(self) -> float:
@@ -65,10 +72,24 @@ def outlier_note(numbers: Sequence[int]) -> str:
     return f"not trained on, as outliers: {rows} {', '.join(map(str, numbers[:10]))}{more}"
 
 
-def set_aside(
-    rows: np.ndarray, numbers: np.ndarray, settings: Any, seed: int
-) -> tuple[Any, dict[str, np.ndarray]]:
-    """The settings with their shares filled in, and the places of each part of the rows."""
+class Parts(NamedTuple):
+    """The places of a table's rows in each of its parts. The rest is as in `OnRows`."""
+
+    training: np.ndarray
+    held_out: np.ndarray
+    validation: np.ndarray
+    outliers: np.ndarray
+    outlier_numbers: np.ndarray
+    copies: float
+
+    def task_fields(self, take: Callable[[np.ndarray], np.ndarray]) -> dict[str, Any]:
+        """The fields of `OnRows` for the rows that are set aside. `take` gives rows by place."""
+        aside = {name: take(getattr(self, name)) for name in ("held_out", "validation", "outliers")}
+        return aside | {"outlier_numbers": self.outlier_numbers, "copies": self.copies}
+
+
+def set_aside(rows: np.ndarray, numbers: np.ndarray, settings: Any, seed: int) -> tuple[Any, Parts]:
+    """The settings with their shares filled in, and the parts of the rows."""
     settings = settings.filled(keep_wild=False)
     is_outlier = np.zeros(len(rows), bool) if settings.keep_wild else find_outliers(rows)
     if is_outlier.any():
@@ -79,10 +100,14 @@ def set_aside(
     settings = settings.filled(holdout=share, validation=share)
     sizes = [int(part * len(usual)) for part in (settings.holdout, settings.validation)]
     held_out, validation = (size if size > 1 else 0 for size in sizes)  # One row has no error.
-    split = split_rows(rows[usual], held_out, validation, np.random.default_rng(key(seed, "data")))
-    return settings, {
-        "training": usual[np.sort(split.training)],
-        "held_out": usual[split.held_out],
-        "validation": usual[split.validation],
-        "outliers": np.flatnonzero(is_outlier),
-    }
+    originals, rng = find_originals(rows[usual]), np.random.default_rng(key(seed, "data"))
+    split = cut_rows(originals, held_out, validation, rng)
+    counts = np.unique(originals[split.held_out], return_counts=True)[1]
+    return settings, Parts(
+        training=usual[np.sort(split.training)],
+        held_out=usual[split.held_out],
+        validation=usual[split.validation],
+        outliers=np.flatnonzero(is_outlier),
+        outlier_numbers=numbers[is_outlier],
+        copies=float(np.sum(counts**2) / counts.sum()) if held_out else 1.0,
+    )

@@ -24,6 +24,7 @@ from .rows import OnRows, set_aside
 from .shapes import Start, shaped_start
 
 Draw = Callable[[np.random.Generator], np.ndarray]
+# Every row meets each set, so few sets do for progress and validation, which are paid for often.
 WATCHED_SETS, CHECKED_SETS, FINAL_SETS = 8, 16, 256
 CHECKED_ROWS = 2000  # Training rows that tell whether training still gains.
 
@@ -38,9 +39,9 @@ def sf_job(start: Start, problem: Problem, settings: Any, seed: int) -> Job:
         return Job(net, GaussianTargets(problem=problem), settings, seed, from_widths)
     rows, numbers = problem.data, problem.table.row_numbers
     settings, parts = set_aside(rows, numbers, settings, seed)
-    net, settings, targets = shaped_start(start, problem, settings, rows[parts.pop("training")])
-    aside = {name: problem.in_units(rows[places]) for name, places in parts.items()}
-    task = TableTargets(problem=problem, wild=numbers[parts["outliers"]], **targets, **aside)
+    net, settings, targets = shaped_start(start, problem, settings, rows[parts.training])
+    aside = parts.task_fields(lambda places: problem.in_units(rows[places]))
+    task = TableTargets(problem=problem, **targets, **aside)
     return Job(net, task, settings, seed, from_widths)
 
 
@@ -77,7 +78,7 @@ class TableTargets(OnRows):
         terms = self._distances(net, self._outputs(net), rows, final, FINAL_SETS)
         by_row, far = np.split(terms.mean(axis=0), cut)
         by_set = terms[:, : len(usual)].mean(axis=1)
-        variance = sum(part.var(ddof=1) / len(part) for part in (by_row, by_set) if len(part) > 1)
+        variance = self.copies * _variance_of_mean(by_row) + _variance_of_mean(by_set)
         if len(far):  # Another table would have another number of outliers.
             variance += np.sum(far**2) * (self.outlier_share / len(far)) ** 2
         sf = Estimate(
@@ -127,6 +128,10 @@ class TableTargets(OnRows):
         for nearest in squared:
             kernels.nearest(draw(rng), rows, nearest, index)
         return squared.astype(np.float64) ** (self.problem.power / 2)
+
+
+def _variance_of_mean(values: np.ndarray) -> float:
+    return float(values.var(ddof=1)) / len(values) if len(values) > 1 else 0.0
 
 
 def best_constant(rows: np.ndarray, power: int) -> np.ndarray:
