@@ -7,6 +7,8 @@ from scipy.spatial import cKDTree
 
 import spacefill as sf
 from spacefill import kernels
+from spacefill.kernels.runtime.processor import IS_X86
+from spacefill.kernels.search import finder
 from spacefill.kernels.search.finder import PRUNED, SCREENED, plan
 from spacefill.kernels.search.sets import _scan_across_sets, nearest_in_sets
 
@@ -55,13 +57,19 @@ def scanned(points, targets):
 @every_case
 @pytest.mark.parametrize("cloud", CLOUDS)
 def test_indexes_give_the_bits_of_a_scan(cloud, n, width, methods, rng):
-    assert plan(n, TARGETS, width) == methods
+    assert plan(n, TARGETS, width) == (methods if IS_X86 else methods & PRUNED)
     points, targets = (
         CLOUDS[cloud](rng, count, width).astype(np.float32) for count in (n, TARGETS)
     )
     targets[40], targets[99, 0] = np.nan, np.inf
     for found, expected in zip(nearest(points, targets), scanned(points, targets), strict=True):
         assert_array_equal(found, expected)
+
+
+@every_case
+def test_other_processors_prune_but_never_screen(n, width, methods, monkeypatch):
+    monkeypatch.setattr(finder, "IS_X86", False)
+    assert plan(n, TARGETS, width) == methods & PRUNED
 
 
 @every_case

@@ -1,15 +1,18 @@
 """Threading layers, forks, busy machines and other processors."""
 
 import os
+import platform
 import sys
 from pathlib import Path
 from types import SimpleNamespace
 
+import numba
 import pytest
 from scripts import python, start
 
 from spacefill.base import machine
 from spacefill.kernels.runtime import cpu_load
+from spacefill.kernels.vector import pointers, team, tiles
 
 # Kernels get every thread, however busy the cores are.
 IDLE = """
@@ -56,6 +59,17 @@ sf.set_threads(1)
 print(together == (list(map(job, range(20))), teams()))
 """
     assert python(script, **layer | {"NUMBA_NUM_THREADS": "8"}) == "True"
+
+
+def test_a_waiting_member_pauses():
+    @numba.njit
+    def wait(room):
+        return team.next_item(pointers.integers(tiles.workspace(room)), 1)
+
+    wait.compile("(float32[::1],)")
+    (assembly,) = wait.inspect_asm().values()
+    pause = "isb" if platform.machine().lower() in ("aarch64", "arm64") else "pause"
+    assert pause in assembly.split()
 
 
 def test_a_long_kernel_does_not_hold_up_another_threads(layer):

@@ -7,6 +7,7 @@ named tuple first. If its class is `Small` they only scan, so a small job compil
 import math
 from typing import Any, NamedTuple
 
+from spacefill.kernels.runtime.processor import IS_X86
 from spacefill.kernels.runtime.workers import by_type, inline, worker
 from spacefill.kernels.vector.pointers import Ptr, bit_vectors, integers, scalars
 from spacefill.kernels.vector.simd import LANES, at_most, splat, total
@@ -49,7 +50,8 @@ def _visit_cost(width: int) -> float:
 def plan(n: int, m: int, width: int) -> int:
     """Which indexes would pay for themselves, with `m` targets."""
     plain, rough = _dense_cost(n, width, False), _dense_cost(n, width, True)
-    screens = 4 < width <= 4096 and m * (plain - rough) > n * (2.0 + width)
+    # Only x86 multiplies and adds 16-bit pairs in one instruction. On ARM the scan takes fewer.
+    screens = IS_X86 and 4 < width <= 4096 and m * (plain - rough) > n * (2.0 + width)
     # In many dimensions pruning only pays on a curve or a sheet, so it must cost little to try.
     walk = _visit_cost(width) * min(3 + width * width / 2, 40)
     saving = m * ((rough if screens else plain) - walk)

@@ -6,7 +6,6 @@ then any that others have not begun. So a lone thread can do it all. The first t
 a phase has ended it is told to CLOSE it, and opens the next or disbands the team.
 """
 
-import platform
 from collections.abc import Callable
 from typing import Any
 
@@ -17,6 +16,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from spacefill.kernels.runtime.backend import pool_threads
+from spacefill.kernels.runtime.processor import IS_ARM, IS_X86
 from spacefill.kernels.runtime.workers import inline, worker
 
 from .pointers import Ptr, integers
@@ -35,6 +35,7 @@ _SEEN, _CURSOR, _LIMIT, _HELD, _ALONE, _DUE = range(6)
 BOARD = (_CLAIMS + MOST_ITEMS * _LINE) // 16  # In vectors.
 _PATIENCE = 64  # About a microsecond of waiting, before taking over another member's items.
 _I64 = ir.IntType(64)
+_FULL_SYSTEM = ir.IntType(32)(15)  # The only option of ARM's `isb`.
 
 
 def _atomic(emit: Callable[[Any, Any, Any], Any]) -> Any:
@@ -44,12 +45,17 @@ def _atomic(emit: Callable[[Any, Any, Any], Any]) -> Any:
     return intrinsic(lambda typing, at, value: (types.int64(at, types.int64), codegen))
 
 
+def _call(builder: Any, name: str, *args: Any) -> None:
+    declared = ir.FunctionType(ir.VoidType(), [arg.type for arg in args])
+    builder.call(cgutils.get_or_insert_function(builder.module, declared, name), args)
+
+
 def _peek_after_pause(builder: Any, at: Any, pausing: Any) -> Any:
-    if platform.machine().lower() in ("x86_64", "amd64"):
-        nothing = ir.FunctionType(ir.VoidType(), [])
-        pause = cgutils.get_or_insert_function(builder.module, nothing, "llvm.x86.sse2.pause")
-        with builder.if_then(builder.icmp_signed(">", pausing, _I64(0))):
-            builder.call(pause, [])
+    with builder.if_then(builder.icmp_signed(">", pausing, _I64(0))):
+        if IS_X86:
+            _call(builder, "llvm.x86.sse2.pause")
+        elif IS_ARM:  # `yield` does nothing on most ARM cores, whereas `isb` waits as `pause` does.
+            _call(builder, "llvm.aarch64.isb", _FULL_SYSTEM)
     return builder.load_atomic(at, "acquire", 8)
 
 
