@@ -1,8 +1,9 @@
-"""Find pycma's and evosax's best settings for each shape in evolution.py. It takes ten minutes.
+"""Find pycma's and evosax's best settings for each shape in evolution.py. It takes five minutes.
 
     PYTHONPATH=bench python bench/tools/tune_strategies.py
 
-Each strategy's settings are searched one at a time, along ladders, for as long as a step gains.
+Settings are searched one at a time, along ladders, for as long as a step gains. Every strategy has
+its step sizes tuned, and then each library's best one has its other settings tuned.
 """
 
 import functools
@@ -15,22 +16,27 @@ import spacefill as sf
 
 SHAPES = [(1, 10, 2), NARROW, (5, 10, 25), (2, 20, 20, 50)]
 # About a default run of the GA. It is processor time on one thread, so that load does not matter.
-SECONDS, SEED = 2.0, 100
+SECONDS, SEED = 1.5, 100
 SIZES = [0.0003, 0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1.0]
-LADDERS = {"sigma": SIZES, "rate": SIZES, "pop": [20, 50, 200, 800], "sets": [1, 4, 16]}
-USUAL = {"sigma": 0.03, "pop": 200, "sets": 1}
+LADDERS = {"sigma": SIZES, "rate": SIZES, "pop": [20, 50, 200, 800], "sets": [1, 2, 8, 32]}
+USUAL = {"sigma": 0.01, "pop": 50, "sets": 2}
 LARGEST_FULL_COVARIANCE = 500
 
 
-def tuned(strategy, start, settings):
+@functools.cache
+def excess(strategy, layers, **settings):
+    start = spread_start(layers, SEED)
+    return strategy_excess(strategy, start, SEED, SECONDS, time.process_time, **settings)
+
+
+def tuned(strategy, layers, settings, names):
     """The least excess found, and its settings."""
-    excess = functools.partial(strategy_excess, strategy, start, SEED, SECONDS, time.process_time)
-    best = excess(**settings)
-    for name in [name for name in LADDERS if name in settings]:
+    best = excess(strategy, layers, **settings)
+    for name in [name for name in names if name in settings]:
         ladder, place = LADDERS[name], LADDERS[name].index(settings[name])
         for rungs in ladder[place + 1 :], ladder[:place][::-1]:
             for rung in rungs:
-                value = excess(**settings | {name: rung})
+                value = excess(strategy, layers, **settings | {name: rung})
                 if value >= best:
                     break
                 best, settings = value, settings | {name: rung}
@@ -40,20 +46,21 @@ def tuned(strategy, start, settings):
     return best, settings
 
 
+def winner(strategy, layers, variants):
+    found = [tuned(strategy, layers, variant | USUAL, ["sigma", "rate"]) for variant in variants]
+    best = min(found, key=lambda result: result[0])[1]
+    return tuned(strategy, layers, best, ["pop", "sets", "sigma"])[1]
+
+
 def main():
     sf.set_threads(1)
+    evosax = [{"name": name, "rate": 0.01} for name in strategies.WITH_RATE]
+    evosax += [{"name": name} for name in strategies.ADAPTIVE]
     for layers in SHAPES:
-        start = spread_start(layers, SEED)
-        kinds = [True] if len(start.params) > LARGEST_FULL_COVARIANCE else [True, False]
-        candidates = {
-            strategies.pycma: [{"diagonal": diagonal} for diagonal in kinds],
-            strategies.evosax: [{"name": name, "rate": 0.01} for name in strategies.WITH_RATE]
-            + [{"name": name} for name in strategies.ADAPTIVE],
-        }
-        winners = tuple(
-            min((tuned(strategy, start, own | USUAL) for own in kinds), key=lambda x: x[0])[1]
-            for strategy, kinds in candidates.items()
-        )
+        pycma = [{"diagonal": True}]
+        if len(spread_start(layers, SEED).params) <= LARGEST_FULL_COVARIANCE:
+            pycma.append({"diagonal": False})
+        winners = winner(strategies.pycma, layers, pycma), winner(strategies.evosax, layers, evosax)
         print(f"{layers}: {winners},", flush=True)
 
 
