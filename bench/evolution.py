@@ -20,7 +20,24 @@ TRAINERS = {
     "descent": (sf.descend, "steps"),
 }
 # For each shape, pycma's and evosax's best settings, from tools/tune_strategies.py.
-TUNED = {}
+TUNED = {
+    (1, 10, 2): (
+        {"diagonal": True, "sigma": 0.03, "pop": 50, "sets": 2},
+        {"name": "PGPE", "rate": 0.03, "sigma": 0.01, "pop": 50, "sets": 2},
+    ),
+    NARROW: (
+        {"diagonal": True, "sigma": 0.03, "pop": 50, "sets": 2},
+        {"name": "Open_ES", "rate": 0.03, "sigma": 0.03, "pop": 50, "sets": 8},
+    ),
+    (5, 10, 25): (
+        {"diagonal": True, "sigma": 0.01, "pop": 200, "sets": 2},
+        {"name": "Open_ES", "rate": 0.01, "sigma": 0.1, "pop": 200, "sets": 1},
+    ),
+    (2, 20, 20, 50): (
+        {"diagonal": True, "sigma": 0.1, "pop": 200, "sets": 2},
+        {"name": "SNES", "sigma": 0.01, "pop": 50, "sets": 8},
+    ),
+}
 LOST = []
 
 

@@ -1,6 +1,6 @@
 """How close descent comes to the bound where inputs are few."""
 
-import numpy as np
+from options import sized
 from quality import score
 from timing import duration, race, shape, table, timed
 
@@ -14,28 +14,22 @@ DESCENTS = [
 ]  # fmt: skip
 
 
-def _runs(train, layers, problem, seeds, **options):
-    """Each seed's SF, and the median time."""
-    runs = [timed(train, layers, problem, rng=seed, **options) for seed in range(seeds)]
-    return [score(run.network, problem) for run, _ in runs], np.median([t for _, t in runs])
-
-
-def _excess(train, layers, n, **options):
+def _excess(layers, n, **options):
     problem = sf.Problem(n, 2)
-    values, seconds = _runs(train, layers, problem, 3, **options)
-    return f"{np.median(values) / sf.lower_bound(layers[-1], problem):.3f}", duration(seconds)
+    run, seconds = timed(sf.descend, layers, problem, rng=0, **options)
+    return f"{score(run.network, problem) / run.bound:.3f}", duration(seconds)
 
 
 def folded_descent():
-    """SF over the bound for tanh at power 2, as the median of 3 seeds."""
+    """SF over the bound for tanh at power 2, for one seed."""
 
     def row(layers, n):
         sf.descend(layers, sf.Problem(n, 2), steps=10)  # Compiles.
-        budgeted = _excess(sf.descend, layers, n, seconds=SECONDS)
-        return [shape(layers), f"{n:,}", *_excess(sf.descend, layers, n), *budgeted]
+        budgeted = _excess(layers, n, seconds=sized(SECONDS, 0.2))
+        return [shape(layers), f"{n:,}", *_excess(layers, n), *budgeted]
 
     header = ["layers", "n", "default", "time", f"`seconds={SECONDS}`", "time"]
-    return table(header, (row(*case) for case in DESCENTS))
+    return table(header, (row(*case) for case in sized(DESCENTS, DESCENTS[:1])))
 
 
 def step_cost():
@@ -49,7 +43,7 @@ def step_cost():
                 options = {"sets": 1, "targets": n, "optimizer": "adam", "rate": 1e-4, "rng": 0}
                 return lambda: sf.descend(start, sf.Problem(n, 2), steps=steps, **options)
 
-            count = 4_000_000 // n
+            count = sized(4_000_000, 100_000) // n
             times = race({"long": run(count + 1), "short": run(1)}, 2)
             return (times["long"] - times["short"]) / count
 

@@ -1,6 +1,7 @@
 """How good the default runs are, and how soon they get there."""
 
 import numpy as np
+from options import sized
 from peers import jitted as jax
 from timing import duration, race, shape, table, timed
 
@@ -89,7 +90,7 @@ def descent():
         return [f"{shape(layers)} {activation}", *default, *race_]
 
     header = ["network", "SF", "bound", "time", "goal", "our time to it", "JAX's", "ratio"]
-    return table(header, (row(*goal) for goal in GOALS))
+    return table(header, (row(*goal) for goal in sized(GOALS, [((1, 10, 2), "tanh", 0.02, 400)])))
 
 
 def other_problems():
@@ -99,6 +100,8 @@ def other_problems():
         ((1, 32, 32, 2), 10, 2), ((1, 32, 32, 2), 1000, 2), ((2, 32, 32, 3), 1000, 2),
         ((4, 48, 12), 100, 2), ((2, *[16] * 20, 3), 100, 2), ((8, 64, 64, 64), 100, 2),
     ]  # fmt: skip
+
+    cases = sized(cases, cases[1:2])
 
     def row(layers, n, power):
         problem = sf.Problem(n, power)
@@ -125,7 +128,7 @@ def original():
         return sf.evolve(layers, preset="original", pop=200, rng=seed).watch["sf"][-1]
 
     def row(method, layers):
-        values = [last_sf(method, layers, seed) for seed in range(11)]
+        values = [last_sf(method, layers, seed) for seed in range(sized(11, 1))]
         ours = f"{np.median(values):.3g} ({min(values):.3g}-{max(values):.3g})"
         return [method, shape(layers), ours, published[method, layers]]
 
@@ -143,16 +146,21 @@ def lipschitz():
         net = sf.Network.random(layers, rng=seed)
 
         def loss(**options):
-            return np.mean(
-                (sf.descend(net, pairs=(x, y), steps=2000, **options).network(x) - y) ** 2
-            )
+            run = sf.descend(net, pairs=(x, y), steps=2000, holdout=0, validation=0, **options)
+            return np.mean((run.network(x) - y) ** 2)
 
         plain = {"optimizer": "sgd", "momentum": 0, "schedule": "constant"}
         fixed = min(loss(rate=rate, **plain) for rate in np.geomspace(0.01, 4, 14))
         return loss(optimizer="lipschitz") / fixed, loss(optimizer="adam") / fixed
 
     def row(name, layers):
-        return [name, *(f"{r:.3f}" for r in np.median([ratios(layers, s) for s in SEEDS], axis=0))]
+        return [
+            name,
+            *(
+                f"{r:.3f}"
+                for r in np.median([ratios(layers, s) for s in sized(SEEDS, [0])], axis=0)
+            ),
+        ]
 
     cases = ("spiral, 1,32,2", (1, 32, 2)), ("independent pairs, 5,10,25", (5, 10, 25))
     return table(["task", "lipschitz", "adam"], (row(*case) for case in cases))
@@ -163,7 +171,7 @@ def precision():
 
     def row(layers, trained):
         gains = []
-        for seed in range(3):
+        for seed in range(sized(3, 1)):
             net = (
                 sf.descend(layers, PROBLEM, rng=seed).network
                 if trained
