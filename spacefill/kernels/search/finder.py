@@ -13,14 +13,15 @@ from spacefill.kernels.vector.pointers import Ptr, bit_vectors, integers, scalar
 from spacefill.kernels.vector.simd import LANES, at_most, splat, total
 from spacefill.kernels.vector.tiles import poison, tiles_for
 
-from .leaves import FAULTY, LAST, LEVELS, NO_MATCH, SCREEN, Points, fill_leaf, leaves_size
+from .leaves import FAULTY, LEVELS, NO_MATCH, SCREEN, Points, fill_leaf, leaves_size
 from .scan import scan
 from .screen import find_centre, measure_reach, round_leaves, screen, screen_size
 from .sorting import SORTING_SPARE, arrange
-from .tree import fill_boxes, lay_out_tree, tree_size, walk
+from .tree import WALKING_SPARE, fill_boxes, lay_out_tree, tree_size, walk
 
 PRUNED, SCREENED = 1, 2
 STAGES, BRANCHES = 3, 32
+FEW_DIMENSIONS = 4
 
 
 class Small:
@@ -43,7 +44,7 @@ def _dense_cost(n: int, width: int, screened: bool) -> float:
 
 @inline
 def _visit_cost(width: int) -> float:
-    return 10 + 0.7 * width
+    return 4 + 0.7 * width
 
 
 @worker
@@ -65,7 +66,7 @@ def search_work(n: int, m: int, width: int) -> float:
     scanning = n * m * (width + 1.0)
     if not plan(n, m, width) & PRUNED:
         return scanning
-    return min(scanning, 1500.0 * n + 40 * m * _visit_cost(width) * (3 + width**2))
+    return min(scanning, 1500.0 * n + m * (400.0 + 28 * width) * (3 + width**2))
 
 
 @worker
@@ -77,7 +78,7 @@ def index_size(n: int, width: int) -> int:
 @inline
 def spare_size(width: int) -> int:
     """The vectors that each thread needs."""
-    return SORTING_SPARE + width
+    return max(SORTING_SPARE, WALKING_SPARE + 2) + width
 
 
 def _index_stage(job: Any, points: Points, stage: int, item: int, items: int, spare: Ptr) -> None:
@@ -146,12 +147,14 @@ def _match(points: Points, tile: Ptr, own: int, matches: Ptr, spare: Ptr) -> boo
         return False
     dense = _dense_cost(points.n, points.width, methods & SCREENED > 0)
     allowed = int(dense / _visit_cost(points.width))
-    left = allowed // 4 if methods & PRUNED else -1
     for lane in range(LANES):
         matches[lane] = NO_MATCH
-        if left >= 0:
-            skipped = own + lane if own >= 0 else LAST
-            matches[lane], left = walk(points, scalars(tile) + lane, skipped, left + allowed, spare)
+    # Pruning often fails in many dimensions, so there a few targets try it before the rest.
+    first, stop = 0, 1 if points.width > FEW_DIMENSIONS else LANES
+    left = allowed // 4 if methods & PRUNED else -1
+    while first < LANES and left >= 0:
+        left = walk(points, tile, own, first, stop, left + (stop - first) * allowed, matches, spare)
+        first, stop = stop, min(6 * stop, LANES)
     return left >= 0 or (methods & SCREENED > 0 and screen(points, tile, own, matches, spare))
 
 

@@ -66,13 +66,13 @@ def fill_leaf(points: Points, leaf: int) -> None:
 
 
 @inline
-def best_match(tile: Ptr, width: int, target: Ptr, own: int) -> int:
-    """In one leaf, for a target whose coordinates lie LANES apart, leaving out point `own`."""
-    squared = splat(0.0, 1)
+def best_match(leaf: Ptr, width: int, tile: Ptr, lane: int, own: int) -> int:
+    """In one leaf, for one lane of a tile. Unless `own` is -1, it leaves out point own + lane."""
+    target, squared = scalars(tile) + lane, splat(0.0, 1)
     for k in range(width):
-        gap = tile[k] - target[k * LANES]
+        gap = leaf[k] - target[k * LANES]
         squared = fma(gap, gap, squared)
-    numbers = bit_vectors(tile)[width]
-    bits = where((numbers ^ own) > 0, as_bits(squared), 0x7FFFFFFF)
+    numbers, skipped = bit_vectors(leaf)[width], own + lane if own >= 0 else LAST
+    bits = where((numbers ^ skipped) > 0, as_bits(squared), 0x7FFFFFFF)
     least = least_bits(bits)
     return least << 32 | least_bits(where(bits > least, LAST, numbers))

@@ -29,11 +29,12 @@ from spacefill.kernels.vector.simd import (
 )  # fmt: skip
 from spacefill.kernels.vector.tiles import squared_distance, tiles_for
 
-from .leaves import LAST, SCREEN, Points, best_match, leaf_of
+from .leaves import SCREEN, Points, best_match, leaf_of
 
 # The longest that a rounded point and a rounded target may be. Their sums then stay positive
 # beside BIAS and clear of NaN's bits, so that they can be compared as floats.
 POINT_REACH, TARGET_REACH, BIAS = 16_000, 30_000, 2**30
+MOST_REACHES = 100  # From further off, rounding hides which of the points is nearest.
 CHUNK = 64  # Leaves that are screened before any is looked at.
 SAMPLE = 64
 _STACKED = 2 * BLOCK if BLOCK == 4 else BLOCK
@@ -90,7 +91,7 @@ def round_leaves(points: Points, first: int, stop: int) -> None:
     for leaf in range(first, stop):
         out = part + (1 + tiles_for(points.width) + leaf * (pairs + 1))
         lengths = _round(leaf_of(points, leaf), points.width, scalars(part + 1), scale, out)
-        out[pairs] = as_floats((lengths >> 1) + BIAS)
+        out[pairs] = as_floats(lengths >> 1)
 
 
 @worker
@@ -100,22 +101,28 @@ def screen(points: Points, tile: Ptr, own: int, matches: Ptr, spare: Ptr) -> boo
     pairs, reach, centre = (width + 1) // 2, math.sqrt(greatest(part[0])), scalars(part + 1)
     furthest = math.sqrt(greatest(squared_distance(tile, centre, width)))
     # At extreme sizes, exact distances underflow or overflow into ties.
-    if not (1e-11 < reach < 1e15 and furthest * POINT_REACH < reach * TARGET_REACH):
+    if not (1e-11 < reach < 1e15 and furthest < MOST_REACHES * reach):
         return False
-    rough, negated, rounded = spare, spare + CHUNK, part + (1 + tiles_for(width))
-    lengths = signed_to_floats(_round(tile, width, centre, -POINT_REACH / reach, negated))
+    # Targets far outside the points take a coarser scale, which rough distances are then in.
+    scale, halvings = POINT_REACH / reach, 0
+    while furthest * scale > TARGET_REACH:
+        scale, halvings = scale / 2, halvings + 1
+    rough, starts, negated = spare, spare + CHUNK, spare + (CHUNK + 1)
+    rounded, unit = part + (1 + tiles_for(width)), 2 / (1 << halvings)
+    lengths = signed_to_floats(_round(tile, width, centre, -scale, negated))
     nearest, looks, others = splat(math.inf, 1), 0, splat(math.inf, 1)
     for first in range(0, count, CHUNK):
         held = min(CHUNK, count - first)
         for leaf in range(held):
-            heads, least = scalars(rounded + (first + leaf) * (pairs + 1)), splat(math.inf, 1)
+            heads, least = rounded + (first + leaf) * (pairs + 1), splat(math.inf, 1)
+            starts[0] = (as_bits(heads[pairs]) >> halvings) + BIAS
             for lane in range(0, LANES, _STACKED):
-                block = stack(heads + (pairs * LANES + lane), 1, _STACKED)
+                block = stack(scalars(starts) + lane, 1, _STACKED)
                 for k in range(pairs):
-                    pair = stack(heads + (k * LANES + lane), 1, _STACKED)
+                    pair = stack(scalars(heads + k) + lane, 1, _STACKED)
                     block = add_pair_products(block, pair, negated[k])
                 least = lowest(block, least)
-            squared = rough[leaf] = fma(signed_to_floats(as_bits(least) - BIAS), 2.0, lengths)
+            squared = rough[leaf] = fma(signed_to_floats(as_bits(least) - BIAS), unit, lengths)
             # A row is its own nearest, so among rows the second nearest leaf sets the limit.
             others = at_most(others, at_least(squared, nearest))
             nearest = at_most(nearest, squared)
@@ -125,10 +132,7 @@ def screen(points: Points, tile: Ptr, own: int, matches: Ptr, spare: Ptr) -> boo
             close = lanes_set(rough[leaf] < limit)
             while close:
                 lane, close, looks = trailing_zeros(close), close & close - 1, looks + 1
-                skipped = own + lane if own >= 0 else LAST
-                match = best_match(
-                    leaf_of(points, first + leaf), width, scalars(tile) + lane, skipped
-                )
+                match = best_match(leaf_of(points, first + leaf), width, tile, lane, own)
                 matches[lane] = min(matches[lane], match)
         if looks > 4 * LANES + 8 * (first + held):
             return False
