@@ -4,6 +4,7 @@ import contextlib
 import functools
 
 import numpy as np
+from options import sized
 from peers import eager
 from peers import jitted as jax
 from timing import agree, by_library, duration, race, shape, table
@@ -11,7 +12,7 @@ from timing import agree, by_library, duration, race, shape, table
 import spacefill as sf
 from spacefill import kernels
 
-PROBLEM = sf.Problem(power=2)
+RATE = 0.002
 MAIN = [(1, 10, 2), (5, 10, 25), (8, 64, 64, 64)]
 # Shapes that nothing was tuned to.
 OTHERS = [
@@ -56,7 +57,7 @@ def row(net, case, ours, peers, per=1, setup=None):
     contestants = {"ours": ours, "one": on_one_thread(ours), **peers}
     if setup:
         contestants |= {"setup": setup, "setup on one": on_one_thread(setup)}
-    raced = race(contestants, again=lambda best: 1e-3 < best["one"] < 1.5 * best["ours"])
+    raced = race(contestants, rounds=3, again=lambda best: 1e-3 < best["one"] < 1.5 * best["ours"])
     if setup:
         for whole, part in ("ours", "setup"), ("one", "setup on one"):
             raced[whole] = (raced[whole] - raced.pop(part)) * per / (per - 1)
@@ -71,6 +72,10 @@ def row(net, case, ours, peers, per=1, setup=None):
     if ratios[0] < 1:
         LOST.append(f"{name}, {case}: {ratios[0]:.2f}x of {peer}")
     return [name, case, *timed, *(f"{ratio:.1f}x" for ratio in ratios)]
+
+
+def rows_of(make_row, cases):
+    return (make_row(*case) for case in sized(cases, cases[:1]))
 
 
 def checked(peers, expected, tolerance):
@@ -104,7 +109,7 @@ def fresh():
     """`estimate_sf(method="fresh")`, through the API."""
     cases = [(network(*case), 100) for case in SHAPES]
     cases += [(network((3, 17, 7)), n) for n in (1, 10, 10_000)]
-    return table(LAYOUTS_HEADER, (fresh_row(*case) for case in cases))
+    return table(LAYOUTS_HEADER, rows_of(fresh_row, cases))
 
 
 def shared_row(net, n):
@@ -122,22 +127,21 @@ def shared():
     """`estimate_sf(method="shared")` on 256 sets of 64 targets, through the API."""
     cases = [(network(*case), 100) for case in SHAPES]
     cases += [(network((3, 17, 7)), n) for n in (1, 10, 10_000)]
-    return table(HEADER, (shared_row(*case) for case in cases))
+    return table(HEADER, rows_of(shared_row, cases))
 
 
 def forward_row(net, count):
     x = normal(count, net.inputs)
     peers = checked(jax.forward(net, x) | eager.forward(net, x), net(x), 1e-4)
-    return row(net, f"{count:,} row" + "s" * (count > 1), lambda: net(x), peers)
+    return row(net, "1 row" if count == 1 else f"{count:,} rows", lambda: net(x), peers)
 
 
 def forward():
     """`net(x)`, through the API."""
     nets = [network(*case) for case in SHAPES]
     cases = [(net, count) for net in nets for count in (1, budget(net, 2e9, 1, 2**17))]
-    return table(
-        HEADER, (forward_row(*case) for case in [*cases, (nets[0], 10**7), (nets[4], 10**7)])
-    )
+    cases += [(nets[0], 10**7), (nets[4], 10**7)]
+    return table(HEADER, rows_of(forward_row, cases))
 
 
 def fitness_row(net, pop):
@@ -156,12 +160,12 @@ def fitness():
     """SF of a population on 2 sets of 100 inputs and 128 targets, through the kernel."""
     cases = [(network(*case), 200 if case[0][1] < 100 else 16) for case in SHAPES]
     cases += [(network((3, 17, 7)), pop) for pop in (8, 5000)]
-    return table(HEADER, (fitness_row(*case) for case in cases))
+    return table(HEADER, rows_of(fitness_row, cases))
 
 
 def generation_row(layers, activation, pop):
     net = network(layers, activation)
-    count = budget(net, 1.5e10 / pop / 200, 16, 512)
+    count = budget(net, 4e9 / pop / 200, 16, 512)
     x, y = normal(200, net.inputs), 0.3 * normal(200, net.outputs)
     population = np.array([network(layers, activation, seed).params for seed in range(pop)])
     peers = jax.simple_ga(net, population, x, y, count)
@@ -185,25 +189,32 @@ def generation_row(layers, activation, pop):
 def generation():
     """A generation of the original preset on 200 pairs, through `evolve`, less its set-up."""
     cases = [(*case, 200) for case in SHAPES[:8]] + [((3, 17, 7), "tanh", pop) for pop in (8, 5000)]
-    return table(LAYOUTS_HEADER, (generation_row(*case) for case in cases))
+    return table(LAYOUTS_HEADER, rows_of(generation_row, cases))
+
+
+def pairs_for(net):
+    return normal(2000, net.inputs), np.clip(0.3 * normal(2000, net.outputs), -1, 1)
+
+
+def descend_on_pairs(net, pairs, epochs):
+    """The parameters after plain descent on all of the pairs, as the peers do it."""
+    options = {"preset": "original", "rate": RATE, "holdout": 0, "validation": 0}
+    return sf.descend(net, pairs=pairs, steps=epochs, **options).network.params
 
 
 def epoch_row(net):
-    count = budget(net, 2e6, 8, 1024)
-    x, y = normal(2000, net.inputs), np.clip(0.3 * normal(2000, net.outputs), -1, 1)
+    count, pairs = budget(net, 2e6, 8, 1024), pairs_for(net)
 
     def ours(count=count):
-        return sf.descend(
-            net, preset="original", pairs=(x, y), rate=0.002, steps=count
-        ).network.params
+        return descend_on_pairs(net, pairs, count)
 
-    peers = jax.epochs(net, x, y, 0.002, count) | eager.epochs(net, x, y, 0.002, count)
+    peers = jax.epochs(net, *pairs, RATE, count) | eager.epochs(net, *pairs, RATE, count)
     return row(net, f"{count:,} epochs", ours, checked(peers, ours(), 1e-3), count, lambda: ours(1))
 
 
 def epoch():
     """A full-batch epoch over 2,000 pairs, through `descend`, less its set-up."""
-    return table(LAYOUTS_HEADER, (epoch_row(network(*case)) for case in SHAPES))
+    return table(LAYOUTS_HEADER, rows_of(epoch_row, [(network(*case),) for case in SHAPES]))
 
 
 def nearest_row(n, width, count=4096):
@@ -228,7 +239,7 @@ def nearest():
     """The nearest of n outputs for each target, through the kernel. The tree's build counts."""
     cases = [(n, width) for n in (100, 1000, 100_000) for width in (2, 8, 25)]
     cases += [(1000, 64), (20_000, 5, 20_000), (100_000, 3, 100_000), (10**6, 2, 10**6)]
-    return table(["outputs", *HEADER[1:]], (nearest_row(*case) for case in cases))
+    return table(["outputs", *HEADER[1:]], rows_of(nearest_row, cases))
 
 
 SECTIONS = [fresh, shared, forward, fitness, generation, epoch, nearest]

@@ -73,6 +73,15 @@ def test_other_processors_prune_but_never_screen(n, width, methods, monkeypatch)
 
 
 @every_case
+@pytest.mark.parametrize("spread", [3, 10, 70, 1e4])
+def test_targets_far_outside_the_points_give_the_bits_of_a_scan(spread, n, width, methods, rng):
+    points = rng.standard_normal((n, width), np.float32)
+    targets = spread * rng.standard_normal((TARGETS, width), np.float32)
+    for found, expected in zip(nearest(points, targets), scanned(points, targets), strict=True):
+        assert_array_equal(found, expected)
+
+
+@every_case
 @pytest.mark.parametrize("fault", [np.nan, np.inf])
 def test_a_point_that_is_not_finite_spoils_every_distance(fault, n, width, methods, rng):
     points, targets = (rng.standard_normal((count, width), np.float32) for count in (n, TARGETS))

@@ -21,7 +21,8 @@ from .tree import WALKING_SPARE, fill_boxes, lay_out_tree, tree_size, walk
 
 PRUNED, SCREENED = 1, 2
 STAGES, BRANCHES = 3, 32
-FEW_DIMENSIONS = 4
+# Pruning often fails in more, so there a tile's targets try it in groups: one, five, and the rest.
+FEW_DIMENSIONS, GROUP_GROWTH = 4, 6
 
 
 class Small:
@@ -149,12 +150,11 @@ def _match(points: Points, tile: Ptr, own: int, matches: Ptr, spare: Ptr) -> boo
     allowed = int(dense / _visit_cost(points.width))
     for lane in range(LANES):
         matches[lane] = NO_MATCH
-    # Pruning often fails in many dimensions, so there a few targets try it before the rest.
     first, stop = 0, 1 if points.width > FEW_DIMENSIONS else LANES
     left = allowed // 4 if methods & PRUNED else -1
     while first < LANES and left >= 0:
         left = walk(points, tile, own, first, stop, left + (stop - first) * allowed, matches, spare)
-        first, stop = stop, min(6 * stop, LANES)
+        first, stop = stop, min(GROUP_GROWTH * stop, LANES)
     return left >= 0 or (methods & SCREENED > 0 and screen(points, tile, own, matches, spare))
 
 
