@@ -187,7 +187,7 @@ def test_descend_takes_the_originals_step_with_its_two_decays(power, rng):
     x, y = pairs(net, 70, rng)
     result = sf.descend(
         net, sf.Problem(power=power), objective="proxy", pairs=(x, y), steps=1, rate=0.11,
-        weight_decay=0.02, bias_decay=0.05, rng=0, **PLAIN,
+        weight_decay=0.02, bias_decay=0.05, holdout=0, validation=0, rng=0, **PLAIN,
     )  # fmt: skip
     kept = net.copy()
     for weights, biases in kept.split(kept.params):
