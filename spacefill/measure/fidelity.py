@@ -61,7 +61,7 @@ def _is_far(generated: np.ndarray, real: np.ndarray, columns: int) -> bool:
 
 
 def _embedded(rows: np.ndarray, is_label: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Points in which each column weighs about the same: ranks, or a random place for each label."""
+    """Points in which each column weighs about the same: ranks, or random places for labels."""
     parts = []
     for column, has_labels in zip(rows.T, is_label, strict=True):
         _, codes, counts = np.unique(column, return_inverse=True, return_counts=True)

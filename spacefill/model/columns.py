@@ -45,7 +45,7 @@ def column_numbers(argument: str, value: Any) -> np.ndarray:
 def rows_by_name(
     argument: str, x: Any, width: int, names: Sequence[str] | None, schema: Schema | None = None
 ) -> np.ndarray:
-    """`x` as an array (..., width). From a data frame, the columns `names`, coded by any `schema`."""
+    """`x` as an array (..., width). From a frame, the columns `names`, coded by any `schema`."""
     if names and width > 1 and hasattr(x, "iloc") and x.ndim == 1:  # One row of a frame.
         return rows_by_name(argument, x.to_frame().T, width, names, schema)[0]
     if type(x) is not np.ndarray and is_named(x):

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from spacefill.kernels.flow import layout as at
-from spacefill.kernels.flow.curves import HUGE, TAIL
+from spacefill.kernels.flow.curves import HUGE, LEAST_ROOM, TAIL
 from spacefill.kernels.flow.levels import FAR, LEAST_FLOOR, MARGIN, MOST_FLOOR, SPARED
 from spacefill.model.flow.maps import ColumnMaps
 from spacefill.model.flow.wiring import Wiring, tables_for
@@ -40,7 +40,7 @@ def column_tables(maps: ColumnMaps, wiring: Wiring) -> dict[str, np.ndarray]:
     each = np.clip(SPARED / counts, LEAST_FLOOR, MOST_FLOOR)
     floors = np.repeat(each, counts)
     floors[first_level + maps.atoms] = np.where(maps.all_levels, SPARED, MOST_FLOOR)
-    names = "origin", "atoms", "has_gap", "all_levels", "keys", "lookups", "whitening"
+    names = "origin", "atoms", "has_gap", "all_levels", "keys", "lookups", "totals", "whitening"
     return {name: getattr(maps, name) for name in names} | {
         "knots": knots.T, "first": maps.starts[:-1], "last": maps.starts[1:] - 1,
         "relations": relations, "lookup_starts": maps.lookup_starts[:-1],
@@ -53,7 +53,9 @@ def read_cells(tables: Tables, x: torch.Tensor, lookup_depth: int) -> Cells:
     """Place raw cells on their curves. Each round of lookups needs the levels of the one before."""
     is_gap, has_key = x.isnan(), tables["keys"] >= 0
     x = x.where(x.isfinite(), 0)
-    residual = x - x @ tables["relations"].T
+    taken, totals = x @ tables["relations"].T, tables["totals"]
+    room = (totals - taken).maximum(totals * x.new_tensor(LEAST_ROOM)).where(totals > 0, 1)
+    residual = (x - taken.where(totals == 0, 0)) / room
     cells = _placed(tables, residual, is_gap)
     for _ in range(lookup_depth):
         entries = tables["lookup_starts"] + cells.level[..., tables["keys"]]

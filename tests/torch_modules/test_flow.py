@@ -23,6 +23,7 @@ def table(count):
         "region": [f"region {code // 7}" for code in town],
         "capped": np.where(b > 0.8, np.nan, np.minimum(a * b + rng.normal(0, 0.3, count), 0.5)),
         "counts": counts, "constant": 7, "sum": a + 2 * counts,
+        **dict(zip(["oil", "gas", "coal"], rng.dirichlet([1, 2, 3], count).T, strict=True)),
         **{f"is {code}": 1 * (np.digitize(b, [-1, 1]) == code) for code in range(3)},
     })  # fmt: skip
 

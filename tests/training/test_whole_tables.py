@@ -86,10 +86,23 @@ def test_one_hot_columns_have_one_flag_each_in_even_shares(rng):
     np.testing.assert_allclose(drawn.mean(axis=0), 1 / 30, atol=0.022)
 
 
-def test_shares_sum_to_one_and_none_is_negative(rng):
-    drawn = fitted(rng.dirichlet(np.ones(10), 2000), rng, 1000).sample(5000, rng)
-    assert drawn.min() >= 0 and np.allclose(drawn.sum(axis=1), 1)
-    np.testing.assert_allclose(drawn.mean(axis=0), 0.1, atol=0.025)
+@pytest.mark.parametrize("zeros", [0, 0.3])
+def test_shares_sum_to_their_total_and_keep_their_means(zeros, rng):
+    parts = rng.exponential(size=(2000, 10)) * (rng.random((2000, 10)) >= zeros)
+    rows = 100 * parts / parts.sum(axis=1, keepdims=True)
+    net = fitted(rows, rng)
+    drawn = net.sample(10_000, rng)
+    assert drawn.min() >= 0 and np.allclose(drawn.sum(axis=1), 100)
+    np.testing.assert_allclose(drawn.mean(axis=0), rows.mean(axis=0), atol=1)
+    np.testing.assert_allclose(np.mean(drawn == 0, axis=0), zeros, atol=0.05)
+    holed = np.where(np.arange(10) < 2, np.nan, rows[:20])
+    np.testing.assert_allclose(net.impute(holed, draw=True, rng=rng).sum(axis=1), 100)
+
+
+def test_the_density_of_shares_counts_their_room(rng):
+    """Flat shares have one density everywhere, though each part's room differs from row to row."""
+    rows = rng.dirichlet(np.ones(4), 4000)
+    assert fitted(rows, rng, 20).log_density(rows).std() < 0.35
 
 
 def test_a_rare_flag_keeps_its_share_and_its_amounts(rng):
@@ -104,8 +117,9 @@ def test_a_value_keeps_to_the_range_of_its_code(rng):
     code = rng.integers(0, 8, COUNT)
     low = 10.0 * rng.permutation(8)
     rows = np.column_stack([low[code] + 3 * rng.random(COUNT), code])
-    value, code = fitted(rows, rng, None).sample(5000, rng).T
-    assert np.mean(np.abs(value - low[code.astype(int)] - 1.5) < 2) > 0.97
+    value, code = fitted(rows, rng, 1000).sample(5000, rng).T
+    assert np.abs(value - low[code.astype(int)] - 1.5).max() < 1.65
+    np.testing.assert_allclose(np.bincount(code.astype(int)) / 5000, 1 / 8, atol=0.04)
 
 
 def test_a_start_and_an_end_keep_their_durations(rng):

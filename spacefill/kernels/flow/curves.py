@@ -42,6 +42,7 @@ from .layout import (
     SOURCES_FROM,
     SOURCES_TO,
     STRIDE,
+    TOTAL,
     VALUE,
     Model,
     U,
@@ -56,6 +57,7 @@ TAIL = 3.0  # The tails are nearly straight for this many deviations, and logari
 ATOM_MARGIN, GRID_REACH = 2e-4, 0.96
 # Beyond the knots, the inverse rounds to the grid only what is this near it, for its distance.
 NEAR_GRID = 2e-4
+LEAST_ROOM = 1e-15  # The share of a total that counts as left once its parts have used it up.
 LOG_ROOT_TAU = 0.5 * math.log(2 * math.pi)
 HUGE = 1e300
 
@@ -90,6 +92,28 @@ def explained(model: Model, j: int, row: Ptr, levels: Ptr) -> float:
         level = level if level >= 0 else ints_of(model, own[KEY])[ATOMS]
         result += model.numbers[ints[LOOKUPS] + own[LOOKUP_AT] + level]
     return result
+
+
+@inline
+def _room(total: float, taken: float) -> float:
+    return max(total - taken, LEAST_ROOM * total)
+
+
+@worker
+def residual_of(model: Model, j: int, row: Ptr, levels: Ptr) -> tuple[float, float]:
+    """What column j's curve maps, and its slope in the column's cell."""
+    cell, total = row[ints_of(model, j)[PLACE]], numbers_of(model, j)[TOTAL]
+    taken = explained(model, j, row, levels)
+    return (cell / _room(total, taken), 1 / _room(total, taken)) if total else (cell - taken, 1.0)
+
+
+@worker
+def cell_for(model: Model, j: int, residual: float, row: Ptr, levels: Ptr) -> float:
+    """Undo `residual_of`. Terms that cancel give exactly 0."""
+    total, taken = numbers_of(model, j)[TOTAL], explained(model, j, row, levels)
+    if total:
+        return residual * _room(total, taken)
+    return 0.0 if abs(residual + taken) < 1e-14 * abs(residual) else residual + taken
 
 
 @inline

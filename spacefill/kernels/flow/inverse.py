@@ -28,10 +28,12 @@ from spacefill.kernels.vector.pointers import Ptr, integers, scalars
 from spacefill.kernels.vector.simd import LANES, Vec, total, where
 from spacefill.kernels.vector.tiles import fill
 
-from .curves import chance_below, explained, from_normal, to_normal
+from .curves import cell_for, chance_below, explained, from_normal, residual_of, to_normal
 from .layout import (
     ALL_LEVELS,
     ATOMS,
+    CODED,
+    CODES,
     COEFFICIENTS,
     FEATURE_COUNT,
     FEATURES,
@@ -50,6 +52,7 @@ from .layout import (
     ORIGIN,
     PAIRS,
     PLACE,
+    RANGES,
     RAW_LEAST,
     RAW_MOST,
     RAW_SCALE,
@@ -235,10 +238,10 @@ def _find_scores(
                 model, j, role, z + row * width, cells, levels_of_row
             )
         if role != UNKNOWN:
-            residual = cells[column[PLACE]] - explained(model, j, cells, own.levels + lane)
+            residual, stretch = residual_of(model, j, cells, own.levels + lane)
             # A tied cell takes its place in its interval from z, which later columns depend on.
             share = chance_below(z[row * width + column[PLACE]])
-            slope, log_size, _ = place_cell(model, j, residual, share, True, own, lane)
+            slope, log_size, _ = place_cell(model, j, residual, stretch, share, True, own, lane)
             own.logs[lane] += log_size + math.log(slope)
             if levels[lane] >= 0:
                 chances = scalars(record + column[HEADS]) + lane
@@ -291,8 +294,8 @@ def _breaks_relation(model: Model, j: int, residual: float, cells: Ptr, levels: 
 
 
 @worker
-def _broken_rules(model: Model, row: Ptr, given: Ptr, has_given: bool) -> int:
-    """How many bounds and orders a row breaks. Cells that were given may break any."""
+def _broken_rules(model: Model, row: Ptr, levels: Ptr, given: Ptr, has_given: bool) -> int:
+    """How many bounds, orders and ranges a row breaks. Cells that were given may break any."""
     ints, count = model.ints, 0
     for j in range(ints[WIDTH]):
         place, numbers = ints_of(model, j)[PLACE], numbers_of(model, j)
@@ -302,6 +305,16 @@ def _broken_rules(model: Model, row: Ptr, given: Ptr, has_given: bool) -> int:
         a, b = ints[ints[PAIRS] + 2 * i], ints[ints[PAIRS] + 2 * i + 1]
         if row[a] - row[b] < model.numbers[ints[MARGINS] + i]:
             count += not (has_given and given[a] == given[a] and given[b] == given[b])
+    ranges = model.numbers + ints[RANGES]
+    for i in range(ints[CODES]):
+        code, place = (
+            ints[ints[CODED] + 2 * i],
+            ints_of(model, ints[ints[CODED] + 2 * i + 1])[PLACE],
+        )
+        level = levels[code * LANES]
+        if level >= 0 and (row[place] < ranges[2 * level] or row[place] > ranges[2 * level + 1]):
+            count += not (has_given and given[place] == given[place])
+        ranges = ranges + 2 * ints_of(model, code)[LEVELS]
     return count
 
 
@@ -329,7 +342,7 @@ def _invert_column(
         if mode != EXACT and column[IS_EXACT] and not column[IS_FIXED]:
             own.logs[lane] -= BROKEN * _breaks_relation(model, j, value, cells, own.levels + lane)
         if not column[IS_LATE] and (column[SOURCES_FROM] < column[SOURCES_TO] or column[KEY] >= 0):
-            value = _rounded(model, j, value + explained(model, j, cells, own.levels + lane))
+            value = _rounded(model, j, cell_for(model, j, value, cells, own.levels + lane))
         cells[column[PLACE]] = value
     smooth = whiten(model, j, levels, record, own.spare)
     if column[LEVELS]:  # Its features have changed.
@@ -371,7 +384,8 @@ def _invert_rows(
                     row[place] = _rounded(model, j, whole)
             if mode != EXACT:
                 given = known.cells + (contexts[start + lane] * width if known.has_contexts else 0)
-                own.logs[lane] -= BROKEN * _broken_rules(model, row, given, known.has_contexts)
+                broken = _broken_rules(model, row, own.levels + lane, given, known.has_contexts)
+                own.logs[lane] -= BROKEN * broken
             logs[start + lane] = own.logs[lane]
             for k in range(width if own.logs[lane] != own.logs[lane] else 0):
                 row[k] = math.nan

@@ -16,10 +16,10 @@ from spacefill.kernels.runtime.workers import inline
 from spacefill.kernels.vector.pointers import Ptr, scalars
 
 # The table of integers starts with these sizes, and with where each part of either table starts.
-WIDTH, LAYERS, UNITS, VALUES, MOST_ATOMS, POINTS, TAKES_GAPS, MASK_SIZE, RULES = range(9)
-COLUMNS, TERMS, SOURCES, LEVEL_KNOTS, PAIRS = range(9, 14)
-NUMBERS, KNOTS, COEFFICIENTS, LOOKUPS, WHITENING, TIE_SHARES, MARGINS = range(14, 21)
-HEADER = 21
+WIDTH, LAYERS, UNITS, VALUES, MOST_ATOMS, POINTS, TAKES_GAPS, MASK_SIZE, RULES, CODES = range(10)
+COLUMNS, TERMS, SOURCES, LEVEL_KNOTS, PAIRS, CODED = range(10, 16)
+NUMBERS, KNOTS, COEFFICIENTS, LOOKUPS, WHITENING, TIE_SHARES, MARGINS, RANGES = range(16, 24)
+HEADER = 24
 
 # A column's integers. PLACE is its place in the user's table, and its knots run from FIRST to LAST.
 PLACE, FIRST, LAST, IS_DISCRETE, IS_FIXED = range(5)
@@ -29,14 +29,15 @@ LEVELS, ATOMS, HAS_GAP, ALL_LEVELS, ATOMS_AT, MASK_AT = range(5, 11)
 # Offsets into a record. The logits are followed by the log of the output's scale, if it HAS_SCALE.
 HEADS, HAS_SCALE, FEATURES, FEATURE_COUNT, EMBEDDING = range(11, 16)
 # What is taken from it first: COEFFICIENTS times SOURCES, and the entry of LOOKUPS for the level of
-# column KEY, which is -1 if there is none. It IS_LATE if a source comes after it, and it IS_EXACT if
+# column KEY, which is -1 if there is none. It IS_LATE if a source comes after it, and IS_EXACT if
 # they leave just its ORIGIN whenever they are known.
 SOURCES_FROM, SOURCES_TO, KEY, LOOKUP_AT, IS_LATE, IS_EXACT = range(16, 22)
 COLUMN_INTS = 22
-# A column's numbers. Its grid's points are (OFFSET + STRIDE n) / SCALE, counted from ORIGIN. Samples
-# keep from LEAST to MOST. The RAW ones are for its values before anything is taken from them.
+# A column's numbers. Its grid's points are (OFFSET + STRIDE n) / SCALE, counted from ORIGIN.
+# Samples keep from LEAST to MOST. The RAW ones are for its values before anything is taken away.
 ORIGIN, SCALE, STRIDE, OFFSET, LEAST, MOST, LOG_UNITS, RAW_LEAST, RAW_MOST, RAW_SCALE = range(10)
-COLUMN_NUMBERS = 10
+# If its TOTAL is not 0, its residual is its share of what its sources leave of that.
+TOTAL, COLUMN_NUMBERS = 10, 11
 
 # A knot's numbers. The last five describe the piece that starts at it: whether it is SMOOTH, an
 # ATOM or a LEVEL, how many levels lie below it, and an atom's value, middle and log-probability.
@@ -44,8 +45,8 @@ X, U, SLOPE, CHANCE, KIND, LEVELS_BELOW, VALUE, MIDDLE, LOG_CHANCE = range(9)
 KNOT_NUMBERS = 9
 SMOOTH, ATOM, LEVEL = range(3)
 
-# A term maps INS values from IN on to OUTS values from OUT on. Its last OWNS inputs are the column's
-# own. Its weights start AT an offset and have a step of ROW, and its biases start at BIASES.
+# A term maps INS values from IN on to OUTS values from OUT on. Its last OWNS inputs are its
+# column's. Its weights start AT an offset and have a step of ROW, and its biases start at BIASES.
 OUT, OUTS, IN, INS, OWNS, AT, ROW, BIASES = range(8)
 TERM_INTS = 8
 # A column's terms: its heads read the last hidden layer and the features, its first layer reads the

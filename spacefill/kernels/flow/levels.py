@@ -68,7 +68,7 @@ def outside(masses: Ptr, atoms: int, below: int, above: int, t: float) -> tuple[
 
 @worker
 def level_output(masses: Ptr, atoms: int, level: int, below: int, t: float, share: float) -> float:
-    """The output for a cell of this level, with `below` atoms under it, at `share` of an interval."""
+    """The output for a cell of this level, over `below` atoms, at `share` of its interval."""
     half = (masses[atoms] + masses[atoms + 1]) / 2
     if level > atoms:
         lower, upper, size = half, half, masses[atoms + 2]

@@ -1,8 +1,8 @@
 """The exact likelihood of a one-to-one map, as something to descend on.
 
 A smooth cell's loss is t^2 / 2 less the log of its slope, and a column with levels adds their
-cross-entropy. The optimiser moves free parameters v. A weight is factor * v, or factor * positive(v)
-within a group, where positive(v) = exp(4 asinh(v / 4)) is like exp but cannot overflow.
+cross-entropy. The optimiser moves free parameters v. A weight is factor * v, or within a group
+factor * positive(v), where positive(v) = exp(4 asinh(v / 4)) is like exp but cannot overflow.
 """
 
 from typing import NamedTuple
@@ -76,7 +76,8 @@ GROUP = 4  # Tiles whose products are summed across lanes together.
 class LikelihoodBatch(NamedTuple):
     """Each part takes `tiles` tiles of rows, and draws a place in each cell's interval.
 
-    `intervals` is from `flow_intervals`. The last three arrays are as long as the free parameters,
+    `intervals` is from `flow_intervals`, and `emphasis` weighs each column's loss.
+    The last three arrays are as long as the free parameters,
     padded to whole vectors. The loss also holds penalties * v^2 / 2.
     """
 
@@ -87,6 +88,7 @@ class LikelihoodBatch(NamedTuple):
     intervals: Bits
     ints: Ints
     numbers: Doubles
+    emphasis: Floats
     factors: Floats
     positive: Floats
     penalties: Floats
@@ -121,29 +123,34 @@ def _draw_tile(batch: LikelihoodBatch, place: int, state: Ptr, out: Ptr, levels:
 
 
 @worker
-def _column_loss(model: Model, j: int, levels: Ptr, record: Ptr, deltas: Ptr, spare: Ptr) -> Vec:
-    """Run a column. Returns its loss, and puts the loss's slopes in its output's and heads' deltas."""
+def _column_loss(
+    model: Model, j: int, levels: Ptr, weight: float, record: Ptr, deltas: Ptr, spare: Ptr
+) -> Vec:
+    """Run a column. Returns its loss, and puts its slopes in the output's and heads' deltas."""
     column, at = ints_of(model, j), output_at(model, j)
     heads, count, loss = column[HEADS], column[LEVELS], splat(0.0, 1)
     scale, smooth = run_heads(model, j, record), whiten(model, j, levels, record, spare)
     run_group(model, j, record, not column[ALL_LEVELS])
     if count:
-        copy_vectors(record + heads, count, deltas + heads)
+        for i in range(heads, heads + count):
+            deltas[i] = record[i] * weight
         for lane in range(LANES):
             level = max(levels[lane], 0)
             scalars(spare)[lane] = scalars(record + (heads + level))[lane]
-            scalars(deltas + (heads + level))[lane] -= 1
+            scalars(deltas + (heads + level))[lane] -= weight
         loss -= log(at_least(spare[0], LEAST_SLOPE))
     if column[ALL_LEVELS]:
-        return loss
+        return loss * weight
     t, slope = record[at] * scale * smooth, at_least(slopes_in(model, record)[at], LEAST_SLOPE)
-    deltas[at], slopes_in(model, deltas)[at] = t * scale, (0.0 - smooth) / slope
+    deltas[at], slopes_in(model, deltas)[at] = t * scale * weight, smooth * -weight / slope
     loss += fma(t, t * 0.5, 0.0 - smooth * log(slope))
     if column[HAS_SCALE]:
         log_scale = record[heads + count]
-        deltas[heads + count] = (t * t - smooth) * tanh_slope(log_scale * (1 / MOST_LOG_SCALE))
+        deltas[heads + count] = (
+            (t * t - smooth) * weight * tanh_slope(log_scale * (1 / MOST_LOG_SCALE))
+        )
         loss -= smooth * log_scale
-    return loss
+    return loss * weight
 
 
 @inline
@@ -248,7 +255,9 @@ def _likelihood_gradient(
             copy_vectors(spare, width, scores_in(model, record))
             fill(deltas, ints[VALUES] + ints[UNITS], 0.0)
             for j in range(width):
-                loss += _column_loss(model, j, levels + j * LANES, record, deltas, spare)
+                loss += _column_loss(
+                    model, j, levels + j * LANES, batch.emphasis[j], record, deltas, spare
+                )
             for j in range(width - 1, -1, -1):
                 _backward_column(model, j, levels + j * LANES, record, deltas, gradient)
         for j in range(width):

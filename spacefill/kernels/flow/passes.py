@@ -24,7 +24,7 @@ from spacefill.kernels.vector.rng import unit_interval
 from spacefill.kernels.vector.simd import LANES, Vec, at_least, at_most, fma, where
 from spacefill.kernels.vector.tiles import fill, floats_for, workspace
 
-from .curves import LOG_ROOT_TAU, chance_below, explained, levels_below, to_normal
+from .curves import LOG_ROOT_TAU, chance_below, levels_below, residual_of, to_normal
 from .layout import (
     ALL_LEVELS,
     ATOM,
@@ -122,7 +122,14 @@ def scratch_in(model: Model, room: np.ndarray) -> Scratch:
 
 @worker
 def place_cell(
-    model: Model, j: int, residual: float, share: float, on_grid: bool, own: Scratch, lane: int
+    model: Model,
+    j: int,
+    residual: float,
+    stretch: float,
+    share: float,
+    on_grid: bool,
+    own: Scratch,
+    lane: int,
 ) -> tuple[float, float, bool]:
     """Note a cell's normal score and level. Returns a slope and a log for its density, and whether
     it is tied with others on an interval of the normal scale."""
@@ -135,7 +142,7 @@ def place_cell(
     scalars(scores_in(model, own.record))[at], own.belows[at] = u, levels_below(knot)
     own.levels[at] = column[ATOMS] if column[LEVELS] else NO_LEVEL
     if slope > 0:
-        return slope, log_size, False
+        return slope * stretch, log_size, False
     if knot[KIND] == LEVEL:
         own.levels[at] = levels_below(knot)
     return 1.0, log_size, knot[KIND] == ATOM
@@ -159,13 +166,16 @@ def _place_row(
     cells = x + row * width
     for j in range(width):
         column = ints_of(model, j)
-        residual = cells[column[PLACE]]
-        if abs(residual) == math.inf or (residual != residual and not model.ints[TAKES_GAPS]):
-            residual, summed = 0.0, math.nan
+        cell = residual = cells[column[PLACE]]
+        stretch = 1.0
         if column[SOURCES_FROM] < column[SOURCES_TO] or column[KEY] >= 0:
-            residual -= explained(model, j, cells, own.levels + lane)
+            residual, stretch = residual_of(model, j, cells, own.levels + lane)
+        if abs(cell) == math.inf or (cell != cell and not model.ints[TAKES_GAPS]):
+            residual, summed = 0.0, math.nan
         share = _share(model, row, j, point, seed)
-        slope, log_size, is_tied = place_cell(model, j, residual, share, seed < 0, own, lane)
+        slope, log_size, is_tied = place_cell(
+            model, j, residual, stretch, share, seed < 0, own, lane
+        )
         tied, summed = tied | is_tied, summed + log_size
         if with_log and 1e-100 < slope < 1e100 and 1e-100 < product < 1e100:
             product *= slope  # One log for many slopes.
@@ -303,7 +313,7 @@ def _map_column(model: Model, j: int, count: int, seed: int, own: Scratch, z: Pt
     if not (has_atoms or column[ALL_LEVELS]):
         t[0] = record[output_at(model, j)] * scale
     for lane in range(count):
-        output, row = np.float64(scalars(t)[lane]), own.rows[lane]
+        output, row = float(np.float64(scalars(t)[lane])), own.rows[lane]
         if levels[lane] == UNSEEN_GAP:
             output = UNSEEN_GAP_OUTPUT
         elif levels[lane] >= 0:
@@ -353,15 +363,14 @@ def _intervals(
     for row in range(first, min(first + TASK_ROWS, len(x))):
         cells = scalars(x) + row * width
         for j in range(width):
-            column = ints_of(model, j)
-            residual = cells[column[PLACE]] - explained(model, j, cells, own.levels)
-            tied = place_cell(model, j, residual, 0.0, False, own, 0)[2]
+            residual = residual_of(model, j, cells, own.levels)[0]
+            tied = place_cell(model, j, residual, 1.0, 0.0, False, own, 0)[2]
             low = high = chance_below(scores[j * LANES])
             if tied:  # The whole of its interval, margins too.
                 knot = to_normal(model, j, residual, 0.5, True)[3]
                 low, high = knot[CHANCE], knot[KNOT_NUMBERS + CHANCE]
             elif numbers_of(model, j)[SCALE] > 0:
-                place_cell(model, j, residual, 1.0, False, own, 1)
+                place_cell(model, j, residual, 1.0, 1.0, False, own, 1)
                 high = chance_below(scores[j * LANES + 1])
             out[row, j, 0] = np.uint32(low * (2**32 - 1))
             out[row, j, 1] = np.uint32(max(high - low, 0.0) * (2**32 - 1))

@@ -92,7 +92,7 @@ def _agreeing(columns: np.ndarray, key: int, others: list[int]) -> list[int]:
     order = np.argsort(columns[key, : 16 * FIRST_LOOK], kind="stable")
     twins = np.flatnonzero(np.diff(columns[key, order]) == 0)
     twins = twins[:: len(twins) // FIRST_LOOK + 1]
-    differences = columns[np.ix_(others, order[twins])] - columns[np.ix_(others, order[twins + 1])]
+    differences = (columns[:, order[twins]] - columns[:, order[twins + 1]])[others]
     return [j for j, own in zip(others, differences, strict=True) if not (np.abs(own) > 0).any()]
 
 

@@ -14,7 +14,7 @@ def contexts_for(maps: ColumnMaps, cells: np.ndarray, is_known: np.ndarray) -> C
     cells = np.where(is_known, cells, np.nan)
     values, known = cells[:, maps.order], is_known[:, maps.order]
     roles = np.where(known & ~maps.fixed, KNOWN, UNKNOWN)
-    for j in np.sort(maps.derived):
+    for j in np.sort(maps.derived[maps.totals[maps.derived] == 0]):
         sources, _ = maps.sources_of(j)
         if sources.max() > j:  # A one-hot group's code, which its mask sets.
             roles[:, j] = UNKNOWN
@@ -31,9 +31,9 @@ def _masks(maps: ColumnMaps, values: np.ndarray) -> np.ndarray:
     """The levels of each key that agree with what is known of the columns that it fixes."""
     starts = mask_starts(maps)
     masks = np.ones((len(values) if starts[-1] else 0, starts[-1]), np.uint8)
-    for key in np.flatnonzero(np.diff(starts)):
+    for key in np.flatnonzero(np.diff(starts)).tolist():
         atoms = maps.atoms[key]
-        implied = {j: maps.lookup_of(j)[:atoms] for j in np.flatnonzero(maps.keys == key)}
+        implied = {j: maps.lookup_of(j)[:atoms] for j in np.flatnonzero(maps.keys == key).tolist()}
         if key in maps.derived:
             terms = zip(*maps.sources_of(key), strict=True)
             implied[key] = maps.level_values(key) + sum(weight * implied[j] for j, weight in terms)

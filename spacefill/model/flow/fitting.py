@@ -5,13 +5,14 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from spacefill.kernels.flow.curves import LEAST_ROOM
 from spacefill.tables import Schema
 
 from . import codes
 from .atoms import Tally, tally
 from .grids import SINGLE_ROUNDING, Grid, decimal_scale, outer_bounds, widened
 from .knots import Curve, constant_curve, level_curve, smooth_curve
-from .maps import ColumnMaps
+from .maps import PER_KNOT, ColumnMaps
 from .relations import Relation, find_differences, find_orders, find_relations, is_constant
 
 MOST_FEATURES = 16  # With more levels than this, a column's are embedded rather than one-hot.
@@ -30,6 +31,7 @@ class _Plan:
     labels: int  # How many it has, if it is a category.
     relation: Relation | None = None
     lookup: codes.Lookup | None = None
+    total: float = 0.0  # If not 0, its residual is its share of what its relation leaves of this.
     is_code: bool = False  # Its residual is all levels, however many.
     after: list[int] = field(default_factory=list)  # The columns that must come before it.
 
@@ -39,7 +41,7 @@ class _Plan:
 
 
 def fit_column_maps(rows: np.ndarray, schema: Schema, given: Sequence[int] = ()) -> ColumnMaps:
-    """Maps with no whitening yet, for rows in random order. The `given` columns come first."""
+    """Maps with no whitening or ranges yet, for shuffled rows. The `given` columns come first."""
     columns = np.array([widened(column) for column in rows.T])
     empty = np.isnan(columns).all(axis=1)
     plans = [
@@ -66,13 +68,12 @@ def _plan_codes(
         # The first column's residual counts to whichever flag is set, and that fixes the rest.
         weights = np.zeros(len(plans))
         weights[others] = -np.arange(2, len(others) + 2)
-        plans[first].relation, plans[first].is_code = Relation(weights, None), True
-        found = np.unique(columns[first] - plans[first].relation.explained(columns))
+        relation = Relation(weights, None)
+        plans[first].relation, plans[first].is_code = relation, True
+        found = np.unique(columns[first] - relation.explained(columns))
         for j in others:
-            plans[j].lookup, plans[j].after = (
-                codes.Lookup(first, 1.0 * (found == -weights[j])),
-                [first],
-            )
+            plans[j].lookup = codes.Lookup(first, 1.0 * (found == -weights[j]))
+            plans[j].after = [first]
     grouped = {j for group in groups for j in group}
     tallies = {j: plans[j].raw for j in varying if j not in grouped}
     keys = [j for j, own in tallies.items() if plans[j].labels or codes.can_be_key(own)]
@@ -92,12 +93,37 @@ def _plan_relations(
         columns, numbers, [*given, *keys], [j for j in numbers if plans[j].raw.peaks().any()]
     )
     found = {j: relation for j, relation in found.items() if j not in keys}
+    shares = _plan_shares(columns, plans, found, [*keys, *found], given)
     # A difference's source comes before it in this list, and is no derived column: so no cycles.
     rest = sorted(
-        (j for j in numbers if j not in found and j not in keys), key=lambda j: j not in given
+        (j for j in numbers if j not in {*found, *keys, *shares}), key=lambda j: j not in given
     )
     for j, relation in (found | find_differences(columns, rest)).items():
         plans[j].relation, plans[j].after = relation, np.flatnonzero(relation.weights).tolist()
+
+
+def _plan_shares(
+    columns: np.ndarray, plans: list[_Plan], found: dict[int, Relation], taken: list[int],
+    given: Sequence[int],
+) -> list[int]:  # fmt: skip
+    """Model each part of a fixed total as its share of what is left, so that none overshoots.
+
+    Returns those parts. Steps and gaps would not survive the division.
+    """
+    shares: list[int] = []
+    for j, (weights, total) in found.items():
+        parts = sorted(np.flatnonzero(weights).tolist(), key=lambda part: part not in given)
+        is_sum = (weights[parts] == -1).all() and (columns[[j, *parts]] >= 0).all()
+        is_smooth = not any(
+            plans[part].raw.is_coarse or plans[part].raw.has_few_values() for part in parts
+        )
+        if total and is_sum and is_smooth and not {*parts} & {*taken, *shares}:
+            shares += parts
+            for count, part in enumerate(parts[1:], 1):
+                earlier = np.isin(np.arange(len(plans)), parts[:count]).astype(float)
+                plans[part].relation, plans[part].after = Relation(earlier, None), parts[:count]
+                plans[part].total = total
+    return shares
 
 
 def _key_values(columns: np.ndarray, plans: list[_Plan], key: int) -> tuple[np.ndarray, np.ndarray]:
@@ -118,6 +144,10 @@ def _residual(columns: np.ndarray, plans: list[_Plan], j: int) -> np.ndarray:
         return np.where((places >= 0) & is_level[places], column * 0, column - _commonest(plan.raw))
     if not plan.relation:
         return column
+    if plan.total:
+        return column / np.maximum(
+            plan.total - plan.relation.explained(columns), LEAST_ROOM * plan.total
+        )
     rest = column - plan.relation.explained(columns)
     scales = [plans[k].raw.grid.scale for k in (j, *plan.after)]
     if min(scales) >= 1 and not (plan.relation.weights % 1).any() and not any(np.log10(scales) % 1):
@@ -225,27 +255,30 @@ def _assembled(
         for j in order if (lookup := plans[j].lookup)
     ]  # fmt: skip
     plans, curves, has_gap = [plans[j] for j in order], [curves[j] for j in order], has_gap[order]
-    x, u, slope, is_atom, is_level, value, origin, grids, discrete, all_levels, limits = zip(
-        *curves, strict=True
-    )
-    scale, stride, offset = np.array(grids).T.copy()
-    named = np.array([own.sum() for own in is_level]) + has_gap
-    is_smooth = np.array([len(c.x) > 2 or not c.discrete for c in curves]) & ~np.array(all_levels)
+    fields = dict(zip(Curve._fields, zip(*curves, strict=True), strict=True))
+    knots = {name: np.concatenate(fields[name]) for name in PER_KNOT}
+    all_levels = np.array(fields["all_levels"])
+    scale, stride, offset = np.array(fields["grid"]).T.copy()
+    named = np.array([curve.is_level.sum() for curve in curves]) + has_gap
+    is_smooth = np.array([len(c.x) > 2 or not c.discrete for c in curves]) & ~all_levels
     relations = {j: plan.relation.weights[order] for j, plan in enumerate(plans) if plan.relation}
     return ColumnMaps(
-        *map(np.concatenate, (x, u, slope, is_atom, is_level, value)),
-        starts=np.cumsum([0, *map(len, x)]), order=np.array(order), origin=np.array(origin),
-        grid=scale, stride=stride, offset=offset, discrete=np.array(discrete),
-        all_levels=np.array(all_levels), has_gap=has_gap, limits=np.array(limits, float).T.copy(),
+        **knots,
+        starts=np.cumsum([0, *map(len, fields["x"])]), order=np.array(order),
+        origin=np.array(fields["origin"]),
+        grid=scale, stride=stride, offset=offset, discrete=np.array(fields["discrete"]),
+        all_levels=all_levels, has_gap=has_gap, limits=np.array(fields["limits"], float).T.copy(),
         bounds=np.column_stack(list(map(_raw_bounds, plans, curves))),
         raw_grid=np.array([decimal_scale(plan.raw.values + plan.raw.origin) for plan in plans]),
         derived=np.array(list(relations), np.int64),
         relations=np.reshape([*relations.values()], (-1, width)),
+        totals=np.array([plan.total for plan in plans]),
         keys=np.array([number[plan.lookup.key] if plan.lookup else -1 for plan in plans]),
         lookups=np.concatenate([[], *lookups]),
         is_exact=np.array([plan.is_exact for plan in plans]),
         pairs=number[np.array([pair[:2] for pair in orders], np.int64).reshape(-1, 2)],
         margins=np.array([pair[2] for pair in orders], float),
+        coded=np.zeros((0, 2), np.int64), ranges=np.zeros((0, 2)),
         whitening=np.eye(width), features=np.minimum(named, MOST_FEATURES),
         has_scale=is_smooth & (np.arange(width) > 0),
         reach=np.maximum(MOST_HEAD_WEIGHTS // (named + 2), MOST_FEATURES),

@@ -1,15 +1,14 @@
 """The contexts that a user gives: read into cells, and refused if the map cannot meet them."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
 from spacefill.base import checks
 from spacefill.tables import Schema, Table, as_table, is_named
 
-if TYPE_CHECKING:
-    from .network import Flow
+from .walks import Walkable
 
 # In deviations of a given cell's output. Real outliers reach the first, but not the second.
 UNUSUAL, IMPOSSIBLE = 7.0, 20.0
@@ -25,15 +24,15 @@ def column_place(schema: Schema, name: Any) -> int:
 
 
 class Given(NamedTuple):
-    """A row of `cells` for each context, in the table's order. `first` counts the contexts before."""
+    """A row of `cells` for each context, in the table's order. `first` counts earlier ones."""
 
-    net: "Flow"
+    net: Walkable
     cells: np.ndarray
     is_known: np.ndarray
     first: int = 0
 
     @classmethod
-    def of(cls, net: "Flow", given: Any) -> "Given":
+    def of(cls, net: Walkable, given: Any) -> "Given":
         if hasattr(given, "iloc") and given.ndim == 1:  # One row of a frame.
             given = dict(given)
         if not (is_named(given) or isinstance(given, Mapping)):
@@ -53,7 +52,8 @@ class Given(NamedTuple):
         return self._replace(cells=self.cells[start:stop], first=start)
 
     def _name(self, place: Any) -> str:
-        return repr(self.net.columns[place]) if self.net.columns else f"x{place + 1}"
+        names = self.net.schema.names
+        return repr(names[place]) if names else f"x{place + 1}"
 
     def _raise_at(self, is_wrong: np.ndarray, why: str) -> None:
         if is_wrong.any():
@@ -63,7 +63,7 @@ class Given(NamedTuple):
 
     def _check_cells(self) -> None:
         maps, used = self.net.maps, self.net.schema.used
-        for j in np.flatnonzero(self.is_known[maps.order]):
+        for j in np.flatnonzero(self.is_known[maps.order]).tolist():
             place = maps.order[j]
             values, name, labels = self.cells[:, place], self._name(place), used[place].labels
             if not maps.has_gap[j]:
@@ -95,7 +95,7 @@ class Given(NamedTuple):
         """Judge each context by a row that was drawn for it."""
         maps, whole = self.net.maps, np.where(self.is_known, self.cells, rows)
         is_fixed = maps.fixed[np.argsort(maps.order)]
-        for j in np.flatnonzero(self.is_known[maps.order] & (maps.fixed | maps.is_exact)):
+        for j in np.flatnonzero(self.is_known[maps.order] & (maps.fixed | maps.is_exact)).tolist():
             place, knots = maps.order[j], maps.x[maps.knots_of(j)]
             is_off = np.abs(rows[:, place] - self.cells[:, place]) > (knots[1] - knots[0]) / 2
             self._raise_at(is_off, f"{self._name(place)} cannot have that value with the others")
@@ -105,8 +105,8 @@ class Given(NamedTuple):
             name = self._name(far[np.argmax(worst > min(IMPOSSIBLE, worst.max() - 1e-6))].argmax())
             self._raise_at(worst > IMPOSSIBLE, f"{name} lies far beyond any row like it")
             checks.notice(
-                f"{(worst > UNUSUAL).sum():,} of {len(worst):,} contexts lie beyond the table's rows, "
-                f"as in {name}; their rows are extrapolated"
+                f"{(worst > UNUSUAL).sum():,} of {len(worst):,} contexts lie beyond the table's "
+                f"rows, as in {name}; their rows are extrapolated"
             )
 
     def refuse(self, context: int, drawn: np.ndarray) -> NoReturn:

@@ -1,7 +1,7 @@
 """The steps that a column's values come in, and round numbers that give no row away."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,11 +24,11 @@ class Grid(NamedTuple):
     def step(self) -> float:
         return self.stride / self.scale if self.scale else 0.0
 
-    def index(self, values: np.ndarray) -> np.ndarray:
+    def place(self, values: Any) -> np.ndarray:
         return (values * self.scale - self.offset) / self.stride
 
-    def point(self, index: np.ndarray) -> np.ndarray:
-        return (self.offset + index * self.stride) / self.scale + 0.0
+    def point(self, place: np.ndarray) -> np.ndarray:
+        return (self.offset + place * self.stride) / self.scale + 0.0
 
 
 def is_single(values: np.ndarray) -> bool:
@@ -108,7 +108,7 @@ def lower_bound(values: np.ndarray, counts: np.ndarray, grid: Grid) -> float:
     step = round_step(min(reach, abs(least)))
     bound = math.floor(least / step) * step if step >= 1 else math.floor(least / step) / (1 / step)
     bound = min(bound, least)
-    return float(grid.point(np.ceil(grid.index(bound) - 1e-6))) if grid.scale else bound
+    return float(grid.point(np.ceil(grid.place(bound) - 1e-6))) if grid.scale else bound
 
 
 def outer_bounds(values: np.ndarray, counts: np.ndarray, grid: Grid) -> tuple[float, float]:

@@ -1,7 +1,5 @@
 """Filling gaps from the known cells of their rows."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from spacefill.base import checks
@@ -12,16 +10,15 @@ from spacefill.tables import Table
 
 from .contexts import contexts_for, uncertain_cells
 from .particles import Particles
-from .walks import Walker
-
-if TYPE_CHECKING:
-    from .network import Flow
+from .walks import Walkable, Walker
 
 PARTICLES = 128
 CHUNK_CELLS = 2**20
 
 
-def imputed(net: "Flow", table: Table, quantile: float | None, draw: bool, seed: int) -> np.ndarray:
+def imputed(
+    net: Walkable, table: Table, quantile: float | None, draw: bool, seed: int
+) -> np.ndarray:
     """The table's rows, with a value in each gap."""
     if draw and quantile is not None:
         raise ValueError("give quantile or draw, not both")
@@ -63,7 +60,7 @@ def imputed(net: "Flow", table: Table, quantile: float | None, draw: bool, seed:
 
 
 def _stratified(width: int, rng: np.random.Generator) -> np.ndarray:
-    """Normal points that cover the space more evenly than draws do, so quantiles have less noise."""
+    """Normal points that lie more evenly than draws do, so quantiles have less noise."""
     from scipy.special import ndtri
 
     stretches = np.tile((np.arange(PARTICLES)[:, None] + 0.5) / PARTICLES, (1, width))

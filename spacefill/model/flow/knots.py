@@ -14,10 +14,9 @@ from .grids import Grid, outer_bounds
 
 # The part of a row that each value hands to the gaps beside it, where unseen values will fall.
 GIVEN_BY_ATOM, GIVEN_BY_OTHERS = 0.2, 0.8
-LEVEL_ROWS = (
-    0.25  # The network gives a level its probability, so on the curve it needs next to none.
-)
-# On the curve of a column that is all levels: the shares of the gaps between them, and of each tail.
+# The network gives a level its probability, so on the curve it needs next to none.
+LEVEL_ROWS = 0.25
+# On the curve of a column that is all levels: the shares between them, and in each tail.
 BETWEEN_LEVELS, BEYOND_LEVELS = 0.05, 0.01
 LEAST_TAIL, TAIL_VALUES, WALL_ROWS, STEEPEST_WALL = 1e-9, 8, 10, 1000
 # A piece is split where its rows stray from it by this many times the root of their number.
@@ -108,7 +107,7 @@ def _cell_edges(found: Tally, atoms: np.ndarray, step: float) -> np.ndarray:
     """Each value's lower and upper edge in turn. Neighbours that touch share one."""
     values, grid = found.values, found.grid
     if step and found.is_coarse:
-        return grid.point(np.rint(grid.index(values))[:, None] + [-0.5, 0.5]).ravel()
+        return grid.point(np.rint(grid.place(values))[:, None] + [-0.5, 0.5]).ravel()
     gaps = np.diff(values, prepend=-np.inf, append=np.inf)
     half = np.where(atoms, found.tolerance(), np.minimum(gaps[:-1], gaps[1:]) / 10)
     half = np.maximum(half, step / 2)
@@ -195,7 +194,7 @@ def _off_lone_values(
     reach = np.minimum(values[own] - padded[own], padded[own + 4] - values[own])
     reach = np.minimum(reach, values[-1] - values[0])
     unit = grid.step if found.is_coarse else 1.0
-    place = np.rint(grid.index(values[own])) if found.is_coarse else values[own]
+    place = np.rint(grid.place(values[own])) if found.is_coarse else values[own]
     step = 2.0 ** np.floor(np.log2(reach / unit * (2.0001 if found.is_coarse else 1)))
     place = (np.floor(place * side / step) + 1) * step * side
     moved = grid.point(place + side / 2) if found.is_coarse else place

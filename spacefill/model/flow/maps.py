@@ -16,7 +16,7 @@ from functools import cached_property
 import numpy as np
 
 LARGEST = np.finfo(np.float64).max
-_PER_KNOT = "x", "u", "slope", "is_atom", "is_level", "value"
+PER_KNOT = "x", "u", "slope", "is_atom", "is_level", "value"
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,11 +45,14 @@ class ColumnMaps:
 
     derived: np.ndarray  # Column derived[k] has the relation relations[k] @ row.
     relations: np.ndarray
+    totals: np.ndarray  # If not 0, the residual is the share of what its relation leaves of this.
     keys: np.ndarray  # The column whose level picks an entry of this one's lookup, or -1.
     lookups: np.ndarray  # End to end, each with an entry for each of its key's levels.
     is_exact: np.ndarray  # Whether the residual is the origin, unless a source or key is missing.
     pairs: np.ndarray  # (rules, 2): the first column exceeds the second by its margin or more.
     margins: np.ndarray
+    coded: np.ndarray  # (rules, 2): the first column's level sets the range of the second's values.
+    ranges: np.ndarray  # (levels, 2): end to end, the least and the most for each of those levels.
 
     whitening: np.ndarray  # Lower triangular, for the curves' outputs.
     features: np.ndarray  # The size of the embedding of each column's level.
@@ -117,23 +120,25 @@ def _completed(arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
     is_derived = np.isin(np.arange(width), arrays["derived"])
     limits = np.where(is_derived, [[-LARGEST], [LARGEST]], bounds.reshape(2, width))
     return {
-        **dict.fromkeys(("origin", "offset", "raw_grid"), zeros),
+        **dict.fromkeys(("origin", "offset", "raw_grid", "totals"), zeros),
         **dict.fromkeys(("all_levels", "has_gap", "is_exact", "has_scale"), falses),
         "is_level": np.zeros_like(arrays["is_atom"]), "order": np.arange(width),
         "stride": zeros + 1, "limits": limits, "keys": whole - 1, "lookups": zeros[:0],
         "pairs": np.zeros((0, 2), np.int64), "margins": zeros[:0], "whitening": np.eye(width),
+        "coded": np.zeros((0, 2), np.int64), "ranges": np.zeros((0, 2)),
         "features": whole, "reach": whole, "takes_gaps": np.zeros(1, bool), **arrays,
     }  # fmt: skip
 
 
 def _wrong_arrays(maps: ColumnMaps) -> Iterator[str]:
     width, rules, derived = maps.grid.size, maps.margins.size, maps.derived.size
-    shapes = dict.fromkeys(_PER_KNOT, (maps.x.size,)) | {
+    shapes = dict.fromkeys(PER_KNOT, (maps.x.size,)) | {
         "starts": (width + 1,), "limits": (2, width), "bounds": (2, width), "derived": (derived,),
         "relations": (derived, width), "lookups": (maps.lookups.size,), "pairs": (rules, 2),
         "margins": (rules,), "whitening": (width, width), "takes_gaps": (1,),
+        "coded": (maps.coded.size // 2, 2), "ranges": (maps.ranges.size // 2, 2),
     }  # fmt: skip
-    indices = "starts", "order", "derived", "keys", "pairs", "features", "reach"
+    indices = "starts", "order", "derived", "keys", "pairs", "coded", "features", "reach"
     flags = "is_", "has_", "all_", "takes_", "discrete"
     for name, array in maps.arrays().items():
         shape = shapes.get(name, (width,))
@@ -162,8 +167,10 @@ def _contradictions(maps: ColumnMaps) -> Iterator[str]:
         yield "a discrete column must start and end with atoms"
     if not np.array_equal(np.sort(maps.order), columns):
         yield "order must list each column once"
-    if not np.isin(np.r_[maps.derived, maps.pairs.ravel()], columns).all():
+    if not np.isin(np.r_[maps.derived, maps.pairs.ravel(), maps.coded.ravel()], columns).all():
         yield "a rule names a column that is not there"
+    if maps.levels[maps.coded[:, 0]].sum() != len(maps.ranges):
+        yield "ranges must have an entry for each level of their codes"
     if len(set(maps.derived)) < len(maps.derived):
         yield "a column has two relations"
     if maps.relations[np.arange(len(maps.derived)), maps.derived].any():
@@ -175,7 +182,7 @@ def _contradictions(maps: ColumnMaps) -> Iterator[str]:
         yield "lookups must have an entry for each level of their keys"
     if np.triu(maps.whitening, 1).any() or np.diag(maps.whitening).min() <= 0:
         yield "whitening must be lower triangular, with a positive diagonal"
-    if min(maps.grid.min(), maps.raw_grid.min()) < 0 or maps.stride.min() <= 0:
+    if min(maps.grid.min(), maps.raw_grid.min(), maps.totals.min()) < 0 or maps.stride.min() <= 0:
         yield "grids must have positive steps"
     if (maps.limits[0] > maps.limits[1]).any() or (maps.bounds[0] > maps.bounds[1]).any():
         yield "bounds must rise"

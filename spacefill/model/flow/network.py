@@ -17,7 +17,9 @@ from spacefill.model.columns import rows_by_name
 from spacefill.model.network import Network, rows_per_call
 from spacefill.tables import Schema, as_table, filled, is_named
 
+from .imputing import imputed
 from .maps import ColumnMaps
+from .sampling import sample
 from .walks import Walker
 from .wiring import tables_for, views, wire
 
@@ -35,9 +37,11 @@ class Flow(Network):
 
     Examples
     --------
-    >>> net = gaussianize(frame, rng=0).network
-    >>> unusual = frame.iloc[net.log_density(frame).argsort()[:5]]
-    >>> net.sample(1000, rng=0, given={"sex": "Female"}, as_frame=True)
+    >>> rows = np.random.default_rng(0).exponential(size=(500, 3)).cumsum(axis=1)
+    >>> net = sf.gaussianize(rows, steps=100, rng=0).network
+    >>> unusual = rows[net.log_density(rows).argsort()[:5]]
+    >>> net.sample(1000, rng=0, given={"x1": 0.5}).shape
+    (1000, 3)
     """
 
     kind = "column"
@@ -45,7 +49,7 @@ class Flow(Network):
     def __init__(
         self, maps: ColumnMaps, layers: Sequence[int], schema: Schema | None = None
     ) -> None:
-        super().__init__(layers, None, "tanh", "identity", columns=schema and schema.names)
+        super().__init__(layers, None, "tanh", "identity", columns=schema.names if schema else None)
         if not can_be_one_to_one(self.layers) or maps.width != self.inputs:
             raise ValueError(f"layers {self.layers} cannot map {maps.width} columns one to one")
         self._schema = schema or Schema.of_numbers(None, self.inputs)
@@ -152,8 +156,6 @@ class Flow(Network):
         ValueError
             For an unknown column or label, or a context that the map cannot draw rows for.
         """
-        from .sampling import sample
-
         rows = sample(self, checks.whole("count", count), given, seed_from(rng))
         return self.schema.frame(rows) if as_frame else rows
 
@@ -178,8 +180,6 @@ class Flow(Network):
         object
             A copy of `data`, in which only the gaps have changed.
         """
-        from .imputing import imputed
-
         table = as_table(data, schema=self.schema)
         return filled(data, table, imputed(self, table, quantile, draw, seed_from(rng)))
 

@@ -33,7 +33,8 @@ class Relation(NamedTuple):
     def explained(self, columns: np.ndarray) -> np.ndarray:
         """A gap in a source counts as 0."""
         used = np.flatnonzero(self.weights)
-        return sum(self.weights[j] * np.nan_to_num(columns[j]) for j in used)
+        terms = (self.weights[j] * np.nan_to_num(columns[j]) for j in used)
+        return sum(terms, np.zeros(columns.shape[1]))
 
     def is_complete(self, columns: np.ndarray) -> np.ndarray:
         return ~np.isnan(columns[self.weights != 0]).any(axis=0)
@@ -176,16 +177,18 @@ def find_differences(columns: np.ndarray, candidates: Sequence[int]) -> dict[int
         ) ** 2
         is_near = (variances < squares / both / 2) & (both >= 3 * SPARE_ROWS)
     found = {}
-    for place in np.flatnonzero(np.tril(is_near, -1).any(axis=1)):
+    for place in np.flatnonzero(np.tril(is_near, -1).any(axis=1)).tolist():
         j, nearest = candidates[place], np.where(is_near[place], variances[place], np.inf)
-        weights = (np.arange(len(columns)) == candidates[nearest[:place].argmin()]).astype(float)
+        weights = (np.arange(len(columns)) == candidates[int(nearest[:place].argmin())]).astype(
+            float
+        )
         if _is_close(columns, j, weights, robust_spread(sample[place])):
             found[j] = Relation(weights, None)
     return found
 
 
 def find_orders(columns: np.ndarray, candidates: Sequence[int]) -> list[tuple[int, int, float]]:
-    """(a, b, margin) for each pair in which a is never below b + margin. Rows are in random order."""
+    """(a, b, margin) for each pair in which a is never below b + margin. Rows are shuffled."""
     indices, found = np.array(candidates, np.int64), []
     sample = columns[indices, : MOST_ROWS // 10]
     sizes = np.nan_to_num(sample).sum(axis=1) / np.maximum((~np.isnan(sample)).sum(axis=1), 1)

@@ -1,7 +1,7 @@
 """Drawing rows, given some of their cells or none."""
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -13,10 +13,7 @@ from spacefill.model.network import normal_draws
 from .contexts import contexts_for, uncertain_cells
 from .given import Given
 from .particles import Particles
-from .walks import Walker
-
-if TYPE_CHECKING:
-    from .network import Flow
+from .walks import Walkable, Walker
 
 # A map blurs a rule's edge, so a row beyond it belongs just within. Its noise therefore takes small
 # random steps, which grow, until it keeps the rule. A fresh draw would thin out the edge.
@@ -27,7 +24,7 @@ FEWEST_PARTICLES, PARTICLES_IN_ALL, CHUNK_CELLS = 64, 20_000, 2**21
 STEPS_APART, STRAGGLERS, MOST_MOVES = 3, 0.1, 150
 
 
-def sample(net: "Flow", count: int, given: Any, seed: int) -> np.ndarray:
+def sample(net: Walkable, count: int, given: Any, seed: int) -> np.ndarray:
     known = None if given is None else Given.of(net, given)
     total = count * (len(known.cells) if known else 1)
     checks.fits_in_memory(f"{total:,} samples", 24 * total * net.inputs)
@@ -70,7 +67,7 @@ def _direct(
     return rows, ~(logs > -BROKEN / 2)
 
 
-def _given(net: "Flow", known: Given, count: int, particles: int, seed: int) -> np.ndarray:
+def _given(net: Walkable, known: Given, count: int, particles: int, seed: int) -> np.ndarray:
     is_known = np.broadcast_to(known.is_known, known.cells.shape)
     walker = Walker(net, TYPICAL, contexts_for(net.maps, known.cells, is_known))
     uncertain = uncertain_cells(net.maps, walker.contexts)
@@ -97,7 +94,7 @@ def _distinct(cloud: Particles, count: int) -> tuple[np.ndarray, np.ndarray]:
     contexts, particles = np.arange(len(cloud.z)), cloud.z.shape[1]
     failed = np.isin(contexts, cloud.temper())
     cloud.resample(contexts, cloud.weights())
-    cloud.heat[:] = 1.0
+    cloud.power[:] = 1.0
     steps, moving = np.zeros((len(contexts), particles), np.int64), contexts[~failed]
     for _ in range(MOST_MOVES if count > 1 else 0):
         if not len(moving):
@@ -105,7 +102,7 @@ def _distinct(cloud: Particles, count: int) -> tuple[np.ndarray, np.ndarray]:
         steps[moving] += cloud.move(moving)
         moving = moving[(steps[moving] < STEPS_APART).mean(axis=1) > STRAGGLERS]
     # In random order, but any particle that is still a copy comes last.
-    is_spare = ((steps == 0) & (count > 1)) | (cloud.logs < -BROKEN / 2)
+    is_spare = ((steps == 0) & (count > 1)) | (cloud.log_weights < -BROKEN / 2)
     chosen = np.argsort(cloud.rng.random(steps.shape) + is_spare, axis=1)[:, :count]
     failed |= is_spare.mean(axis=1) > (STRAGGLERS if count > 1 else 0.5)
     return cloud.rows[contexts[:, None], chosen], failed

@@ -1,14 +1,33 @@
 """Running a map backwards, from outputs to rows, with or without cells that are known."""
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from spacefill.kernels.flow.inverse import flow_inverse
 from spacefill.model.network import rows_per_call
+from spacefill.tables import Schema
 
-if TYPE_CHECKING:
-    from .network import Flow
+from .maps import ColumnMaps
+from .wiring import Tables
+
+
+class Walkable(Protocol):
+    """What drawing rows needs of a `Flow`."""
+
+    maps: ColumnMaps
+    tables: Tables
+
+    @property
+    def inputs(self) -> int: ...
+
+    @property
+    def flat(self) -> np.ndarray: ...
+
+    @property
+    def schema(self) -> Schema: ...
+
+    def __call__(self, x: np.ndarray, /) -> np.ndarray: ...
 
 
 class Contexts(NamedTuple):
@@ -25,7 +44,7 @@ _NOTHING_KNOWN = Contexts(np.empty((0, 0)), np.empty((0, 0), np.int64), np.empty
 class Walker(NamedTuple):
     """`mode` is one of the kernel's."""
 
-    net: "Flow"
+    net: Walkable
     mode: int
     contexts: Contexts = _NOTHING_KNOWN
 
@@ -36,7 +55,7 @@ class Walker(NamedTuple):
     def walk(
         self, z: np.ndarray, owners: np.ndarray | None = None
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The rows for outputs z, each in the context of its owner, and the logs of their weights."""
+        """The rows for outputs z, each in its owner's context, and the logs of their weights."""
         rows, logs = np.empty(z.shape), np.empty(len(z))
         owners = np.empty(0, np.int64) if owners is None else owners
         size = rows_per_call(10 * len(self.net.flat))

@@ -108,6 +108,7 @@ def tables_for(maps: ColumnMaps, wiring: Wiring) -> Tables:
         at.SOURCES: sources,
         at.LEVEL_KNOTS: np.flatnonzero(maps.is_level),
         at.PAIRS: maps.order[maps.pairs],
+        at.CODED: maps.coded,
     }
     number_parts = {
         at.NUMBERS: _column_numbers(maps),
@@ -117,11 +118,13 @@ def tables_for(maps: ColumnMaps, wiring: Wiring) -> Tables:
         at.WHITENING: maps.whitening,
         at.TIE_SHARES: _tie_shares(maps.width),
         at.MARGINS: maps.margins,
+        at.RANGES: maps.ranges,
     }
     header = np.zeros(at.HEADER, np.int64)
     header[: at.COLUMNS] = (
         maps.width, wiring.terms.shape[1] - at.FIRST_LAYER, wiring.units, wiring.values,
         maps.atoms.max(), TIE_POINTS, maps.takes_gaps[0], mask_starts(maps)[-1], len(maps.pairs),
+        len(maps.coded),
     )  # fmt: skip
     for parts, start in (int_parts, at.HEADER), (number_parts, 0):
         sizes = np.array([part.size for part in parts.values()])
@@ -161,6 +164,7 @@ def _column_numbers(maps: ColumnMaps) -> np.ndarray:
         at.ORIGIN: maps.origin, at.SCALE: maps.grid, at.STRIDE: maps.stride, at.OFFSET: maps.offset,
         at.LEAST: maps.limits[0], at.MOST: maps.limits[1],
         at.RAW_LEAST: maps.bounds[0], at.RAW_MOST: maps.bounds[1], at.RAW_SCALE: maps.raw_grid,
+        at.TOTAL: maps.totals,
         at.LOG_UNITS: np.log(np.where(maps.grid > 0, maps.grid / maps.stride, 1)),
     }  # fmt: skip
     return _table(fields, np.float64)

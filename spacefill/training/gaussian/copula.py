@@ -8,6 +8,7 @@ import numpy as np
 from spacefill.kernels.flow.passes import FARTHEST_LEVEL, LIFT, flow_intervals
 from spacefill.model.flow.fitting import fit_column_maps
 from spacefill.model.flow.maps import ColumnMaps
+from spacefill.model.flow.ranges import with_ranges
 from spacefill.model.flow.wiring import tables_for, wire
 from spacefill.tables import Schema
 
@@ -34,8 +35,10 @@ def fit_maps(
     """Column maps and their whitening, for rows in random order."""
     from scipy.special import ndtri
 
-    maps = fit_column_maps(rows[:MOST_MAPPED_ROWS], schema, given)
-    intervals = cell_intervals(maps, rows[:MOST_WHITENED_ROWS])
+    rows = rows[:MOST_MAPPED_ROWS]
+    maps = fit_column_maps(rows, schema, given)
+    intervals = cell_intervals(maps, rows if maps.all_levels.any() else rows[:MOST_WHITENED_ROWS])
+    maps, intervals = with_ranges(maps, rows, levels_in(intervals)), intervals[:MOST_WHITENED_ROWS]
     low, length, levels = intervals[..., 0].T, intervals[..., 1].T, levels_in(intervals).T
     scores = ndtri((low + 0.5 + length * rng.random(low.shape)) / 2**32)
     atoms, free = maps.atoms[:, None], ~maps.fixed

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -36,8 +36,10 @@ EPOCHS, FEWEST_STEPS, MOST_STEPS = 125, 2000, 10_000
 WORK, FEWEST_WIDE_STEPS = 2.5e11, 200
 # The rate grows with the rows, since long steps on few of them only fit their noise.
 RATE_PER_ROW, LEAST_RATE, MOST_RATE = 3e-6, 0.006, 0.025
-STOPPING = Stopping(checks=30, tolerance=2.0, patience=5, proof=1.0)
-TRUSTED_ROWS = 60  # Fewer validation rows must show a clearer gain over the copula.
+STOPPING = Stopping(checks=30, tolerance=1.0, patience=5, proof=1.0)
+# Given columns are never drawn, so their own density need only tell a wrong context.
+GIVEN_EMPHASIS = 0.1
+TRUSTED_ROWS = 30  # Fewer validation rows must show a clearer gain over the copula.
 # The result is a running mean of the parameters, which has less of the steps' noise. It takes in
 # this share of them, this many times in a run.
 AVERAGING, AVERAGES = 0.15, 120
@@ -45,7 +47,9 @@ AVERAGING, AVERAGES = 0.15, 120
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class RawRows(Rows):
-    """All three sets of rows are in the table's own units."""
+    """All three sets of rows are in the table's own units. `given` has places in the table."""
+
+    given: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))
 
     @property
     def stopping(self) -> Stopping:
@@ -71,7 +75,9 @@ def arrange(
     units, depth = next(shape for most, shape in SHAPES.items() if width <= most)
     layers = widths or (width, *[units * width] * depth, width)
     maps = fit_maps(np.vstack([validation, training]), table.schema, given, rng)
-    rows = RawRows(training=training, validation=validation, held_out=held_out)
+    rows = RawRows(
+        training=training, validation=validation, held_out=held_out, given=np.array(given, np.int64)
+    )
     return Flow(maps, layers, table.schema), rows
 
 
@@ -113,9 +119,12 @@ class Gaussianizer(Normalizer):
             read_only(np.pad(mask, (0, -len(mask) % LANES)))
             for mask in (free.factors, free.positive, free.precisions / len(rows))
         )
+        is_given = np.isin(shape.maps.order, job.task.given)
+        emphasis = np.where(is_given, GIVEN_EMPHASIS, 1).astype(np.float32)
         batch = LikelihoodBatch(
             s.parts, likelihood_scratch(free.tables.ints, len(factors)), job.key("draws"),
-            s.batch // LANES, read_only(intervals), *free.tables, factors, positive, penalties,
+            s.batch // LANES, read_only(intervals), *free.tables, read_only(emphasis),
+            factors, positive, penalties,
         )  # fmt: skip
         work = _work(shape, s.parts * s.batch)
         super().__init__(job, Stepper(free, batch, s, 2, False, work, CLIP))

@@ -11,6 +11,7 @@ import numpy as np
 
 from spacefill.base import checks
 from spacefill.base.seeds import key
+from spacefill.model.flow.given import column_place
 from spacefill.model.flow.network import can_be_one_to_one
 from spacefill.spec.fields import Inapplicable
 from spacefill.spec.gaps import filled_table, with_every_row
@@ -57,7 +58,7 @@ def prepare(
         table = dataclasses.replace(table, rows=filled_table(table.rows))
         return Job(*sliced.arrange(table, split, widths, settings), settings, seed)
     names = [given] if isinstance(given, str | int) else list(() if given is None else given)
-    first = list(dict.fromkeys(map(table.schema.index, names)))
+    first = list(dict.fromkeys(column_place(table.schema, name) for name in names))
     return Job(*likelihood.arrange(table, split, widths, first, rng), settings, seed)
 
 

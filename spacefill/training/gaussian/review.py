@@ -89,7 +89,7 @@ def _notes(net: Flow, copula: Flow) -> Iterator[str]:
     if len(constant := maps.order[maps.fixed & ~maps.is_exact]):
         yield f"Constant: {_listed(_names(net, np.sort(constant)))}."
     rules = []
-    for j in np.flatnonzero(maps.is_exact):
+    for j in np.flatnonzero(maps.is_exact).tolist():
         sources = [maps.keys[j]] if maps.keys[j] >= 0 else maps.sources_of(j)[0]
         name, names = _names(net, [maps.order[j]])[0], _names(net, np.sort(maps.order[sources]))
         rules.append(f"{name!r} from {_listed(names)}")

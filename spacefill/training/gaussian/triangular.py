@@ -17,7 +17,7 @@ PATH_SCALE = 2.0**-30
 ACROSS, BEND, FIRST_BIAS, LATER_BIAS = 0.5, 0.2, 1.5, 0.3
 # Units that see many inputs overfit first, so they step less and their weights are held more.
 # These are for one that sees USUAL_INPUTS. Positive weights move on a log scale, and faster.
-USUAL_INPUTS, PRECISION, OWN_RATE = 32, 7.0, 2.5
+USUAL_INPUTS, PRECISION, OWN_RATE = 32, 14.0, 2.5
 # Paths are held near a slope of 1, or the density would have heavy tails where no row objects.
 PATH_PRECISION = 100.0
 # The rest are near the best of a random search on tables of 300 to 30,000 rows, by the held-out
@@ -94,22 +94,22 @@ class FreeParameters:
         biases = rng.normal(0, LATER_BIAS if layer else FIRST_BIAS, len(used)) * is_tanh[:, 0]
         self._put(
             term, params=(np.where(own, within, across) * used * ~paths, biases),
-            factors=((used | paths) * factors, bias_factors), positive=(positive, 0), paths=(paths, 0),
+            factors=((used | paths) * factors, bias_factors),
+            positive=(positive, 0), paths=(paths, 0),
             rates=(used * rate * np.where(positive, OWN_RATE, 1), rate[:, 0]),
             precisions=(used * (~positive * PRECISION * load**2 + paths * PATH_PRECISION), 0),
         )  # fmt: skip
 
     def _set_features(self, j: int, term: np.ndarray, rng: np.random.Generator) -> None:
         maps, (used, factors, _) = self.shape.maps, self._seen_by(term)
-        count, load = (
-            maps.features[j],
-            (j + 2 + np.count_nonzero(maps.features[: j + 1])) / USUAL_INPUTS,
-        )
+        count = maps.features[j]
+        load = (j + 2 + np.count_nonzero(maps.features[: j + 1])) / USUAL_INPUTS
         is_tanh, is_own = np.arange(len(used))[:, None] > 0, np.arange(used.shape[1])[::-1] < count
         start = rng.standard_normal(used.shape) * is_tanh * np.where(is_own, 1, 1 / np.sqrt(j + 1))
         self._put(
             term, params=(FEATURE_START * start * used, 0), factors=(used * factors, 0),
-            rates=(used * FEATURE_RATE / np.sqrt(load), 0), precisions=(used * FEATURE_PRECISION, 0),
+            rates=(used * FEATURE_RATE / np.sqrt(load), 0),
+            precisions=(used * FEATURE_PRECISION, 0),
         )  # fmt: skip
         own = slice(*self.wiring.embeddings[j : j + 2])
         if count:
@@ -144,10 +144,8 @@ class FreeParameters:
     def _places(self) -> np.ndarray:
         """Where each parameter lies among the network's own weights."""
         dense = self.shape.wiring
-        places, numbers = (
-            np.arange(self.wiring.size) + (dense.size - self.wiring.size),
-            np.arange(dense.size),
-        )
+        places = np.arange(self.wiring.size) + (dense.size - self.wiring.size)
+        numbers = np.arange(dense.size)
         pairs = (
             wiring.terms[:, at.FIRST_LAYER :].reshape(-1, at.TERM_INTS)
             for wiring in (self.wiring, dense)
@@ -171,7 +169,7 @@ class FreeParameters:
         return self._with(weights)
 
     def copula(self) -> Flow:
-        """The network that leaves the whitened scores as they are, and gives levels their shares."""
+        """The network that leaves the whitened scores alone, and gives levels their shares."""
         weights = self.paths.copy()
         for term in self.wiring.terms[:, at.HEADS_ON_UNITS]:
             views(term, weights)[1][:] = views(term, self.params)[1]
