@@ -40,15 +40,47 @@ def sweep(
     callback: Callable[[int, int], Any] | None = None,
     **fixed: Any,
 ) -> list[Row]:
-    """Run "ga", "gd" or "gaussianize" on every combination in `grid`, once for each seed.
+    """Run a trainer on every combination of some settings, once for each seed.
 
-    `grid` maps settings to lists of values, and `fixed` holds those that do not vary. Both take
-    the trainer's settings, and layers, n, power, scale, clip and preset. `data` is the rows to
-    Gaussianize, named by `columns`, or the targets of ga and gd. `seeds` is a count or a list.
+    Parameters
+    ----------
+    trainer : {"ga", "gd", "gaussianize"}, or the trainer's function
+        What to run.
+    grid : mapping of str to list
+        The values to try. A name is any of the trainer's settings, or layers, n, power, scale,
+        clip or preset.
+    seeds : int or list of int
+        The seeds, or how many from 0.
+    out : path-like, optional
+        A .csv or .jsonl file, to which each run is added as it ends. Runs that it already holds
+        are not repeated.
+    executor : Executor or dask Client, optional
+        Where to run. By default, in this process.
+    networks : path-like, optional
+        A folder for the results' .npz files.
+    problem : Problem, optional
+        It supplies whatever the grid and the fixed settings leave open.
+    data : array_like, data frame or Table, optional
+        The rows to Gaussianize, or the targets of ga and gd.
+    columns : sequence of str, optional
+        The columns to use, or names for those of an array.
+    retry : bool
+        Whether to repeat the runs that `out` lists as failed.
+    callback : callable, optional
+        `callback(done, total)` is told of each finished run.
+    **fixed
+        Settings that do not vary, with the same names as in `grid`.
 
-    Returns a dict for each run, in the grid's order. Each is added to `out` (.csv or .jsonl) as
-    its run ends, and runs already there are not repeated, unless they failed and `retry` is set.
-    `networks` is a folder for the results' .npz files. `callback(done, total)` reports progress.
+    Returns
+    -------
+    list of dict
+        Each run's scores and settings, in the grid's order.
+
+    Examples
+    --------
+    >>> rows = sf.sweep("gd", {"rate": [0.01, 0.03]}, seeds=2, steps=50)
+    >>> [(row["rate"], row["seed"]) for row in rows]
+    [(0.01, 0), (0.01, 1), (0.03, 0), (0.03, 1)]
     """
     called = getattr(trainer, "__name__", None)
     name = next((key for key, method in METHODS.items() if method.function == called), str(trainer))

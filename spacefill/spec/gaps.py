@@ -11,16 +11,16 @@ from .units import centre_and_scales
 
 # A row with gaps looks among this many others. The nearest of so few is a draw, not a twin.
 DONORS = 48
-CHUNK_CELLS = 2**21
+CHUNK_CELLS = 2**21  # Compared at once, which bounds the memory.
 
 
 def with_every_row(data: Any, **options: Any) -> Table:
-    """The columns of numbers, gaps included. NaN in a bare array is more often a bug, and refused."""
+    """The columns of numbers, gaps included. NaN in a bare array is refused, as a likely bug."""
     return as_table(data, drop_gaps=not is_named(data), **options)
 
 
 def filled_table(rows: np.ndarray) -> np.ndarray:
-    """`rows`, with each gap taking its value from a donor that is near in the columns they share."""
+    """`rows`, with each gap filled from a donor that is near in the columns that both have."""
     gaps, rng = np.isnan(rows), np.random.default_rng(0)
     if not gaps.any():
         return rows

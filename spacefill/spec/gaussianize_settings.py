@@ -9,6 +9,8 @@ from .settings import OptimizerSettings
 
 @dataclass(frozen=True, kw_only=True)
 class GaussianizeSettings(OptimizerSettings):
+    """The settings of `gaussianize`. The reference of settings describes each."""
+
     activation: str | None = setting(None, "Of the hidden layers; tanh by default.")
     loss: str | None = setting(
         None,

@@ -32,14 +32,33 @@ def _option(default: Any, help: str, on_data: bool | None = None) -> Any:
 
 @dataclass(frozen=True, eq=False)
 class Problem:
-    """SF = E min over i = 1..n of |net(X_i) - Y|^power, with independent X_i ~ N(0, I).
+    """The definition of SF: E min over i = 1..n of |net(X_i) - Y|^power, with X_i ~ N(0, I).
 
-    The target Y is clip(scale * N(0, I), -clip, clip), or a random row of `data` if that is
-    given. `clip=None` turns clipping off. `n=math.inf` measures the distance to the whole range.
+    The target Y is clip(scale * N(0, I), -clip, clip), or a random row of `data` if that is given.
 
-    `data` is an array, a data frame or a `Table`. With `standardize`, distances are in units of
-    each column's spread. `units` holds those and the names, and `dataclasses.replace(problem,
-    data=new_rows)` keeps them. A saved run's problem has its units but none of its rows.
+    Parameters
+    ----------
+    n : int or math.inf
+        The outputs that a target picks from. `math.inf` measures the distance to the whole range.
+    power : {1, 2}
+        The power of the distance.
+    scale : float
+        The deviation of Gaussian targets.
+    clip : float or None
+        The limit on their coordinates, or None for no limit.
+    data : array_like, data frame or Table, optional
+        Rows to use as the targets. Columns of numbers are used, and gaps in a frame or a table are
+        filled from similar rows.
+    standardize : bool
+        Whether distances to `data` are in units of each column's spread.
+    units : Units, optional
+        The columns' names, centres and spreads, which by default come from `data`.
+        `dataclasses.replace(problem, data=new_rows)` keeps them, and so does a saved run.
+
+    Examples
+    --------
+    >>> sf.Problem(n=1000, power=2, clip=None).settings()["n"]
+    1000
     """
 
     n: Any = _option(100, "Outputs that a target picks from.")

@@ -53,8 +53,10 @@ class TableSettings(Settings):
     holdout: float | None = setting(
         None, "Share of the data's rows kept for the score alone.", 0, 0.4
     )
-    validation: float | None = setting(None, "Share of them that tells when to stop.", 0, 0.4)
-    keep_wild: bool | None = setting(None, "Train on rows that lie far beyond all others too.")
+    validation: float | None = setting(None, "Share of the rows that tells when to stop.", 0, 0.4)
+    keep_wild: bool | None = setting(
+        None, "Train on outliers too: isolated rows far from the rest."
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -190,6 +192,8 @@ class OptimizerSettings(Settings):
 
 @dataclass(frozen=True, kw_only=True)
 class GDSettings(TableSettings, OptimizerSettings, NetworkSettings):
+    """The settings of `descend`. The reference of settings describes each."""
+
     objective: str = setting(
         "sf", "SF itself, fixed pairs, or anchored stretching.", options=("sf", "proxy", "stretch")
     )

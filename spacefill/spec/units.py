@@ -11,8 +11,9 @@ OUTLIER_GAP = 1.5
 # The usual values span at most this many scales, so that a rare flag does not outweigh all else.
 WIDEST = 10
 # Far rows are a group, and so data, if each has this many others nearer than half its distance
-# from the centre.
-COMPANIONS, MOST_COMPARED = 2, 2000
+# from the centre. Two may lie together by chance.
+COMPANIONS = 2
+MOST_COMPARED = 2000  # Far rows that each is compared with, so that the time stays linear.
 MOST_OUTLIERS = 0.05  # As a share of all rows, or one row.
 
 
@@ -45,9 +46,9 @@ def centre_and_scales(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         if span == 0:
             centre[index], scales[index] = low, abs(low) or 1.0
             continue
-        tamed = (np.clip(column.astype(np.float64), low, high) - low) / span
-        centre[index] = low + span * tamed.mean()
-        scales[index] = span * max(tamed.std(), 1 / WIDEST)
+        clipped = (np.clip(column.astype(np.float64), low, high) - low) / span
+        centre[index] = low + span * clipped.mean()
+        scales[index] = span * max(clipped.std(), 1 / WIDEST)
     return centre, scales
 
 

@@ -14,7 +14,21 @@ from spacefill.model.network import Network
 
 @dataclass(frozen=True)
 class Progress:
-    """What a callback gets. `sf` is the latest rough estimate, and `loss` the training score."""
+    """What a callback is told about a run.
+
+    Attributes
+    ----------
+    step, steps : int
+        How far the run has come, and its planned length.
+    unit : {"step", "generation"}
+        What those count.
+    loss : float
+        The training loss in the last step.
+    sf : float or None
+        The latest rough estimate of SF, where SF applies.
+    seconds : float
+        The time so far, apart from compiling.
+    """
 
     step: int
     steps: int
@@ -26,16 +40,26 @@ class Progress:
 
     @property
     def network(self) -> Network:
+        """The network that leads now, in the user's units."""
         return self._network()
 
 
 @dataclass(frozen=True, kw_only=True)
 class Controls:
-    """How a run is watched and saved. None of this changes its result.
+    """How a run is watched and saved. Every trainer takes these, and none changes its result.
 
-    `callback(progress)` runs every `callback_every` steps, or about ten times a second if that is
-    None, and stops the run by returning True. With `out`, the run checkpoints there every
-    `checkpoint_seconds` and on Ctrl-C, and ends by saving its result there.
+    Parameters
+    ----------
+    callback : callable, optional
+        `callback(progress)` is given a `Progress`, and stops the run by returning True.
+    callback_every : int or None
+        The steps between calls. None calls about ten times a second, which does not slow the run.
+    out : path-like, optional
+        An .npz file for checkpoints, which the result replaces at the end.
+    overwrite : bool
+        Whether `out` may replace a file that exists.
+    checkpoint_seconds : float
+        The time between checkpoints. Ctrl-C writes one too.
     """
 
     callback: Callable[[Progress], Any] | None = None

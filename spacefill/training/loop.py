@@ -97,6 +97,7 @@ class Run:
         trainer, controls = self.trainer, self.controls
         every = controls.callback_every if controls.callback else None
         every = every and _rounded_up(every, trainer.least_chunk)
+        # A timed run must see the clock often, to skip in time.
         span = min(CHUNK_SECONDS, self._budget.seconds / 100) if self._budget else CHUNK_SECONDS
         chunk, saved_at = trainer.least_chunk, time.perf_counter()
         while not self._is_over(self.position):

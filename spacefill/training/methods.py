@@ -158,20 +158,73 @@ class _Resume(Controls):
 
 @arguments_of(_Evolve)
 def evolve(layers: Start, problem: Problem | None = None, **options: Any) -> Result:
-    """Lower SF with the genetic algorithm, from layer widths or from a `Network`.
+    """Lower SF with the genetic algorithm.
 
-    It takes the fields of `GASettings` and of `Controls`. `rng` is a seed or a NumPy generator,
-    `preset="original"` gives the original program's run, and `executor` runs the islands.
+    Parameters
+    ----------
+    layers : sequence of int, or Network
+        The widths from inputs to outputs, or a network to start from, which is left as it is.
+    problem : Problem, optional
+        The targets, n and the power. By default, `Problem()`.
+    preset : {"original"}, optional
+        The original program's run, at power 2 unless a problem is given.
+    rng : int or numpy.random.Generator, optional
+        The seed. By default one is drawn, and `result.seed` holds it.
+    executor : Executor or dask Client, optional
+        Where to run the islands, if `islands` is 2 or more.
+    **options
+        The fields of `GASettings`, such as `pop`, `generations` and `seconds`, and those of
+        `Controls`, such as `callback` and `out`.
+
+    Returns
+    -------
+    Result
+        The network, and its SF on draws or rows that training never used.
+
+    Examples
+    --------
+    >>> result = sf.evolve((1, 10, 2), pop=50, generations=200, rng=0)
+    >>> result.bound < result.sf.value < result.start_sf
+    True
     """
     return train("ga", layers=layers, problem=problem, **options)
 
 
 @arguments_of(_Descend)
 def descend(layers: Start, problem: Problem | None = None, **options: Any) -> Result:
-    """Lower SF by gradient descent, from layer widths or from a `Network`.
+    """Lower SF by gradient descent, or fit pairs of inputs and outputs.
 
-    `pairs=(x, y)` fits those pairs instead, by least squares unless `problem` has power 1.
-    It takes the fields of `GDSettings` and of `Controls`, and `rng` and `preset` as `evolve` does.
+    Parameters
+    ----------
+    layers : sequence of int, or Network
+        The widths from inputs to outputs, or a network to start from, which is left as it is.
+    problem : Problem, optional
+        The targets, n and the power. By default, `Problem()`.
+    pairs : (x, y), optional
+        Two arrays or data frames, with a row for each pair, to fit in place of SF. The fit is by
+        least squares, unless `problem` has power 1. Some pairs are set aside, to stop the run and
+        to score it; `holdout=0, validation=0` fits them all.
+    preset : {"original"}, optional
+        The original program's run, at power 2 unless a problem is given.
+    rng : int or numpy.random.Generator, optional
+        The seed. By default one is drawn, and `result.seed` holds it.
+    **options
+        The fields of `GDSettings`, such as `steps`, `seconds` and `optimizer`, and those of
+        `Controls`, such as `callback` and `out`.
+
+    Returns
+    -------
+    Result
+        The network, and its SF on draws or rows that training never used. For pairs, `sf` is None
+        and the score is `holdout.loss`.
+
+    Examples
+    --------
+    >>> sf.descend((1, 10, 2), steps=500, rng=0).gained
+    True
+    >>> x = np.linspace(-2, 2, 200)
+    >>> sf.descend((1, 16, 1), pairs=(x, np.sin(x)), rng=0).holdout.loss < 0.01
+    True
     """
     if options.get("pairs") is not None:
         problem, options = problem or Problem(power=2), pair_options(layers, options)
@@ -180,11 +233,39 @@ def descend(layers: Start, problem: Problem | None = None, **options: Any) -> Re
 
 @arguments_of(_Gaussianize)
 def gaussianize(rows: Any, layers: Sequence[int] | None = None, **options: Any) -> Result:
-    """Train a network that maps raw rows to N(0, I). `result.report` says how well it does.
+    """Train a network that maps a table's rows to N(0, I), and by default back again.
 
-    `rows` is an array, a data frame, or a function `draw(count)` that returns one; it is passed
-    a generator if it has a parameter called `rng`. `columns` names the columns in the saved file.
-    It takes the fields of `GaussianizeSettings` and of `Controls`, and a seed as `rng`.
+    Parameters
+    ----------
+    rows : array_like, data frame, Table or callable
+        The table, with 50 rows or more. A frame may mix numbers, categories and dates, and have
+        gaps; the `sliced` and `moments` losses use its numbers alone. A function `draw(count)`
+        returns the rows, and is passed a generator if it has a parameter called `rng`.
+    layers : sequence of int, optional
+        The widths from inputs to outputs. By default they suit the table.
+    columns : sequence of str, optional
+        The columns to use, or names for those of an array. Names are saved with the network.
+    given : sequence of str or int, optional
+        The columns that `network.sample(given=...)` will name. They go first in the map, which
+        makes draws given them exact.
+    rng : int or numpy.random.Generator, optional
+        The seed. By default one is drawn, and `result.seed` holds it.
+    **options
+        The fields of `GaussianizeSettings`, such as `loss`, `steps` and `seconds`, and those of
+        `Controls`, such as `callback` and `out`.
+
+    Returns
+    -------
+    Result
+        Its `network` takes raw rows. With the default loss that is a `Flow`, which also has an
+        inverse and a density, and draws new rows. Its `report` judges the map on held-out rows.
+
+    Examples
+    --------
+    >>> rows = np.random.default_rng(0).exponential(size=(500, 2))
+    >>> net = sf.gaussianize(rows, columns=["x", "y"], given=["x"], steps=50, rng=0).network
+    >>> net.sample(3, given={"x": 0.5}, rng=0).shape
+    (3, 2)
     """
     return train("gaussianize", rows=rows, layers=layers, **options)
 
@@ -193,8 +274,24 @@ def gaussianize(rows: Any, layers: Sequence[int] | None = None, **options: Any) 
 def resume(path: PathLike, *, executor: AnyExecutor | None = None, **options: Any) -> Result:
     """Finish the run in a checkpoint, with the result that it would have had unbroken.
 
-    The result replaces the checkpoint, unless `out` names another file. A run that has already
-    ended is returned as it is. It takes the fields of `Controls`.
+    Parameters
+    ----------
+    path : path-like
+        A file that a run wrote as its `out`. A run that has already ended is returned as it is.
+    executor : Executor or dask Client, optional
+        Where to run its islands. It need not be the one that the run began on.
+    **options
+        The fields of `Controls`. The result replaces the checkpoint, unless `out` is given.
+
+    Returns
+    -------
+    Result
+
+    Examples
+    --------
+    >>> stopped = sf.descend((1, 4, 2), steps=40, out="paused.npz", callback=lambda at: at.step > 9)
+    >>> stopped.nit, sf.resume("paused.npz").nit
+    (10, 40)
     """
     if others := sorted(options.keys() - {field.name for field in dataclasses.fields(Controls)}):
         raise TypeError(f"resume does not take {others[0]!r}: a run keeps its settings")

@@ -28,16 +28,47 @@ _PLAIN_FIELDS = ("seed", "nit", "nfev", "status", "message", "method", "seconds"
 class Result:
     """A trained network, and how the run went.
 
-    `status` is "finished", "stopped" (it can be resumed), "diverged", or "inadequate" for a
-    Gaussianizer whose outputs are not Gaussian. `settings` has every default filled in.
-    `seconds` leaves out the time spent compiling.
-
-    `sf` is measured on draws or rows that training never used, and is None where SF does not apply.
-    `history` maps names such as "loss" to an array with an entry for each step. `watch` holds
-    rough estimates made along the way, as arrays "step", "seconds" and "sf". `report` judges a
-    Gaussianization, and `held_out` keeps some raw rows that it never trained on, for pictures.
-    `wild_rows` counts from 1. `path` is where the run saved itself. A file holds none of the user's
-    rows, so a loaded result has no `held_out`, and its problem no `data`.
+    Attributes
+    ----------
+    network : Network
+        It takes and gives the user's own units.
+    sf : Estimate or None
+        SF on draws or rows that training never used. None for pairs and Gaussianizers.
+    seed : int
+        As `rng`, with `settings`, it repeats the run.
+    nit, nfev : int
+        The steps or generations taken, and the gradients taken or specimens scored.
+    status : {"finished", "stopped", "diverged", "inadequate"}
+        A stopped run can be resumed. An inadequate one is a Gaussianizer that its report failed.
+    message : str
+        How the run ended, and which rows were outliers.
+    method : {"ga", "gd", "gaussianize"}
+        The trainer.
+    seconds : float
+        The time taken, apart from compiling.
+    problem : Problem or None
+        What SF was measured on. That of a loaded result has no `data`.
+    settings : dict
+        Every setting, with its default filled in.
+    history : dict of arrays
+        Values such as "loss", with an entry for each step.
+    watch : dict of arrays
+        Rough estimates of SF along the way, as "step", "seconds" and "sf".
+    report : Report or None
+        A Gaussianizer's scores on held-out rows.
+    path : Path or None
+        Where the run saved itself.
+    held_out : ndarray or None
+        Some raw rows that a Gaussianizer never trained on, for pictures. No file holds them.
+    holdout : Holdout or None
+        For a table or pairs: the number of held-out `rows`, and on them the `loss` of pairs, the
+        score `without_outliers`, and the scores of a `constant` and of `real_rows`.
+    wild_rows : tuple of int
+        The outliers, which were not trained on, counting from 1.
+    gained : bool or None
+        Whether the network beats its start by two standard errors, on the same draws or rows.
+    start_ratio : float or None
+        The start's loss over the result's, in that comparison.
     """
 
     network: Network
@@ -120,7 +151,15 @@ class Result:
         return self.status == "finished"
 
     def save(self, path: PathLike, *, overwrite: bool = True) -> None:
-        """Write an .npz file, which `load_result` and `load` open."""
+        """Write an .npz file for `load_result` and `load`. It holds none of the user's rows.
+
+        Parameters
+        ----------
+        path : path-like
+            The file.
+        overwrite : bool
+            Whether to replace a file that exists.
+        """
         storage.save(path, self.network, *self.contents(), overwrite=overwrite)
 
     def contents(self) -> tuple[dict[str, Any], Arrays]:
@@ -180,12 +219,35 @@ def result_from(saved: storage.Saved, path: PathLike) -> Result:
 
 
 def load_result(path: PathLike) -> Result:
-    """The run in a saved file, finished or not."""
+    """Open the run in a saved file, finished or not.
+
+    Parameters
+    ----------
+    path : path-like
+        A file from `Result.save`, or from a run's `out`.
+
+    Returns
+    -------
+    Result
+    """
     return result_from(storage.read(path), path)
 
 
 def load_with_problem(path: PathLike) -> tuple[Network, Problem | None]:
-    """The network in a saved file, and the problem that it was trained on, if any."""
+    """Open a saved network, with the problem that it was trained on.
+
+    Parameters
+    ----------
+    path : path-like
+        Any file that `load` opens by itself.
+
+    Returns
+    -------
+    network : Network
+    problem : Problem or None
+        None unless the file holds a run on SF. A table's problem has its units and no rows, so
+        give it some with `dataclasses.replace(problem, data=rows)`.
+    """
     saved = storage.read(path)
     with blaming(path):
         return saved.network, saved_problem(saved)

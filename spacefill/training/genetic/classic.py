@@ -27,7 +27,7 @@ from .objective import Objective
 from .polish import Polisher
 
 CHAMPION_INTERVAL = 50  # Generations between checks of the leader on the validation draws.
-GENERATIONS = 1000
+GENERATIONS = 1000  # With WORK_PER_SPECIMEN, a default run takes a few seconds.
 # Cheap networks get more sets, up to this many multiply-adds a specimen. That steadies the
 # ranking, and keeps the serial share of a generation small.
 WORK_PER_SPECIMEN = 1.6e6

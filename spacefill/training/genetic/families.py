@@ -26,7 +26,7 @@ WORK, SETS = 2.2e11, 2.5e5
 # Pairs that share a search of their parent. More would save searches, but see fewer targets.
 PAIRS_PER_BROOD = 6
 BROOD_ROWS = 128  # Small sets are drawn several at a time, to fill the tiles.
-MOMENTUM = 0.8
+MOMENTUM = 0.8  # A blend is noisy, so a move averages about five of them.
 # The last layer's step, for one output. With more, each gets a smaller part of the distance.
 FITTING_SIZE = 0.085
 # Sizes are stated for a round of this length. A shorter one must take longer steps to get anywhere.

@@ -20,6 +20,7 @@ from spacefill.model.network import Network
 from spacefill.spec.problem import Problem
 from spacefill.spec.settings import GDSettings
 
+# A part fills one group of tiles. Their number is fixed, so that threads change no bits.
 PAIRS_PER_PART, MOST_PARTS = 256, 32
 # Each slice has a gradient of its own to clear and to add, which these amounts make up for.
 WORK_PER_SLICE, LEAST_SLICE = 4e6, 48

@@ -8,6 +8,7 @@ from spacefill.spec.problem import Problem
 
 from .teachers import Teacher, has_spiral, kohonen, spiral
 
+# So many more rows than unknowns that least squares cannot overfit.
 ROWS_PER_UNIT, FEWEST_ROWS = 32, 1024
 # Keeps weights small, since large ones that cancel would not survive a mutation or a step.
 RIDGE = 1e-5

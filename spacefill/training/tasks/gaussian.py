@@ -15,6 +15,7 @@ from spacefill.training.task import Outcome, Task, Verdict
 
 # Large problems get fewer sets, as if each took this many multiply-adds at most.
 WORK_PER_SET, FEWEST_SETS = 2e7, 4
+# Enough for a curve of progress, and to tell two networks apart by about 1%.
 WATCHED_SETS, COMPARED_SETS = 32, 256
 
 
