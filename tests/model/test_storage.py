@@ -49,6 +49,14 @@ def test_released_files_still_open_and_resume(name, tmp_path):
             np.testing.assert_allclose(result.history["loss"], expected["loss"], rtol=2e-2)
 
 
+def test_a_format_2_descent_goes_on_from_the_best_of_its_starts(tmp_path):
+    source = FIXTURES["format-2/gd-checkpoint.npz"][0]
+    winner = np.zeros_like(sf.load(source).params)  # No gradient leads away from a constant.
+    state = {"state/winner": winner, "state/winner_sf": np.array(0.1)}
+    result = sf.resume(rewritten(source, tmp_path / "run.npz", **state))
+    assert result.history["loss"][-1] == pytest.approx(result.collapsed, rel=0.03)
+
+
 def test_any_damage_gives_a_clear_error_or_the_same_network(saved):
     whole, rng = saved.read_bytes(), np.random.default_rng(0)
     damaged = [whole[:size] for size in range(0, len(whole) - 1, 97)]

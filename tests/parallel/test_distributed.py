@@ -221,6 +221,13 @@ def test_islands_differ_but_share_the_proxy_task():
     assert np.array_equal(*(island.objective(first) for island in built))
 
 
+def test_islands_with_one_start_evolve_apart():
+    start = sf.Network.random(LAYERS, rng=0)
+    ring = method.trainer(job_for("ga", layers=start, rng=0, **ISLANDS), None)
+    state = ring.advance(ring.start(), 0, 3).state
+    assert len({state[f"{island}/candidates"].tobytes() for island in range(3)}) == 3
+
+
 def test_a_better_parent_migrates_round_the_ring():
     ring = ring_of(starts=1)
     state, good = ring.start(), sf.descend(LAYERS, steps=2000, rng=0).network.params

@@ -83,6 +83,17 @@ def test_starts_and_scores_are_paid_from_the_budget(name, clock, monkeypatch):
     assert timed.nit > 300  # Each start was made once.
 
 
+def test_building_a_trainer_is_paid_from_the_budget(clock, monkeypatch):
+    monkeypatch.setattr(Stepper, "__init__", taking(1, Stepper.__init__, clock))
+    timed = RUNS["gd"](seconds=5, init="spread")
+    assert 4.7 < clock["now"] < 5.1 and timed.settings["skips"] is None
+
+
+def test_a_resumed_run_counts_its_earlier_seconds(clock, tmp_path):
+    RUNS["gd"](steps=50, starts=1, out=tmp_path / "run.npz", callback=lambda at: at.step == 30)
+    assert sf.resume(tmp_path / "run.npz").seconds == pytest.approx(0.5)
+
+
 def test_validation_is_paid_from_the_budget(clock, monkeypatch):
     monkeypatch.setattr(TableTargets, "losses", taking(0.05, TableTargets.losses, clock))
     timed = sf.descend((2, 4, 2), sf.Problem(data=ROWS), seconds=6, rng=0)

@@ -170,6 +170,37 @@ def test_pairs_with_gaps_count_unless_they_have_no_output():
     assert result.network([[0.5, 0.25]]) == pytest.approx(1.5, abs=0.1)
 
 
+@pytest.mark.filterwarnings("ignore:.*(left out|filled)")
+def test_pairs_from_two_tables_stay_in_line_where_each_has_gaps(tmp_path):
+    frame = pd.DataFrame({"a": NORMAL[:200, 0], "b": NORMAL[:200, 1], "y": NORMAL[:200, 0]})
+    frame.loc[0, "b"] = frame.loc[199, "y"] = np.nan
+    frame.to_csv(tmp_path / "pairs.csv", index=False)
+
+    def fit(**options):
+        sides = [sf.read_table(tmp_path / "pairs.csv", c, **options) for c in (["a", "b"], ["y"])]
+        return sf.descend((2, 8, 1), pairs=sides, **QUICK)
+
+    with pytest.raises(ValueError, match="different rows"):
+        fit()
+    assert fit(keep_gaps=True).holdout.loss < 0.05
+
+
+def test_the_loss_of_pairs_counts_an_outlier_and_a_file_remembers_it(tmp_path):
+    y, problem = np.where(np.arange(200) == 7, 1000, T), sf.Problem(power=1, standardize=False)
+    with pytest.warns(match="row 8;"):
+        sf.descend((1, 8, 1), problem, pairs=(T, y), out=tmp_path / "run.npz", **QUICK)
+    result = sf.load_result(tmp_path / "run.npz")
+    assert result.wild_rows == (8,) and result.holdout.without_outliers < 0.05
+    assert result.holdout.loss == pytest.approx(1000 / 200, abs=0.05)
+
+
+@pytest.mark.parametrize(("power", "expected"), [(1, 3), (2, 21)])
+def test_the_best_constant_suits_the_power(power, expected):
+    rows = np.repeat([0.0, 10.0], [21, 9])
+    result = sf.descend((1, 1), sf.Problem(power=power, data=rows, standardize=False), steps=1)
+    assert result.collapsed == pytest.approx(expected, rel=1e-3)
+
+
 def test_pairs_with_a_rare_flag_are_fitted(rng):
     x = np.column_stack([rng.standard_normal(2000), np.arange(2000) < 16])
     result = sf.descend((2, 16, 1), pairs=(x, x @ [1, 50]), rng=0)

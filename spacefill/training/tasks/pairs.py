@@ -99,6 +99,9 @@ def pair_options(start: Start, options: dict[str, Any]) -> dict[str, Any]:
         raise ValueError("pairs must be two arrays or data frames, (x, y)")
     x = _side("x", pairs[0], widths[0], getattr(start, "columns", None))
     y = _side("y", pairs[1], widths[-1], getattr(start, "output_columns", None))
+    are_tables = all(isinstance(side, Table) for side in pairs)
+    if are_tables and not np.array_equal(x.row_numbers, y.row_numbers):
+        raise ValueError("x and y hold different rows; read both with `keep_gaps=True`")
     if len(x.rows) != len(y.rows):
         raise ValueError(f"x and y must be equally long, got {len(x.rows)} and {len(y.rows)} rows")
     if options.get("objective") not in (None, "proxy"):
