@@ -52,7 +52,7 @@ def centre_and_scales(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return centre, scales
 
 
-def _is_far_out(rows: np.ndarray) -> np.ndarray:
+def is_far_out(rows: np.ndarray) -> np.ndarray:
     """Which rows hold a value far beyond the rest of its column. A long tail has no such gap."""
     far_out = np.zeros(len(rows), bool)
     for column in rows.T:
@@ -66,7 +66,7 @@ def _is_far_out(rows: np.ndarray) -> np.ndarray:
 
 def find_outliers(rows: np.ndarray) -> np.ndarray:
     """Which rows are far out and isolated."""
-    far_out, found = np.flatnonzero(_is_far_out(rows)), np.zeros(len(rows), bool)
+    far_out, found = np.flatnonzero(is_far_out(rows)), np.zeros(len(rows), bool)
     if len(far_out) == 0:
         return found
     centre, scales = centre_and_scales(rows)

@@ -16,6 +16,7 @@ Skips = tuple[tuple[int, int], ...]
 WATCHES, FEWEST_STEPS_BETWEEN_WATCHES = 40, 25
 # The trial takes so many chunks, each this share of the budget, so that one may run undisturbed.
 CHUNKS, CHUNK = 5, 0.008
+MORE_STARTS = 0.2  # The most of the budget for making further starts, which must also be trained.
 # Shares of the budget: the planned end, and the latest end that is not worth a skip.
 AIM, LIMIT = 0.98, 1.05
 # The pace is reviewed at these shares. A slowdown may pass, so until HOPEFUL only the time that is
@@ -60,6 +61,11 @@ class Budget:
             if task.stopping:
                 self.watching += losses + self._time(task.training_loss, net, seed)
 
+    def most_starts(self, build: Callable[[], Trainer]) -> int:
+        """How many starts to afford, by timing a trainer that has one."""
+        with closing(build()) as trainer:
+            return 1 + int(MORE_STARTS * self.seconds / (self._time(trainer.start) + 1e-9))
+
     def _time(self, function: Callable[..., object], *arguments: object) -> float:
         began = self.clock()
         function(*arguments)
@@ -69,7 +75,10 @@ class Budget:
         """The best of a few chunks counts, because a run can skip steps but cannot add any."""
         state, step, count, times = first, 0, trainer.least_chunk, list[float]()
         deadline = self.clock() + 2 * CHUNKS * CHUNK * self.seconds
-        while len(times) < CHUNKS and (not times or self.clock() < deadline):
+        while len(times) < CHUNKS:
+            # The first call may have had to load code, so one time is trusted only at need.
+            if times and self.clock() > (deadline if len(times) > 1 else self.seconds / 2):
+                break
             began = self.clock()
             done = trainer.advance(state, step, min(count, trainer.steps - step))
             took, taken = self.clock() - began + 1e-9, max(len(done.history["loss"]), 1)

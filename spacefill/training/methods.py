@@ -94,6 +94,9 @@ def _fitted(
         trial = _changed(trial, init="spread", starts=1)
     budget.try_out(lambda: build(trial, executor))
     job = settled(name, with_length(job), given)
+    if starts_slowly and job.settings.starts and given.get("starts") is None:
+        most = budget.most_starts(lambda: build(_changed(job, starts=1), executor))
+        job = _changed(job, starts=min(job.settings.starts, most))
     if starts_slowly:  # The job keeps its starts, and the steps get the time that they leave.
         with closing(build(job, executor)) as trainer:
             trainer.start()

@@ -26,11 +26,17 @@ def split_rows(rows: np.ndarray, held_out: int, validation: int, rng: np.random.
 
 
 def cut_rows(
-    originals: np.ndarray, held_out: int, validation: int, rng: np.random.Generator
-) -> Split:
-    """The split of rows with these `originals`. A part grows to take in its last row's copies."""
-    order, turns = rng.permutation(len(originals)), np.empty_like(originals)
+    originals: np.ndarray, held_out: int, validation: int, rng: np.random.Generator,
+    rare: np.ndarray | None = None,
+) -> Split:  # fmt: skip
+    """The split of rows with these `originals`. A part grows to take in its last row's copies.
+
+    Each part gets its share of the rows at the places `rare`, which chance might deny it.
+    """
+    order, turns = rng.permutation(len(originals)), np.empty(len(originals))
     turns[order] = np.arange(len(order))
+    if rare is not None and len(rare):
+        turns[rare] = (rng.permutation(len(rare)) + rng.random()) * len(turns) / len(rare)
     shared_turns = turns[originals]  # Each copy takes the turn of its original.
     ordered, last_turns, end = np.sort(shared_turns), [], 0
     for size in (held_out, validation):

@@ -46,7 +46,7 @@ class EarlyStopping(Trainer):
         """The record after a check of `net`. Only one that `counts` can use up patience."""
         task, seed = self.job.task, self.job.seed
         losses, training = task.losses(net, seed), task.training_loss(net, seed)
-        memorising = training is None or training < own["seen"]
+        memorising = training is None or training < (1 - self.rule.least_gain) * own["seen"]
         if training is not None and memorising:
             own = own | {"seen": np.array(training)}
         is_proven = self.rule.proof is None or exceeds(own["first"], losses, self.rule.proof)

@@ -57,12 +57,14 @@ class Outcome(NamedTuple):
 class Stopping(NamedTuple):
     """A run is validated `checks` times. It keeps the last network whose losses are within
     `tolerance` standard errors of the best, and ends after `patience` checks that are not.
-    A network must also beat the start by `proof` standard errors."""
+    A network must also beat the start by `proof` standard errors. Worse validation counts
+    only if the training loss has fallen by the share `least_gain`."""
 
     checks: int
     tolerance: float
     patience: float
     proof: float | None = None
+    least_gain: float = 0.0
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -83,6 +83,26 @@ def test_starts_and_scores_are_paid_from_the_budget(name, clock, monkeypatch):
     assert timed.nit > 300  # Each start was made once.
 
 
+@pytest.mark.parametrize("train", [sf.evolve, sf.descend])
+def test_slow_starts_are_fewer(train, clock, monkeypatch):
+    monkeypatch.setattr(candidates, "warm_start", taking(10, candidates.warm_start, clock))
+    timed = train((1, 4, 2), init="taught", seconds=40, rng=0, callback=lambda progress: True)
+    assert timed.settings["starts"] == 1
+    assert 2500 < timed.settings["generations" if train is sf.evolve else "steps"] < 3000
+
+
+def test_a_slow_first_call_does_not_set_the_pace(clock, monkeypatch):
+    calls, run = [], Stepper.run
+
+    def slow_at_first(*arguments):
+        clock["now"] += 0 if calls else 1
+        calls.append(arguments)
+        return run(*arguments)
+
+    monkeypatch.setattr(Stepper, "run", slow_at_first)
+    assert RUNS["gd"](seconds=4).nit > 250
+
+
 def test_building_a_trainer_is_paid_from_the_budget(clock, monkeypatch):
     monkeypatch.setattr(Stepper, "__init__", taking(1, Stepper.__init__, clock))
     timed = RUNS["gd"](seconds=5, init="spread")

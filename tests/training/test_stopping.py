@@ -78,6 +78,12 @@ def test_worse_validation_ends_no_run_whose_training_loss_is_worse_too():
     assert ended_and_kept(stopper(lambda step: step, lambda step: step)) == (1000, 0)
 
 
+def test_a_plateau_is_not_taken_for_memorising():
+    rule = RULE._replace(least_gain=0.02)
+    creeping = stopper(lambda step: step if step < 800 else -step, lambda step: 1e6 - step, rule)
+    assert ended_and_kept(creeping) == (1000, 1000)
+
+
 @pytest.mark.parametrize(("proof", "kept"), [(2.0, 1000), (2.5, 0)])
 def test_a_gain_on_the_start_must_be_proven(proof, kept):
     trainer = stopper(

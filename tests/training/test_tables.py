@@ -76,6 +76,13 @@ def test_rows_set_aside_are_not_trained_on():
     np.testing.assert_allclose(np.sort(np.concatenate(parts)), T, rtol=1e-6)
 
 
+def test_every_part_gets_its_share_of_a_far_group():
+    problem = sf.Problem(data=NORMAL + 50 * (np.arange(2000) < 16)[:, None], standardize=False)
+    for seed in range(10):
+        task = prepared("gd", {"layers": LAYERS, "problem": problem, "rng": seed}).task
+        assert {(rows[:, 0] > 25).sum() for rows in (task.held_out, task.validation)} <= {2, 3}
+
+
 def test_the_score_is_that_of_unseen_rows_and_memorising_is_stopped(rng):
     rows, unseen = rng.standard_normal((150, 10)), rng.standard_normal((2000, 10))
     problem = sf.Problem(data=rows, standardize=False)

@@ -149,7 +149,6 @@ class Descent(Halving):
         if s.starts > 1 and not (s.objective == "sf" and s.init and 2 * s.starts <= self.steps):
             raise ValueError("starts needs the sf objective, layer widths, and two steps a start")
         self.lowers_losses = s.objective == "sf" or isinstance(job.task, Pairs)
-        self._pretraining = functools.cache(self._new_pretraining)
 
     @functools.cached_property
     def _pairs(self) -> tuple[np.ndarray, np.ndarray]:
@@ -184,8 +183,14 @@ class Descent(Halving):
             scales = scales**2 * np.float32(USUAL_SPREAD / spread) ** self.problem.power
         return fresh_state(start, scales, s)
 
-    def _new_pretraining(self, index: int) -> Pretraining:
-        return Pretraining(self.candidate(index), self.stepper.cost)
+    def _pretraining(self, index: int) -> Pretraining:
+        return self.job.once(Pretraining, index, self.stepper.cost)
+
+    def start(self) -> Arrays:
+        for index in range(self.settings.starts):
+            if is_pretrained(self.job, index):
+                self._pretraining(index)  # Made now, so that a budget can count it.
+        return super().start()
 
     def _stage(self, ranking: np.ndarray, step: int) -> Stage:
         """The starts that are left take turns, each with a schedule of its own."""

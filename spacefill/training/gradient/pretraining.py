@@ -8,7 +8,7 @@ from spacefill.measure.terms import set_work
 from spacefill.model.network import Network
 from spacefill.spec.settings import OptimizerSettings
 from spacefill.training.setup import by_layer, steepness
-from spacefill.training.starts.candidates import Candidate, has_teacher
+from spacefill.training.starts.candidates import candidate, has_teacher
 from spacefill.training.trainer import Advance, Arrays, Job
 
 from .batches import pair_batch
@@ -28,7 +28,8 @@ def is_pretrained(job: Job, index: int) -> bool:
 class Pretraining:
     """Least squares on a teacher's outputs. A step costs as much as `step_cost` multiply-adds."""
 
-    def __init__(self, start: Candidate, step_cost: float) -> None:
+    def __init__(self, job: Job, index: int, step_cost: float) -> None:
+        start = job.once(candidate, index)
         assert start.teacher
         net, rng = start.network, copy.deepcopy(start.rng)  # Others may share the start.
         x = rng.standard_normal((ROWS, net.inputs), np.float32)

@@ -102,8 +102,11 @@ def kohonen(
     def teacher(x: np.ndarray) -> np.ndarray:
         at = _chances(x.astype(np.float64)) * (len(grid) - 1)
         low = np.minimum(at.astype(int), len(grid) - 2)
-        corners = np.indices([2] * inputs).reshape(inputs, -1).T
-        shares = [np.prod(1 - np.abs(at - low - corner), axis=1)[:, None] for corner in corners]
-        return np.sum(np.multiply(shares, [grid[tuple((low + c).T)] for c in corners]), axis=0)
+        result = np.zeros((len(x), outputs))
+        for corner in np.ndindex(*[2] * inputs):
+            values = grid[tuple((low + corner).T)]
+            values *= np.prod(1 - np.abs(at - low - corner), axis=1, keepdims=True)
+            result += values
+        return result
 
     return teacher

@@ -20,12 +20,16 @@ from spacefill.tables import Table, as_table, is_named
 from spacefill.training.task import Holdout, Outcome, Stopping
 from spacefill.training.trainer import Job
 
+from .rows import STOPPING as ON_TABLES
 from .rows import OnRows, set_aside
 from .shapes import Start, shaped_start
 from .table import best_constant
 
 # A network to start from is trained in the pairs' own units while they are within this factor of 1.
 USUAL_SIZE = 30
+# No draws add noise to these losses, so a smaller rise counts than on a table. A fit may creep over
+# a long plateau before it finds the function, whereas memorising lowers its loss quickly.
+STOPPING = ON_TABLES._replace(tolerance=0.25, least_gain=0.02)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -46,9 +50,7 @@ class Pairs(OnRows):
 
     @property
     def stopping(self) -> Stopping | None:
-        """No draws add noise to these losses, so a smaller rise counts."""
-        rule = super().stopping
-        return rule and rule._replace(tolerance=rule.tolerance / 2)
+        return STOPPING if len(self.validation) else None
 
     def losses(self, net: Network, seed: int) -> np.ndarray:
         if len(self.validation) == 0:

@@ -10,7 +10,7 @@ from spacefill.base import checks
 from spacefill.base.seeds import key
 from spacefill.model.network import Network
 from spacefill.model.whitening import raw_outputs
-from spacefill.spec.units import find_outliers
+from spacefill.spec.units import find_outliers, is_far_out
 from spacefill.training.splitting import cut_rows, find_originals
 from spacefill.training.task import Stopping, Task
 
@@ -91,7 +91,9 @@ class Parts(NamedTuple):
 def set_aside(rows: np.ndarray, numbers: np.ndarray, settings: Any, seed: int) -> tuple[Any, Parts]:
     """The settings with their shares filled in, and the parts of the rows."""
     settings = settings.filled(keep_wild=False)
-    is_outlier = np.zeros(len(rows), bool) if settings.keep_wild else find_outliers(rows)
+    is_far, is_outlier = is_far_out(rows), np.zeros(len(rows), bool)
+    if is_far.any() and not settings.keep_wild:
+        is_outlier = find_outliers(rows)
     if is_outlier.any():
         note = outlier_note(numbers[is_outlier].tolist())
         checks.notice(f"{note}; `keep_wild=True` trains on all")
@@ -101,7 +103,7 @@ def set_aside(rows: np.ndarray, numbers: np.ndarray, settings: Any, seed: int) -
     sizes = [int(part * len(usual)) for part in (settings.holdout, settings.validation)]
     held_out, validation = (size if size > 1 else 0 for size in sizes)  # One row has no error.
     originals, rng = find_originals(rows[usual]), np.random.default_rng(key(seed, "data"))
-    split = cut_rows(originals, held_out, validation, rng)
+    split = cut_rows(originals, held_out, validation, rng, np.flatnonzero(is_far[usual]))
     counts = np.unique(originals[split.held_out], return_counts=True)[1]
     return settings, Parts(
         training=usual[np.sort(split.training)],
