@@ -20,8 +20,8 @@ class Stepper:
     the most that the gradient's norm may be."""
 
     def __init__(
-        self, shape: Trainable, batch: Any, settings: Any, power: int, same_draws: bool, work: float,
-        clip: float = math.inf,
+        self, shape: Trainable, batch: Any, settings: Any, power: int, same_draws: bool,
+        work: float, clip: float = math.inf,
     ) -> None:  # fmt: skip
         self.shape, self.batch, self.work = shape, batch, work
         self.rule = rule_for(settings, power, same_draws, clip)
