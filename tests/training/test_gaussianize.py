@@ -248,3 +248,12 @@ def test_a_format_2_checkpoint_goes_on_from_its_own_rows_and_weights():
         intervals[..., :2] / 2**32, saved.arrays["job/ties"] / 2**32, atol=1e-5
     )
     assert set(new.arrays["state/slots"][0]) <= set(saved.arrays["state/slots"][0])
+
+
+def test_a_format_2_map_has_the_density_and_inverse_that_its_release_gave():
+    net = sf.load(Path(__file__).parents[1] / "data/format-2/gaussianize.npz")
+    found = net.log_density([[1000000000.5, 2, 1.25], [999999999, 0, 3]])
+    np.testing.assert_allclose(found, [-4.0684086, -6.3888550], atol=1e-5)
+    np.testing.assert_allclose(
+        net.inverse([0.5, -1, 2]) - [1e9, 0, 0], [0.45129, 0, 16.00966], atol=1e-3
+    )

@@ -32,16 +32,21 @@ def _masks(maps: ColumnMaps, values: np.ndarray) -> np.ndarray:
     starts = mask_starts(maps)
     masks = np.ones((len(values) if starts[-1] else 0, starts[-1]), np.uint8)
     for key in np.flatnonzero(np.diff(starts)).tolist():
-        atoms = maps.atoms[key]
-        implied = {j: maps.lookup_of(j)[:atoms] for j in np.flatnonzero(maps.keys == key).tolist()}
+        atoms, fixed_by_it = maps.atoms[key], np.flatnonzero(maps.keys == key).tolist()
+        implied = {j: maps.lookup_of(j).copy() for j in fixed_by_it}
+        for j in fixed_by_it:
+            if not maps.fixed[j]:  # Where the key is missing, it may have any value.
+                implied[j][atoms:] = np.nan
         if key in maps.derived:
             terms = zip(*maps.sources_of(key), strict=True)
-            implied[key] = maps.level_values(key) + sum(weight * implied[j] for j, weight in terms)
-        agrees = np.ones((len(values), atoms), bool)
+            own = np.pad(maps.level_values(key), (0, maps.levels[key] - atoms))
+            implied[key] = own + sum(weight * implied[j] for j, weight in terms)
+        agrees = np.ones((len(values), maps.levels[key]), bool)
         for j, table in implied.items():
             agrees &= ~(np.abs(values[:, j, None] - table) > 1e-6 * np.abs(table))
-        # If none does, the cells contradict one another, and say nothing.
-        masks[:, starts[key] : starts[key] + atoms] = agrees | ~agrees.any(axis=1, keepdims=True)
+        # If no atom does, the cells contradict one another, and say nothing.
+        is_contradiction = ~agrees[:, :atoms].any(axis=1, keepdims=True)
+        masks[:, starts[key] : starts[key + 1]] = agrees | is_contradiction
     return masks if masks.size and not masks.all() else masks[:0]
 
 

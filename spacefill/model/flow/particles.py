@@ -13,6 +13,7 @@ from .walks import Walker
 
 ENOUGH = 0.25  # The share of the particles that must count, by their effective number.
 MOST_STAGES = 30  # Each narrows the draws about fourfold, so more would pass float32's precision.
+MOST_MOVES = 4  # In a stage. Each stage leaves more copies, so later ones take more moves.
 BISECTIONS, LEAST_RISE = 10, 1e-7  # They find a stage's rise in the power to within 2%.
 ALONG = 0.7  # The share of moves that go along a difference, which suits numbers.
 
@@ -42,13 +43,14 @@ class Particles:
     def temper(self) -> np.ndarray:
         """Go on until enough particles count. Returns the contexts in which they never did."""
         hard = np.flatnonzero(_effective_share(self.weights()) < ENOUGH)
-        for _ in range(MOST_STAGES):
+        for stage in range(MOST_STAGES):
             if not len(hard):
                 break
             rise = self._rise(hard)
             self.resample(hard, _normalised(self.log_weights[hard] * rise[:, None]))
             self.power[hard] += rise
-            self.move(hard)
+            for _ in range(min(stage + 1, MOST_MOVES)):
+                self.move(hard)
             hard = hard[_effective_share(self.weights(hard)) < ENOUGH]
         return hard
 

@@ -18,6 +18,7 @@ from .walks import Walkable, Walker
 # A map blurs a rule's edge, so a row beyond it belongs just within. Its noise therefore takes small
 # random steps, which grow, until it keeps the rule. A fresh draw would thin out the edge.
 REDRAWS, FIRST_STEP = 200, 0.2
+HELD_REDRAWS = 50  # Categories stay as they are for so many, which keeps their shares.
 # A context gets two particles for each row, or more, so that rare ways to meet it are found.
 FEWEST_PARTICLES, PARTICLES_IN_ALL, CHUNK_CELLS = 64, 20_000, 2**21
 # Particles move until all but a few have taken this many steps away from their copies.
@@ -52,16 +53,18 @@ def _direct(
     walker: Walker, count: int, owners: np.ndarray | None, seed: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """Independent rows, and which of them still break a rule."""
-    width = walker.net.inputs
+    width, maps = walker.net.inputs, walker.net.maps
+    is_category = maps.all_levels[np.argsort(maps.order)]
     z = normal_draws(key(seed, "sample"), count, width)
     rows, logs = walker.walk(z, owners)
     wrong = np.flatnonzero(~(logs > -BROKEN / 2))
     for attempt in range(REDRAWS):
         if not len(wrong):
             break
-        step = min(FIRST_STEP * math.sqrt(attempt + 1), 1.0)
+        is_free = ~is_category | (attempt >= HELD_REDRAWS)
+        step = min(FIRST_STEP * math.sqrt(attempt + 1), 1.0) * is_free
         noise = normal_draws(key(seed, f"sample {attempt}"), len(wrong), width)
-        z[wrong] = math.sqrt(1 - step**2) * z[wrong] + step * noise
+        z[wrong] = np.sqrt(1 - step**2) * z[wrong] + step * noise
         rows[wrong], logs[wrong] = walker.walk(z[wrong], None if owners is None else owners[wrong])
         wrong = wrong[~(logs[wrong] > -BROKEN / 2)]
     return rows, ~(logs > -BROKEN / 2)

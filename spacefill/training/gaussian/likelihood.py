@@ -39,6 +39,8 @@ RATE_PER_ROW, LEAST_RATE, MOST_RATE = 3e-6, 0.006, 0.025
 STOPPING = Stopping(checks=30, tolerance=1.0, patience=5, proof=1.0)
 # Given columns are never drawn, so their own density need only tell a wrong context.
 GIVEN_EMPHASIS = 0.1
+# They often all but fix the rest, and so sharp a law gains from steps long after others overfit.
+GIVEN_STEPS = 25_000
 TRUSTED_ROWS = 30  # Fewer validation rows must show a clearer gain over the copula.
 # The result is a running mean of the parameters, which has less of the steps' noise. It takes in
 # this share of them, this many times in a run.
@@ -104,7 +106,8 @@ def defaults(job: Job[RawRows]) -> GaussianizeSettings:
     wanted = max(EPOCHS * rows / (s.batch * s.parts), FEWEST_STEPS)
     affordable = max(WORK / _work(job.network, s.batch * s.parts), FEWEST_WIDE_STEPS)
     rate = min(max(RATE_PER_ROW * rows, LEAST_RATE), MOST_RATE)
-    s = s.filled(steps=math.ceil(min(wanted, affordable, MOST_STEPS)))
+    wanted = GIVEN_STEPS if len(job.task.given) else min(wanted, MOST_STEPS)
+    s = s.filled(steps=math.ceil(min(wanted, affordable)))
     return with_optimizer(s, 1.0 if s.optimizer == "adadelta" else rate)
 
 
