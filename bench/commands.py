@@ -8,6 +8,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+from options import sized
 from timing import duration, table
 
 # ru_maxrss survives exec, so a child of this large process would report its parent's memory.
@@ -44,7 +45,7 @@ def commands():
     """Wall time of whole commands. The tables have 10 columns: 10,000 rows, and a million."""
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        rows = np.random.default_rng(0).exponential(size=(10**6, 10))
+        rows = np.random.default_rng(0).exponential(size=(sized(10**6, 1000), 10))
         np.save(folder / "million.npy", rows)
         np.savetxt(folder / "million.csv", rows, "%.7g", ",")
         np.savetxt(folder / "table.csv", rows[:10_000], "%.7g", ",")

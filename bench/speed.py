@@ -19,8 +19,6 @@ OTHERS = [
     ((1, 1, 1), "tanh"),
     ((3, 7, 3), "sine"),
     ((7, 17, 17, 7), "relu"),
-    ((3, 33, 33, 17), "tanh"),
-    ((2, *[16] * 20, 3), "sine"),
     ((17, 129, 129, 33), "relu"),
     ((33, 512, 512, 7), "tanh"),
 ]
@@ -188,7 +186,8 @@ def generation_row(layers, activation, pop):
 
 def generation():
     """A generation of the original preset on 200 pairs, through `evolve`, less its set-up."""
-    cases = [(*case, 200) for case in SHAPES[:8]] + [((3, 17, 7), "tanh", pop) for pop in (8, 5000)]
+    cases = [(*case, 200) for case in SHAPES[:-2]]
+    cases += [((3, 17, 7), "tanh", pop) for pop in (8, 5000)]
     return table(LAYOUTS_HEADER, rows_of(generation_row, cases))
 
 

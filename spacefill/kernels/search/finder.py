@@ -45,7 +45,8 @@ def _dense_cost(n: int, width: int, screened: bool) -> float:
 
 @inline
 def _visit_cost(width: int) -> float:
-    return 4 + 0.7 * width
+    """Visits in few dimensions are short, so the processor overlaps more of them."""
+    return min(2 + 1.7 * width, 10 + 0.7 * width)
 
 
 @worker

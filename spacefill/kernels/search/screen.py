@@ -91,7 +91,7 @@ def round_leaves(points: Points, first: int, stop: int) -> None:
     for leaf in range(first, stop):
         out = part + (1 + tiles_for(points.width) + leaf * (pairs + 1))
         lengths = _round(leaf_of(points, leaf), points.width, scalars(part + 1), scale, out)
-        out[pairs] = as_floats(lengths >> 1)
+        out[pairs] = as_floats((lengths >> 1) + BIAS)
 
 
 @worker
@@ -107,7 +107,7 @@ def screen(points: Points, tile: Ptr, own: int, matches: Ptr, spare: Ptr) -> boo
     scale, halvings = POINT_REACH / reach, 0
     while furthest * scale > TARGET_REACH:
         scale, halvings = scale / 2, halvings + 1
-    rough, starts, negated = spare, spare + CHUNK, spare + (CHUNK + 1)
+    rough, coarser, negated = spare, spare + CHUNK, spare + (CHUNK + 1)
     rounded, unit = part + (1 + tiles_for(width)), 2 / (1 << halvings)
     lengths = signed_to_floats(_round(tile, width, centre, -scale, negated))
     nearest, looks, others = splat(math.inf, 1), 0, splat(math.inf, 1)
@@ -115,7 +115,10 @@ def screen(points: Points, tile: Ptr, own: int, matches: Ptr, spare: Ptr) -> boo
         held = min(CHUNK, count - first)
         for leaf in range(held):
             heads, least = rounded + (first + leaf) * (pairs + 1), splat(math.inf, 1)
-            starts[0] = (as_bits(heads[pairs]) >> halvings) + BIAS
+            starts = heads + pairs
+            if halvings:
+                coarser[0] = ((as_bits(starts[0]) - BIAS) >> halvings) + BIAS
+                starts = coarser
             for lane in range(0, LANES, _STACKED):
                 block = stack(scalars(starts) + lane, 1, _STACKED)
                 for k in range(pairs):
