@@ -10,10 +10,11 @@ from pathlib import Path
 import datasets
 import numpy as np
 from datasets import fitted
-from options import OPTIONS, cached, sized
+from options import OPTIONS, Unavailable, cached, sized
 from timing import duration, race, table, timed
 
 TABLES = "adult", "credit_default", "shoppers", "earthquakes", "housing"
+FOREST_ROWS = 8000
 LOST = []
 
 
@@ -27,40 +28,48 @@ def forest_samples(rows, is_text, count):
             return file["rows"], float(file["seconds"])
 
 
+def _auc_and_seconds(frame, seed, most_rows=None):
+    seen, held = datasets.split(frame, seed)
+    fitted(seen[:500], steps=2)  # Compiles.
+    net, seconds = timed(fitted, seen[:most_rows], rng=seed)
+    drawn = net.sample(len(held), seed, as_frame=True)
+    return datasets.tree_auc(*(datasets.codes(rows, frame) for rows in (held, drawn))), seconds
+
+
 def sample_quality():
-    """AUC at telling generated rows from held-out ones, where 0.5 is ideal, and the time to fit.
-
-    Ours is the median and range of 3 seeds, each with its own split. arfpy's adversarial random
-    forests have their defaults and the first seed's split alone, and their time is that on the one
-    core that they use. They get gaps as categories or flags, and their numbers are moved to the
-    nearest that the column has.
-    """
-
-    def one_seed(frame, seed):
-        seen, held = datasets.split(frame, seed)
-        net, seconds = timed(fitted, seen, rng=seed)
-        drawn = net.sample(len(held), seed, as_frame=True)
-        return datasets.tree_auc(*(datasets.codes(x, frame) for x in (held, drawn))), seconds
-
-    def forests(frame):
-        seen, held = (datasets.codes(part, frame) for part in datasets.split(frame, 0))
-        drawn, seconds = cached(forest_samples)(seen, datasets.is_text(frame), len(held))
-        return datasets.tree_auc(held, drawn), seconds
+    """AUC of default fits, where 0.5 is ideal: the median and range of 3 seeds and their splits."""
 
     def row(name, frame):
-        fitted(frame[:500], steps=2)  # Compiles.
-        aucs, seconds = np.transpose([one_seed(frame, seed) for seed in range(sized(3, 1))])
-        auc, peer = np.median(aucs), ["not run", ""]
-        if OPTIONS.arf_python:
-            peer_auc, peer_seconds = forests(frame)
-            peer = [f"{peer_auc:.3f}", duration(peer_seconds)]
-            if abs(peer_auc - 0.5) < abs(auc - 0.5):
-                LOST.append(f"{name}, to arfpy")
-        ours = f"{auc:.3f} ({aucs.min():.3f}-{aucs.max():.3f})", duration(np.median(seconds))
-        return [name, "{:,} x {}".format(*frame.shape), *ours, *peer]
+        aucs, seconds = np.transpose([_auc_and_seconds(frame, seed) for seed in range(sized(3, 1))])
+        auc = f"{np.median(aucs):.3f} ({aucs.min():.3f}-{aucs.max():.3f})"
+        return [name, "{:,} x {}".format(*frame.shape), auc, duration(np.median(seconds))]
 
-    header = ["table", "size", "AUC", "fit", "arfpy's AUC", "its fit"]
-    return table(header, (row(*case) for case in datasets.real_tables(*TABLES).items()))
+    cases = datasets.real_tables(*TABLES).items()
+    return table(["table", "size", "AUC", "fit"], (row(*case) for case in cases))
+
+
+def forests():
+    """Beside arfpy's adversarial random forests, with the defaults of each.
+
+    arfpy takes minutes on a whole table, so both fit at most 8,000 rows, for one seed. Its time is
+    that on the one core that it uses. It gets gaps and very common values as categories, and its
+    numbers are moved to the nearest that their column has.
+    """
+    if not OPTIONS.arf_python:
+        raise Unavailable("it needs --arf-python")
+
+    def row(name, frame):
+        auc, seconds = _auc_and_seconds(frame, 0, FOREST_ROWS)
+        seen, held = (datasets.codes(part, frame) for part in datasets.split(frame, 0))
+        job = seen[:FOREST_ROWS], datasets.is_text(frame), len(held)
+        drawn, peer_seconds = cached(forest_samples)(*job)
+        peer_auc = datasets.tree_auc(held, drawn)
+        if abs(peer_auc - 0.5) < abs(auc - 0.5):
+            LOST.append(name)
+        return [name, f"{auc:.3f}", duration(seconds), f"{peer_auc:.3f}", duration(peer_seconds)]
+
+    cases = datasets.real_tables(*TABLES).items()
+    return table(["table", "AUC", "fit", "arfpy's AUC", "its fit"], (row(*case) for case in cases))
 
 
 def _call_times(net, rows):
@@ -115,4 +124,4 @@ def call_speed():
     return table(["table", "rows", "map", "density", "inverse", "sample"], rows())
 
 
-SECTIONS = [sample_quality, call_speed]
+SECTIONS = [sample_quality, forests, call_speed]
