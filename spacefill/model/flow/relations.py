@@ -154,6 +154,9 @@ def _is_close(columns: np.ndarray, derived: int, weights: np.ndarray, spread: fl
         or np.quantile(np.abs(rest - np.median(rest)), 0.9) > CLOSE * spread
     ):
         return False
+    # Where a source is a gap, the rest is the whole value. A few such rows would be far outliers.
+    if 0 < (~np.isnan(columns[derived])).sum() - len(rest) < 3 * SPARE_ROWS:
+        return False
     own = tally(columns[derived])
     steps = [tally(term).grid.step for term in terms[:-1]] if own.grid.scale else []
     on_grid = all(

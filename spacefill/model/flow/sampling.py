@@ -18,6 +18,7 @@ from .walks import Walkable, Walker
 # A map blurs a rule's edge, so a row beyond it belongs just within. Its noise therefore takes small
 # random steps, which grow, until it keeps the rule. A fresh draw would thin out the edge.
 REDRAWS, FIRST_STEP = 200, 0.2
+COOLED_REDRAWS = 120  # The last ones close in on the typical row, in case few rows keep every rule.
 HELD_REDRAWS = 50  # Categories stay as they are for so many, which keeps their shares.
 # A context gets two particles for each row, or more, so that rare ways to meet it are found.
 FEWEST_PARTICLES, PARTICLES_IN_ALL, CHUNK_CELLS = 64, 20_000, 2**21
@@ -64,6 +65,8 @@ def _direct(
         is_free = ~is_category | (attempt >= HELD_REDRAWS)
         step = min(FIRST_STEP * math.sqrt(attempt + 1), 1.0) * is_free
         noise = normal_draws(key(seed, f"sample {attempt}"), len(wrong), width)
+        if owners is None:  # A context has particles to fall back on.
+            noise *= min((REDRAWS - attempt) / COOLED_REDRAWS, 1.0)
         z[wrong] = np.sqrt(1 - step**2) * z[wrong] + step * noise
         rows[wrong], logs[wrong] = walker.walk(z[wrong], None if owners is None else owners[wrong])
         wrong = wrong[~(logs[wrong] > -BROKEN / 2)]

@@ -12,7 +12,7 @@ from spacefill.model.flow.ranges import with_ranges
 from spacefill.model.flow.wiring import tables_for, wire
 from spacefill.tables import Schema
 
-MOST_MAPPED_ROWS = 250_000  # More would refine the curves by less than the network can.
+MOST_MAPPED_ROWS = 100_000  # More would refine the curves by less than the network can.
 FOLDS, MOST_WHITENED_ROWS = 5, 20_000
 SHRINKAGES = np.geomspace(1e-6, 1, 31)
 

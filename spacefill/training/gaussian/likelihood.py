@@ -10,6 +10,7 @@ from spacefill.base.seeds import key
 from spacefill.kernels.flow.likelihood import LikelihoodBatch, likelihood_scratch
 from spacefill.kernels.runtime.jit import read_only
 from spacefill.kernels.vector.simd import LANES
+from spacefill.model.flow.maps import ColumnMaps
 from spacefill.model.flow.network import Flow
 from spacefill.model.flow.wiring import wire
 from spacefill.model.network import Network
@@ -41,6 +42,7 @@ STOPPING = Stopping(checks=30, tolerance=1.0, patience=5, proof=1.0)
 GIVEN_EMPHASIS = 0.1
 # They often all but fix the rest, and so sharp a law gains from steps long after others overfit.
 GIVEN_STEPS = 25_000
+SCORED_ROWS = 1000  # Training rows that show whether a run is memorising, or only noisy.
 TRUSTED_ROWS = 30  # Fewer validation rows must show a clearer gain over the copula.
 # The result is a running mean of the parameters, which has less of the steps' noise. It takes in
 # this share of them, this many times in a run.
@@ -61,9 +63,20 @@ class RawRows(Rows):
         assert isinstance(net, Flow)
         return -net.log_density(self.validation, key(seed, "validation"))
 
+    def training_loss(self, net: Network, seed: int) -> float:
+        assert isinstance(net, Flow)
+        rows = self.training[: max(len(self.validation), SCORED_ROWS)]
+        return -float(net.log_density(rows, key(seed, "training")).mean())
+
+    def intervals(self, maps: ColumnMaps) -> np.ndarray:
+        """Those of the training rows, worked out once: every network of a run has the same maps."""
+        if "_intervals" not in vars(self):
+            vars(self)["_intervals"] = cell_intervals(maps, self.training)
+        return vars(self)["_intervals"]
+
     def outcome(self, net: Network, seed: int) -> Outcome:
         assert isinstance(net, Flow)
-        copula = _copula(net, self.training)
+        copula = _copula(net, self.intervals(net.maps))
         return review(net, copula, self.held_out, self.training, key(seed, "report"))
 
 
@@ -86,12 +99,11 @@ def arrange(
 def fit_copula(rows: np.ndarray, schema: Schema, rng: np.random.Generator) -> Flow:
     """The column maps and whitening alone, for rows too few to train and validate on."""
     shape = Flow(fit_maps(rng.permutation(rows), schema, (), rng), (rows.shape[1],) * 2, schema)
-    return _copula(shape, rows)
+    return _copula(shape, cell_intervals(shape.maps, rows))
 
 
-def _copula(shape: Flow, rows: np.ndarray) -> Flow:
-    levels, unused = levels_in(cell_intervals(shape.maps, rows)), np.random.default_rng(0)
-    return FreeParameters(shape, levels, unused).copula()
+def _copula(shape: Flow, intervals: np.ndarray) -> Flow:
+    return FreeParameters(shape, levels_in(intervals), np.random.default_rng(0)).copula()
 
 
 def _work(net: Flow, rows: int) -> float:
@@ -116,7 +128,7 @@ class Gaussianizer(Normalizer):
         s, shape, rows = job.settings, job.network, job.task.training
         if not isinstance(shape, Flow) or rows.shape[1:] != (shape.inputs,) or not len(rows):
             raise ValueError("its rows do not match its network")
-        intervals, rng = cell_intervals(shape.maps, rows), np.random.default_rng(job.key("start"))
+        intervals, rng = job.task.intervals(shape.maps), np.random.default_rng(job.key("start"))
         self.free = free = FreeParameters(shape, levels_in(intervals), rng)
         factors, positive, penalties = (
             read_only(np.pad(mask, (0, -len(mask) % LANES)))

@@ -88,8 +88,11 @@ def _notes(net: Flow, copula: Flow) -> Iterator[str]:
     maps = net.maps
     if len(constant := maps.order[maps.fixed & ~maps.is_exact]):
         yield f"Constant: {_listed(_names(net, np.sort(constant)))}."
-    rules = []
-    for j in np.flatnonzero(maps.is_exact).tolist():
+    rules, groups = [], [key for key in maps.derived.tolist() if key in maps.keys]
+    if groups:
+        firsts = _listed(_names(net, np.sort(maps.order[groups])))
+        yield f"No row has two flags of the groups that start with {firsts}."
+    for j in np.flatnonzero(maps.is_exact & ~np.isin(maps.keys, groups)).tolist():
         sources = [maps.keys[j]] if maps.keys[j] >= 0 else maps.sources_of(j)[0]
         name, names = _names(net, [maps.order[j]])[0], _names(net, np.sort(maps.order[sources]))
         rules.append(f"{name!r} from {_listed(names)}")

@@ -25,6 +25,7 @@ PATH_PRECISION = 100.0
 # at once, so it moves slowly.
 HEAD_PRECISION, HEAD_RATE, SCALE_PRECISION, SCALE_RATE = 3.0, 1.0, 10.0, 0.25
 FEATURE_PRECISION, FEATURE_RATE, FEATURE_START, EMBEDDING_PRECISION = 15.0, 0.8, 0.35, 4.0
+SCALE_ROWS = 3000  # On fewer rows, scales would shrink onto single rows before the units learn.
 UNSEEN_ROWS = 0.01  # What a level that no row has counts as.
 
 
@@ -127,7 +128,8 @@ class FreeParameters:
         count = self.shape.maps.levels[j]
         is_logit = np.arange(terms[at.HEADS_ON_UNITS, at.OUTS]) < count
         load = (terms[[at.HEADS_ON_UNITS, at.HEADS_ON_FEATURES], at.INS].sum() + 1) / USUAL_INPUTS
-        rate = np.where(is_logit, HEAD_RATE, SCALE_RATE) / np.sqrt(max(load, 1))
+        scale_rate = SCALE_RATE * min(len(levels) / SCALE_ROWS, 1) ** 2
+        rate = np.where(is_logit, HEAD_RATE, scale_rate) / np.sqrt(max(load, 1))
         precision = np.where(is_logit, HEAD_PRECISION, SCALE_PRECISION) * max(load, 1)
         logits = np.zeros(len(is_logit))
         if count:
