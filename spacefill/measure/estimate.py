@@ -234,8 +234,10 @@ def _plan(
     elif infinite:
         n_targets = COSTLY_TARGETS
     elif isinstance(net, Network):
-        affordable = DEFAULT_WORK / set_work(net, int(sizes[-1]), per_term)
         fewest, most = (COSTLY_TARGETS, 65_536) if fresh else (64, 4096)
+        while per_term > 64 and fewest * set_work(net, int(sizes[-1]), per_term) > DEFAULT_WORK:
+            per_term //= 2
+        affordable = DEFAULT_WORK / set_work(net, int(sizes[-1]), per_term)
         n_targets = per_term * int(min(max(affordable, fewest), most))
     else:
         n_targets = COSTLY_TARGETS if fresh else wanted * per_term

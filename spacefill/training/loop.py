@@ -104,7 +104,8 @@ class Run:
             if self._skipped():
                 continue
             step, taken = self.position.step, self.position.taken
-            marks = [next_multiple(step, gap) for gap in (self._watch_interval, every) if gap]
+            watched = self._watch_interval if self.position.watch else None
+            marks = [next_multiple(step, gap) for gap in (watched, every) if gap]
             marks += [first for first, _ in self._skips if first > step]
             stop = min(_rounded_up(step + chunk, trainer.least_chunk), trainer.steps, *marks)
             count = stop - step

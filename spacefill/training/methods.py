@@ -46,6 +46,8 @@ def prepared(name: str, options: dict[str, Any]) -> Job:
     inputs = {name: given.pop(name) for name in method.inputs if name in given}
     if not method.takes_rows:
         inputs["problem"] = problem_for(inputs.get("problem"), preset)
+    if preset and inputs.get("pairs") is not None:  # The original fits every pair.
+        given = {"holdout": 0, "validation": 0} | given
     if isinstance(layers, Network):
         check_start(layers, given)
     settings = method.settings.resolve(preset, given)

@@ -233,3 +233,13 @@ def test_data_out_of_a_networks_reach_is_refused():
 def test_bad_settings_are_named(options, words):
     with pytest.raises(ValueError, match=words):
         sf.descend((1, 4, 2), **options)
+
+
+def test_the_original_preset_fits_every_pair(rng):
+    x, y = rng.standard_normal((2, 200, 1))
+    start = sf.Network.random((1, 4, 1), rng=rng)
+    result = sf.descend(start, pairs=(x, y), preset="original", steps=2, rng=0)
+    everything = sf.descend(
+        start, pairs=(x, y), preset="original", steps=2, holdout=0, validation=0, rng=1
+    )
+    np.testing.assert_allclose(result.history["loss"], everything.history["loss"], rtol=1e-5)
