@@ -4,6 +4,7 @@ import contextlib
 import time
 
 import numpy as np
+from options import sized
 from timing import agree, duration, shape, table
 
 import spacefill as sf
@@ -34,7 +35,7 @@ def timed_sweep(executor):
     grid = {"rate": [0.01, 0.03]}
     sf.sweep("gd", grid, 2, layers=(5, 10, 25), steps=2000, executor=executor)
     began = time.perf_counter()
-    rows = sf.sweep("gd", grid, 8, layers=(5, 10, 25), steps=5000, executor=executor)
+    rows = sf.sweep("gd", grid, sized(8, 1), layers=(5, 10, 25), steps=5000, executor=executor)
     return time.perf_counter() - began, np.array([row["sf"] for row in rows])
 
 
@@ -54,7 +55,7 @@ def sweep_scaling():
 
 def evolving_share(layers, executor):
     """The default epoch, and the share of two workers' time that goes to evolving."""
-    job = job_for("ga", layers=layers, islands=2, rng=0)
+    job = job_for("ga", layers=layers, islands=2, epoch=sized(None, 5), rng=0)
     epoch, threads = job.settings.epoch, sf.get_threads()
     with contextlib.closing(trainer(job, executor)) as ring:
         state = ring.advance(ring.start(), 0, epoch).state
