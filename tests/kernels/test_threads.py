@@ -128,6 +128,8 @@ for _ in range(20):
 @pytest.mark.skipif(sys.platform != "linux", reason="needs GNU OpenMP")
 @pytest.mark.parametrize("layer", ["omp"], indirect=True)
 def test_a_fork_gets_one_thread_only_if_it_inherits_openmp(layer, tmp_path):
+    if ") 0 " in Path("/proc/self/stat").read_text():  # Linux gives the state as a letter.
+        pytest.skip("QEMU hides the flag that marks a fork")
     (tmp_path / "jobs.py").write_text("""
 import ctypes, multiprocessing
 def count():
