@@ -300,7 +300,8 @@ def write_filled(
     rows : array_like
         `table.rows`, with values in its gaps.
     suffix : str
-        The format, from `SUFFIXES`. A .npy file keeps just the rows, as numbers.
+        The format, from `SUFFIXES`. A .npy file keeps just the rows, as numbers. Text with
+        decimal commas keeps them, and as .csv gets semicolons between its cells.
     others : bool
         If False, write just the columns that the table uses.
     """
@@ -314,8 +315,11 @@ def write_filled(
     if others and original.frame is not None and not kind.is_text:  # Keeps pandas's metadata.
         return writing.write_arrow(file, filled(original.frame, table, rows))
     columns = dict(enumerate(original.columns)) | filled_columns(table, rows)
-    if not kind.is_text:
-        columns |= parsed_numbers(table, rows)
+    has_commas = kind.is_text and original.decimal == ","
+    if not kind.is_text or (has_commas and not original.is_all_text()):
+        columns |= parsed_numbers(table, rows)  # Typed numbers are written with points.
+    elif has_commas and kind is FORMATS[".csv"]:
+        kind = kind._replace(write=partial(writing.write_text, separator=";"))
     places = list(columns) if others else sorted(original.used)
     names = original.names and [original.names[place] for place in places]
     assert kind.write

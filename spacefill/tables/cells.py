@@ -13,9 +13,11 @@ from .arrow import (
     FEW_CELLS,
     decoded,
     dtype_name,
+    filtered,
     flags,
     floats,
     from_numpy,
+    in_arrow,
     is_string,
     matches,
     only,
@@ -43,7 +45,7 @@ class Cells:
     """A column's cells, sorted into numbers, gaps and words."""
 
     def __init__(self, column: Any) -> None:
-        self.column = column
+        self.column = self.given = column
         self.text: Any = None  # Set if the numbers are spelled out.
         self.plain: Any = None  # Their values, if all are spelled as Python does.
         self.words = _NO_ROWS  # The rows that hold a word.
@@ -109,6 +111,15 @@ class Cells:
         if self.text is None or matches(self.text[:100], f".*[{mark}eE].*").any():
             return False
         return not ((np.floor(values) < values) | (abs(values) >= 2**63)).any()
+
+    def loses_values(self, values: np.ndarray) -> bool:
+        """Whether large numbers that differ here are the same among their float64 `values`."""
+        if self.text is None and self.dtype.startswith("float"):
+            return False
+        if not (large := abs(values) >= 2**53).any():
+            return False
+        exact = filtered(decoded(in_arrow(self.given)), large)
+        return pc.count_distinct(exact).as_py() > len(np.unique(values[large]))
 
     def gaps(self) -> np.ndarray:
         gaps = _are_nan(self.column) if self.text is None else ~self.numbers

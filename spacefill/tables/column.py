@@ -56,8 +56,14 @@ class Column:
         A midnight, in days since 1970.
     resolution : str
         The coarsest unit in which all of the dates are whole. They come back rounded to it.
+    month_step, month, day : int
+        If `month_step` is not 0, the dates lie `day` days after the start of a month, and those
+        months are `month`, from January 1970 as 0, plus multiples of the step. Ends of quarters
+        are 3, 0 and -1. They come back rounded to such days.
     zone : str or None
         A timestamp's time zone.
+    is_local : bool
+        Whether the numbers count time on the zone's clocks, and not in UTC.
     spelling : str or None
         How text spelled a date, as for `strftime` with "%3f" for milliseconds, or spelled True.
     reason : str or None
@@ -75,7 +81,11 @@ class Column:
     unit: str = "s"
     origin: int = 0
     resolution: str = "s"
+    month_step: int = 0
+    month: int = 0
+    day: int = 0
     zone: str | None = None
+    is_local: bool = False
     spelling: str | None = None
     reason: str | None = None
 
@@ -165,6 +175,10 @@ def column_from_json(content: Any) -> Column:
             raise ValueError(f"{field.name} must be text, got {value!r}")
     whole("gaps", column.gaps, 0)
     whole("origin", column.origin, -(10**9), 10**9)
+    whole("month_step", column.month_step, 0, 10**9)
+    whole("month", column.month, 0, column.month_step)
+    whole("day", column.day, -1, 30)
+    choice("is_local", column.is_local, (False, True))
     choice("ordered", column.ordered, (False, True))
     choice("unit", column.unit, NANOSECONDS)
     choice("resolution", column.resolution, NANOSECONDS)

@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from . import months
 from .arrow import distinct, flags, floats, from_numpy, from_strings, mapped, spread, to_numpy
 from .column import NANOSECONDS, Column
 
@@ -206,9 +207,29 @@ def _in_utc(local: np.ndarray, zone: str | None) -> np.ndarray:
     """The seconds at which a zone's clocks showed these."""
     if not math.isnan(offset := _offset(zone or "UTC")):
         return local - offset
-    stamps = from_numpy(local, ~np.isnan(local)).cast(pa.int64()).cast(pa.timestamp("s"))
-    placed = pc.assume_timezone(stamps, zone, ambiguous="earliest", nonexistent="latest")
+    placed = pc.assume_timezone(_stamps(local), zone, ambiguous="earliest", nonexistent="latest")
     return floats(placed.cast(pa.int64()))
+
+
+def _in_zone(seconds: np.ndarray, zone: str | None) -> np.ndarray:
+    """What a zone's clocks showed at these seconds."""
+    if not math.isnan(offset := _offset(zone or "UTC")):
+        return seconds + offset
+    before, shown = (
+        floats(pc.local_timestamp(_stamps(moments, zone)).cast(pa.int64()))
+        for moments in (seconds - 1, seconds)
+    )
+    # Where clocks skip midnight, as Chile's do, a day's first moment stands for it.
+    return np.where((before + 1) % DAY == 0, before + 1, shown)
+
+
+def _stamps(seconds: np.ndarray, zone: str | None = None) -> Any:
+    return from_numpy(seconds, ~np.isnan(seconds)).cast(pa.int64()).cast(pa.timestamp("s", zone))
+
+
+def _counted(times: Times, column: Column) -> np.ndarray:
+    """The whole seconds on the clock that the column's numbers follow."""
+    return _in_zone(times.seconds, column.zone) if column.is_local else times.seconds
 
 
 def with_units(columns: Sequence[Column], times: Sequence[Times]) -> list[Column]:
@@ -216,18 +237,32 @@ def with_units(columns: Sequence[Column], times: Sequence[Times]) -> list[Column
 
     They share these if they can, so that an end minus a start means what it should.
     """
-    columns = [replace(c, resolution=_resolution(t)) for c, t in zip(columns, times, strict=True)]
+    pairs = list(zip(columns, times, strict=True))
+    local_zones = {c.zone for c, t in pairs if c.zone and _is_daily(t, c.zone)}
+    columns = [_with_grid(c, t, c.zone in local_zones) for c, t in pairs]
     shared = _in_one_unit(columns, times)
     if all(map(_is_exact, shared, times)):
         return shared
     return [_in_one_unit([c], [t])[0] for c, t in zip(columns, times, strict=True)]
 
 
-def _resolution(times: Times) -> str:
-    known = ~np.isnan(times.seconds)
-    in_day = times.seconds[known] % DAY * BILLION + times.nanoseconds[known]
-    common = np.gcd.reduce(in_day.astype(np.int64))
-    return next(unit for unit, length in NANOSECONDS.items() if common % length == 0)
+def _is_daily(times: Times, zone: str) -> bool:
+    """Whether several days all have one local time, which daylight saving would hide in UTC."""
+    days, in_day = np.divmod(_in_zone(times.seconds[~np.isnan(times.seconds)], zone), DAY)
+    return bool((in_day == in_day[:1]).all() and (days != days[:1]).any())
+
+
+def _with_grid(column: Column, times: Times, prefer_local: bool) -> Column:
+    """The column with the clock, the resolution and the months that its times keep to."""
+    known = Times(*(part[~np.isnan(times.seconds)] for part in times))
+    if prefer_local:  # Local time cannot tell apart the two hours at the end of daylight saving.
+        back = _in_utc(_in_zone(known.seconds, column.zone), column.zone)
+        column = replace(column, is_local=np.array_equal(back, known.seconds))
+    days, in_day = np.divmod(_counted(known, column).astype(np.int64), DAY)
+    common = np.gcd.reduce(in_day * BILLION + known.nanoseconds.astype(np.int64))
+    resolution = next(unit for unit, length in NANOSECONDS.items() if common % length == 0)
+    column = replace(column, resolution=resolution)
+    return months.with_months(column, days) if family(column.dtype) == "instant" else column
 
 
 def _in_one_unit(columns: Sequence[Column], times: Sequence[Times]) -> list[Column]:
@@ -247,7 +282,7 @@ def _is_exact(column: Column, times: Times) -> bool:
 
 def numbers(times: Times, column: Column) -> np.ndarray:
     """The times as they stand in a table's rows."""
-    seconds, length = times.seconds - DAY * column.origin, NANOSECONDS[column.unit]
+    seconds, length = _counted(times, column) - DAY * column.origin, NANOSECONDS[column.unit]
     whole = seconds / (length // BILLION) if length > BILLION else seconds * (BILLION // length)
     return whole + times.nanoseconds / length
 
@@ -274,7 +309,36 @@ def _rounded(values: np.ndarray, column: Column, kind: Any) -> tuple[np.ndarray,
     steps = np.clip(steps, np.ceil(low), np.floor(high))
     whole, rest = np.divmod(steps, max(1, BILLION // step))
     seconds = np.clip(whole * max(1, step // BILLION) + origin, first, last)
-    return seconds.astype(np.int64), (rest * step).astype(np.int64)
+    if column.month_step:
+        days, in_day = np.divmod(seconds.astype(np.int64), DAY)
+        seconds = DAY * months.nearest_days(column, days) + in_day
+    if column.is_local:
+        seconds = _in_utc(seconds, column.zone)
+    return np.clip(seconds, first, last).astype(np.int64), (rest * step).astype(np.int64)
+
+
+def held(values: np.ndarray, column: Column) -> np.ndarray:
+    """The numbers of the dates that these come back as."""
+    return numbers(read(as_type(values, column), column), column)
+
+
+def kept_in_order(columns: Sequence[Column], values: np.ndarray) -> np.ndarray:
+    """The columns' values, with monthly dates rounded so as not to pass their row's other dates."""
+    values = values.copy()
+    instants = {i: c for i, c in enumerate(columns) if family(c.dtype) == "instant"}
+    for index, column in instants.items():
+        if not column.month_step:
+            continue
+        scale = column.unit, column.origin
+        daily = [i for i, c in instants.items() if not c.month_step and (c.unit, c.origin) == scale]
+        own, others = np.rint(values[index]), np.rint(values[daily])
+        nearest = held(own, column)
+        # In a tie, a month's end goes after the other date, and any other day before it.
+        is_after = own >= others if column.day < 0 else own > others
+        passes = np.where(is_after, nearest < others, nearest > others).any(axis=0)
+        step = column.month_step * months.USUAL_DAYS * NANOSECONDS["D"] / NANOSECONDS[column.unit]
+        values[index] = nearest + passes * np.sign(own - nearest) * step
+    return values
 
 
 def as_type(values: np.ndarray, column: Column, kind: Any = None) -> Any:

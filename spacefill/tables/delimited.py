@@ -28,6 +28,8 @@ _FEWEST_HEAD_LINES, _HEAD_CHARACTERS = 20, 100_000  # Long lines make a shorter 
 _MOST_LINES_IN_A_CELL = 50_000  # A quote that stays open for longer is a stray.
 _CELLS_PER_BATCH = 5000
 _SEPARATOR_WORDS = {"tab": "\t", "\\t": "\t", "space": " "}
+# These stay text at first, so that it shows if float64 cannot tell them apart.
+_is_long_integer = re.compile(r"[-+]?\d{16,}").fullmatch
 
 
 @dataclass
@@ -107,7 +109,7 @@ class DelimitedText:
             proofs = (mark in cell and not re.fullmatch(DOUBTFUL[mark], cell) for cell in spelled)
             plain = re.compile(f"{PLAIN[mark]}|{GAP}").fullmatch
             if (mark in (self.decimal, usual) or any(proofs)) and all(map(plain, spelled)):
-                return mark, set(numeric)
+                return mark, {i for i in numeric if not any(map(_is_long_integer, numeric[i]))}
         return None, set()
 
     def _read(self, numeric: Collection[int] = (), mark: str | None = None) -> list[Any] | None:

@@ -52,10 +52,11 @@ def parsed_numbers(table: Table, rows: ArrayLike) -> dict[int, Any]:
     columns = {}
     parts = table._original.used, table.schema.used, _gaps(table, rows).T, table.schema.split(rows)
     for index, column, where, new, known in zip(*parts, table.rows.T, strict=True):
-        if column.kind == "number":
+        is_whole = "int" in column.dtype
+        is_rounded = is_whole and (abs(known) >= 2**53).any()  # Its own cells keep every digit.
+        if column.kind == "number" and not is_rounded:
             numbers = known.copy()
             numbers[where] = floats(values.cells(column, new[where]))
-            is_whole = "int" in column.dtype
             columns[index] = with_whole_numbers(in_arrow(numbers)) if is_whole else numbers
     return columns
 
@@ -84,7 +85,8 @@ def _fills(table: Table, rows: ArrayLike) -> Iterator[tuple[int, np.ndarray, Any
     gaps, original = _gaps(table, rows), table._original
     if original is None:
         raise ValueError("table must come from reading the data with `schema`")
-    parts = original.used, table.schema.used, gaps.T, table.schema.split(rows)
+    whole = np.where(gaps, rows, table.rows)
+    parts = original.used, table.schema.used, gaps.T, table.schema.split(whole)
     for index, column, where, numbers in zip(*parts, strict=True):
         if where.any():
             kind = decoded(in_arrow(original.columns[index][:1])).type

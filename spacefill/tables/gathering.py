@@ -19,6 +19,9 @@ from .source import Source
 from .spelling import is_number, shown
 from .table import Original, Table
 
+# From so many rows on, training sets some aside, and might never see a column's only value.
+_ROWS_FOR_HOLDOUT = 50
+
 
 def gather(
     source: Source, columns: Columns, by_name: Sequence[str] | None,
@@ -80,15 +83,35 @@ def _every_row(
     described, codes = describe(source, coded, all_but(total, len(rows)), bool(picked))
     used = [index for index in picked or range(width) if index in numeric or index in codes]
     described |= {index: Column(None, "left out", reason=why) for index, why in reasons.items()}
-    if not used:
-        raise _nothing_to_use(source, described, mixed)
     for (index, cells), values in zip(numeric.items(), rows.T, strict=True):
         is_whole = mixed and cells.is_spelled_whole(values, mark)
         described[index] = Column(None, dtype="int64" if is_whole else cells.dtype)
+        if cells.loses_values(values):
+            notice(
+                f"some distinct values of {source.labels([index])} became equal, as float64 keeps "
+                "about 16 digits; subtract an offset, or leave the column out with `columns`"
+            )
     if codes:
         rows, holes = _merged(used, list(numeric), rows, codes)
+    if mixed and not (picked or keep_gaps) and (lone := _with_one_value(used, rows, holes, total)):
+        described |= dict.fromkeys(lone, Column(None, "left out", reason="with just one value"))
+        before, used = used, [index for index in used if index not in lone]
+        rows, holes = _merged(used, before, rows, {})
+    if not used:
+        raise _nothing_to_use(source, described, mixed)
     table = _table(source, used, _schema(source, described, used), rows, total, mark)
     return table, used, Gaps(*np.divmod(holes, len(used)))
+
+
+def _with_one_value(
+    used: list[int], rows: np.ndarray, holes: np.ndarray, total: int | None
+) -> list[int]:
+    if len(rows) < _ROWS_FOR_HOLDOUT or not len(holes):
+        return []
+    known = len(rows) - np.bincount(holes % len(used), minlength=len(used))
+    if total is not None:
+        known -= ~np.isnan(rows[total])
+    return [index for index, count in zip(used, known, strict=True) if count == 1]
 
 
 def _with_gaps(schema: Schema, gaps: Gaps) -> Schema:

@@ -140,7 +140,8 @@ class Schema:
         Returns
         -------
         float
-            NaN for a gap. An unknown label, or a value of another kind, raises ValueError.
+            NaN for a gap. An unknown label, a value of another kind, or one that `check_held`
+            refuses raises ValueError.
         """
         column = self.used[self.index(name)]
         text = str(value).strip()
@@ -161,8 +162,31 @@ class Schema:
             number = float(value) if isinstance(value, numbers.Real) else spelled_number(text)
         if number is None or not math.isfinite(number):
             raise ValueError(f"{value!r} is not {expected(column)}, as the column {name!r} needs")
+        self.check_held(name, [number])
         # The table's float32 cells were widened exactly, so 0.1 must be widened likewise.
         return float(np.float32(number) if column.dtype == "float32" else number)
+
+    def check_held(self, name: str | int, numbers: ArrayLike) -> None:
+        """Raise ValueError for a value that `cells` would round, such as 13:00 among whole days.
+
+        Parameters
+        ----------
+        name : str or int
+            A used column's name, or its position among them from 1.
+        numbers : array_like, shape (values,)
+            As they stand in a `Table`'s rows.
+        """
+        column, given = self.used[self.index(name)], np.asarray(numbers, np.float64)
+        if column.kind == "category" or column.dtype.startswith("float"):
+            return
+        from .values import as_text, would_change
+
+        if (changed := would_change(column, given)).any():
+            nearest = as_text(column, given[changed][:1])[0]
+            raise ValueError(
+                f"a value given for {name!r} lies between or beyond those that the column can "
+                f"hold; the nearest is {nearest}"
+            )
 
     def cells(self, rows: ArrayLike) -> list[Any]:
         """The values that rows of numbers stand for.
@@ -198,11 +222,15 @@ class Schema:
         return frame(self.used, self.split(rows))
 
     def split(self, rows: ArrayLike) -> np.ndarray:
-        """`rows` as a float64 array for each used column, once their shape is checked."""
+        """`rows` as a float64 array for each used column, with monthly dates on their calendar."""
         array = np.asarray(rows, np.float64)
         if array.ndim != 2 or array.shape[1] != len(self.used):
             raise ValueError(f"rows must have shape (rows, {len(self.used)}), got {array.shape}")
-        return array.T
+        if not any(column.month_step for column in self.used):
+            return array.T
+        from .dates import kept_in_order
+
+        return kept_in_order(self.used, array.T)
 
     def to_json(self) -> dict[str, Any]:
         """Plain data for `json.dumps`, which `from_json` reads back."""

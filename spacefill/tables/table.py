@@ -19,6 +19,9 @@ class Original(NamedTuple):
     decimal: str
     frame: Any  # The Arrow table that the columns are of, if any.
 
+    def is_all_text(self) -> bool:
+        return all(getattr(column, "type", None) == "string" for column in self.columns)
+
 
 @dataclass(frozen=True, eq=False)
 class Table:

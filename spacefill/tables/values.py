@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from . import dates
-from .arrow import from_numpy, from_strings, is_string
+from .arrow import floats, from_numpy, from_strings, is_string
 from .column import Column, Label
 from .writing import with_whole_numbers
 
@@ -65,6 +65,12 @@ def as_type(column: Column, values: np.ndarray, kind: Any, decimal: str) -> Any:
             return _numbers(np.rint(values) if is_whole else values, kind)
         return own.cast(kind)
     return own
+
+
+def would_change(column: Column, values: np.ndarray) -> np.ndarray:
+    """Which of a column's numbers or dates would come back from `cells` as other values."""
+    back = dates.held(values, column) if column.kind == "date" else floats(cells(column, values))
+    return abs(back - values) > 4 * np.spacing(abs(values))  # Beyond the conversions' rounding.
 
 
 def _arrow_type(dtype: str) -> Any:

@@ -53,13 +53,12 @@ def write_arrow(file: IO[bytes], table: Any) -> None:
 def write_text(file: IO[bytes], columns: Sequence[Any], names: Names, separator: str) -> None:
     """Each number gets the fewest digits that read back as the same value."""
     import pyarrow as pa
-    import pyarrow.compute as pc
     import pyarrow.csv
 
     def lines(block: slice) -> bytes:
         cells = [_for_text(column[block]) for column in columns]
         texts = (column for column in cells if column.type == pa.string())
-        splits = any(pc.any(pc.match_substring_regex(t, '[",;\t\r\n]')).as_py() for t in texts)
+        splits = any(_needs_quotes(text, separator == "," or len(cells) == 1) for text in texts)
         options = pyarrow.csv.WriteOptions(
             include_header=False, delimiter=separator, quoting_style="needed" if splits else "none"
         )
@@ -77,6 +76,16 @@ def write_text(file: IO[bytes], columns: Sequence[Any], names: Names, separator:
     with ThreadPoolExecutor(threads) as pool:
         for start in range(0, len(blocks), 4 * threads):  # A slow reader must not fill memory.
             file.writelines(pool.map(lines, blocks[start : start + 4 * threads]))
+
+
+def _needs_quotes(text: Any, commas_split: bool) -> bool:
+    """Whether a cell holds any locale's separator. A decimal comma is one if `commas_split`."""
+    import pyarrow.compute as pc
+
+    from .arrow import matches
+
+    risky = text.filter(pc.match_substring_regex(text, '[",;\t\r\n]'))
+    return bool(len(risky)) and (commas_split or not matches(risky, f" *({NUMBER}) *").all())
 
 
 def with_whole_numbers(column: Any) -> Any:

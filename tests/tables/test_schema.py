@@ -315,11 +315,107 @@ def test_filling_a_file_keeps_the_spelling_of_known_cells(read):
     text = "id;x;ok;day\n007;1,50;TRUE;31.01.2024\nNA;NA;;\n009;2,25;FALSE;01.02.2024\nSum;3,75;;\n"
     table = read(text, schema=read(text, mixed=True, columns=["day", "ok", "x"]).schema)
     write_filled(file := io.BytesIO(), table, [[19755, 0, 0.5]] * 4, ".csv")
-    cells = pd.read_csv(io.BytesIO(file.getvalue()), dtype=str, keep_default_na=False)
     expected = text.replace("NA;NA;;", "NA;0,5;FALSE;02.02.2024")
-    assert cells.to_csv(sep=";", index=False, lineterminator="\n") == expected
+    assert file.getvalue().decode() == expected
+    write_filled(file := io.BytesIO(), table, [[19755, 0, 0.5]] * 4, ".tsv")
+    assert file.getvalue().decode() == expected.replace(";", "\t")
     write_filled(file := io.BytesIO(), table, [[19755, 0, 0.5]] * 4, ".parquet")
     assert pd.read_parquet(file)["x"][:3].tolist() == [1.5, 0.5, 2.25]
+
+
+def test_filled_numbers_have_one_decimal_mark(read):
+    table = read('x\n"1,5"\nNA\n', schema=Schema.of_numbers(["x"], 1))
+    write_filled(file := io.BytesIO(), table, [[0.25]] * 2, ".csv")
+    assert file.getvalue() == b'x\n"1,5"\n"0,25"\n'  # Bare, they would pass for two columns.
+    frame = pd.DataFrame({"text": ["1,5", None], "typed": [NAN, 2.5]})
+    table = as_table(frame, schema=Schema.of_numbers(list(frame), 2))
+    write_filled(file := io.BytesIO(), table, [[0.25, 0.75]] * 2, ".csv")
+    assert file.getvalue() == b"text,typed\n1.5,0.75\n0.25,2.5\n"
+
+
+@pytest.mark.parametrize("zone", [None, "Europe/London", "America/New_York", "Asia/Kolkata"])
+@pytest.mark.parametrize("clock", ["00:00", "09:30"])
+@pytest.mark.parametrize("step", ["D", "MS", "ME", "QS", "QE", "QS-FEB", "YS", "YE", "YE-JUN"])
+def test_any_number_comes_back_on_the_calendar_of_its_column(step, clock, zone):
+    count = 400 if step == "D" else 30
+    grid = pd.date_range(f"1990-01-01 {clock}", periods=count, freq=step, tz=zone)
+    frame = pd.DataFrame({"day": grid.insert(3, pd.NaT)})
+    table = as_table(frame.assign(a=1), mixed=True)
+    schema = Schema.from_json(json.loads(json.dumps(table.schema.to_json()))).select([0])
+    rows = table.rows[:, :1]
+    assert_frame_equal(schema.frame(rows), frame)
+    # The model finds steps of whole days by itself, so it draws such numbers.
+    day = np.timedelta64(1, "D") / np.timedelta64(1, schema.used[0].unit)
+    drawn = np.arange(rows[0, 0], rows[-1, 0] + 1, day)
+    assert set(schema.frame(drawn[:, None])["day"]) == set(grid)
+
+
+@pytest.mark.parametrize(("step", "sign"), [("MS", 1), ("QS", 1), ("ME", -1), ("YE", -1)])
+def test_rounding_to_a_calendar_keeps_the_order_of_dates(step, sign):
+    grid = pd.date_range("2000-01-01", periods=10, freq=step)
+    frame = pd.DataFrame({"period": grid, "day": grid + pd.to_timedelta(np.arange(10), "D")})
+    table = as_table(frame, mixed=True)
+    days = np.arange(table.rows[0, 0], table.rows[-1, 0])
+    for lag in 0, 1, 10:
+        back = table.schema.frame(np.c_[days, days + sign * lag])
+        assert (sign * (back["day"] - back["period"]).dt.days >= 0).all()
+        assert set(back["period"]) <= set(grid)
+
+
+def test_local_days_keep_their_distances():
+    days = pd.date_range("2018-01-01", periods=500)
+    first = days.tz_localize("America/Sao_Paulo", nonexistent="shift_forward")  # One has no 00:00.
+    frame = pd.DataFrame({"day": first, "noon": (days + pd.Timedelta("12h")).tz_localize(first.tz)})
+    table = as_table(frame, mixed=True)
+    assert set(np.diff(table.rows[:, 0])) == {24} and set(np.diff(table.rows).flat) == {12}
+    assert_frame_equal(table.schema.frame(table.rows + [5, 0]), frame)
+    # These hours include one that the clocks showed twice.
+    frame["hour"] = pd.date_range("2018-02-10", periods=500, freq="h", tz=first.tz)
+    table = as_table(frame, mixed=True)
+    assert_frame_equal(table.schema.frame(table.rows), frame)
+
+
+def test_a_value_that_its_column_would_round_is_refused():
+    months = pd.date_range("2020-01-01", periods=4, freq="MS", tz="Europe/London")
+    schema = as_table(TYPED.assign(start=months), mixed=True).schema
+    for name, value, nearest in [
+        ("day", "2020-06-01 13:00", "2020-06-02"), ("start", "2020-06-03", "2020-06-01"),
+        ("zoned", "2024-04-01 09:10", "2024-04-01 09:00"), ("int8", 2.6, "3"), ("int8", 300, "127"),
+        ("decimal", "1.234", "1.23"), ("spelled", "2012/01/31 00:00:01", "2012/01/31"),
+    ]:  # fmt: skip
+        with pytest.raises(ValueError, match=f"given for '{name}'.*the nearest is {nearest}"):
+            schema.encode(name, value)
+    assert schema.encode("start", "2021-07-01") > schema.encode("start", months[0])
+
+
+@pytest.mark.parametrize("value", [2.5, pd.Timestamp("2020-06-01"), "2020-06-01", True])
+def test_a_column_with_one_value_is_left_out(value):
+    frame = pd.DataFrame({"lone": [None] * 49 + [value], "a": np.arange(50.0), "b": [1, NAN] * 25})
+    with pytest.warns(Notice, match="left out 1 column with just one value: 'lone'"):
+        table = as_table(frame, mixed=True)
+    assert_array_equal(table.rows, frame[["a", "b"]])
+    assert [column.gaps for column in table.schema.used] == [0, 25]
+    assert as_table(frame[1:], mixed=True).names == ("lone", "a", "b")
+    assert as_table(frame, ["lone", "a"], mixed=True).names == ("lone", "a")
+    with pytest.raises(ValueError, match="just one value"):
+        as_table(frame[["lone"]], mixed=True)
+
+
+@pytest.mark.parametrize("mixed", [False, True])
+def test_integers_that_float64_merges_get_a_notice(read, mixed):
+    steps = np.arange(40)
+    frame = pd.DataFrame({"id": 17 * 10**17 + steps, "apart": 17 * 10**17 + 1000 * steps})
+    for get in (
+        lambda: as_table(frame, mixed=mixed),
+        lambda: as_table(pa.table(-frame), mixed=mixed),
+        lambda: read(frame.to_csv(index=False), mixed=mixed),
+    ):
+        with pytest.warns(Notice, match="distinct values of 'id' became equal") as notices:
+            table = get()
+        assert len(notices) == 1
+    table = read(frame.to_csv(index=False), schema=table.schema)
+    write_filled(file := io.BytesIO(), table, table.rows, ".parquet")
+    assert not mixed or pd.read_parquet(file).astype("int64").equals(frame)
 
 
 def test_padded_digits_are_labels_or_ids_unless_they_are_picked_and_do_not_repeat(read):
