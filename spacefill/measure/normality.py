@@ -97,20 +97,28 @@ class Report:
         return self.sw.is_over(FAR_SW) or self.nn.is_over(FAR_NN)
 
     @property
-    def uses(self) -> dict[str, bool]:
-        """What a one-to-one map is and is not good for. Empty for any other."""
+    def uses(self) -> dict[str, bool | None]:
+        """What a one-to-one map is and is not good for, or None where rows are too few to tell.
+
+        It is empty for any other map.
+        """
         if self.told_apart is None or self.nearer is None:
             return {}
         # The deviation of that share under chance is Mann and Whitney's.
         nearer = Score(self.nearer, 0.5, 1 / math.sqrt(6 * self.rows))
-        is_wrong = bool(self.wrong_columns)
         return {
             "ranking outliers": not self.far_from_gaussian,
             "mapping back": not self.lost_columns,
-            "Gaussian outputs": self.gaussian is not False,
-            "samples that pass for real": not (is_wrong or self.told_apart.is_over(NN_LIMIT)),
-            "samples unlike any one training row": not nearer.is_over(NEARER_LIMIT),
+            "Gaussian outputs": self.gaussian,
+            "samples that pass for real": not self.wrong_columns
+            and self._within(self.told_apart, NN_LIMIT),
+            "samples unlike any one training row": self._within(nearer, NEARER_LIMIT),
         }
+
+    def _within(self, score: Score, limit: float) -> bool | None:
+        if score.is_over(limit):
+            return False
+        return True if score.value <= limit and self.rows >= FEWEST_ROWS else None
 
     @classmethod
     def from_dict(cls, saved: dict[str, Any]) -> "Report":
@@ -151,7 +159,7 @@ class Report:
         yield f"Samples differ most from real rows in {worst!r}, by {self.columns[worst]:.3f} (KS)."
         yield f"Neighbours tell a sample from a real row {self.told_apart.value:.0%} of the time,"
         yield f"and it is nearer to the training rows {self.nearer:.0%} of the time. 50% is ideal."
-        for heading, is_good in ("Good for", True), ("Not good for", False):
+        for heading, is_good in ("Good for", True), ("Not good for", False), ("Unsure of", None):
             if uses := [use for use, found in self.uses.items() if found == is_good]:
                 yield f"{heading}: {', '.join(uses)}."
 

@@ -10,6 +10,9 @@ CHANCE = 0.05
 # Far more equal rows than usual, or enough to fill much of a part that is set aside, are a common
 # value and not copies.
 MOST_OVER_USUAL, MOST_SHARE, MOST_COPIES = 10, 0.05, MOST_SET_ASIDE // 10
+# Codes have this many rows on average, or more. Rows that usually come more often than the second
+# number are a table of few values, and setting one aside would lose it.
+CODE_ROWS, MOST_USUAL = 3, 20
 
 
 class Split(NamedTuple):
@@ -59,15 +62,21 @@ def find_originals(rows: np.ndarray) -> np.ndarray:
     if np.diff(np.sort(hashes)).all():
         return own
     _, firsts, groups, counts = np.unique(hashes, True, True, True)
-    shares, all_dense, most_values = np.ones(len(firsts)), True, 0
+    shares, all_dense, has_code = np.ones(len(firsts)), True, False
     for column in cells.T:
         values, ties = np.unique(column, return_counts=True)
         is_dense = _fills_its_grid(values[np.isfinite(values)])
         alike = ties[np.searchsorted(values, column[firsts])]
         # Among scattered values, a row's own copies are no evidence that its value is common.
         shares *= (alike if is_dense else alike - counts) / len(rows)
-        all_dense, most_values = all_dense and is_dense, max(most_values, len(values))
-    if all_dense and most_values == len(firsts):  # One code fixes the row, and codes do repeat.
+        all_dense, has_code = (
+            all_dense and is_dense,
+            has_code or (is_dense and len(values) == len(firsts)),
+        )
+    # Where one code fixes the row, rows repeat as codes do: often, and unevenly.
+    is_uneven = counts.mean() >= CODE_ROWS and counts.min() < counts.max()
+    is_common = has_code or np.median(counts) > MOST_USUAL
+    if (has_code and all_dense) or (is_uneven and is_common):
         return own
     most = min(MOST_OVER_USUAL * np.median(counts), MOST_SHARE * len(rows), MOST_COPIES)
     copied = (counts > 1) & (counts <= most) & (shares * len(rows) < CHANCE)

@@ -2,7 +2,7 @@ import numpy as np
 from scipy.spatial import cKDTree
 
 import spacefill as sf
-from spacefill.measure.normality import _neighbour_score
+from spacefill.measure.normality import neighbour_score
 
 
 def test_the_report_tells_gaussian_rows_from_others(rng):
@@ -21,9 +21,9 @@ def test_a_dozen_rows_prove_nothing_unless_they_are_far_off(rng):
     assert sf.normality_report(rows + 9).gaussian is False
 
 
-def test_the_neighbour_score_matches_a_tree_and_states_its_own_chance_spread(rng):
+def test_theneighbour_score_matches_a_tree_and_states_its_own_chance_spread(rng):
     draws = rng.standard_normal((400, 2, 70, 3))
-    scores = np.array([_neighbour_score(*pair) for pair in draws])
+    scores = np.array([neighbour_score(*pair) for pair in draws])
     both = np.vstack(draws[0])
     nearest = cKDTree(both).query(both, 2)[1][:, 1]
     assert scores[0, 0] == np.mean((nearest < 70) == (np.arange(140) < 70))

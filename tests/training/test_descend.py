@@ -236,7 +236,7 @@ def test_bad_settings_are_named(options, words):
 
 
 def test_the_original_preset_fits_every_pair(rng):
-    x, y = rng.standard_normal((2, 200, 1))
+    x, y = rng.uniform(-0.9, 0.9, (2, 200, 1))
     start = sf.Network.random((1, 4, 1), rng=rng)
     result = sf.descend(start, pairs=(x, y), preset="original", steps=2, rng=0)
     everything = sf.descend(

@@ -6,6 +6,8 @@ import pytest
 
 import spacefill as sf
 from spacefill.measure.fidelity import column_distance, compare
+from spacefill.model.flow.fitting import fit_column_maps
+from spacefill.tables import Schema
 from spacefill.training.gaussian.review import review
 
 COUNT = 3000
@@ -219,3 +221,34 @@ def test_copies_of_training_rows_are_nearer_than_new_rows_are(rng):
 
 def test_a_columns_distance_counts_its_gaps():
     assert column_distance(np.array([1, 2, 3, 4.0]), np.array([1, 2, np.nan, np.nan])) == 0.5
+
+
+@pytest.mark.parametrize(("parts", "decimals"), [(3, 0), (8, 1), (12, 1), (6, 0)])
+def test_rounded_percentages_keep_their_total_to_within_rounding(parts, decimals, rng):
+    rows = (100 * rng.dirichlet(np.full(parts, 2), 2000)).round(decimals)
+    drawn = fitted(rows, rng).sample(3000, rng)
+    assert np.abs(drawn.sum(axis=1) - 100).max() <= parts / 2 / 10**decimals + 1e-9
+    assert drawn.min() >= 0 and np.array_equal(drawn, drawn.round(decimals))
+
+
+def test_rare_codes_leave_the_common_ones_their_values(rng):
+    sku, prices = np.r_[rng.integers(0, 60, 3000), 60:70], rng.permutation(500)[:70] + 10.99
+    frame = pd.DataFrame({"sku": [f"s{code}" for code in sku], "price": prices[sku]})
+    net = fitted(frame, rng)
+    drawn = net.sample(20_000, rng, as_frame=True)
+    codes = drawn.sku.str[1:].astype(int)
+    assert set(codes) >= set(range(60)) and np.mean(drawn.price != prices[codes]) < 0.01
+    assert not np.isin(
+        prices[60:], np.concatenate([a.ravel() for a in net.own_arrays().values()])
+    ).any()
+
+
+def test_a_lone_extreme_of_whole_numbers_is_rounded_outward(rng):
+    ages = np.r_[7, 93, rng.integers(12, 85, 400)].astype(float)
+    bounds = fit_column_maps(ages[:, None], Schema.of_numbers(None, 1)).bounds[:, 0]
+    assert 0 < bounds[0] < 7 and 93 < bounds[1] <= 110
+
+
+def test_a_few_held_out_rows_vouch_for_no_samples(rng):
+    report = sf.gaussianize(rng.standard_normal((200, 3)), steps=10, rng=rng).report
+    assert report.uses["samples that pass for real"] is None and "Unsure of" in str(report)

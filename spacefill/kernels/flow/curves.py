@@ -206,13 +206,10 @@ def from_normal(model: Model, j: int, u: float, typical: bool) -> float:
             rounded, reach = _on_grid(numbers, y, 0.0), max(y - first[X], last[X] - y)
             if typical or u == inside or abs(rounded - y) <= NEAR_GRID * reach:
                 y = rounded
-    if typical and numbers[SCALE] == 0:  # Turned back at a round bound, so that none pile up on it.
-        y = 2 * numbers[LEAST] - y if y < numbers[LEAST] and first[KIND] == SMOOTH else y
-        y = (
-            2 * numbers[MOST] - y
-            if y > numbers[MOST] and last[KIND - KNOT_NUMBERS] == SMOOTH
-            else y
-        )
+    is_low = y < numbers[LEAST] and first[KIND] == SMOOTH
+    if typical and (is_low or (y > numbers[MOST] and last[KIND - KNOT_NUMBERS] == SMOOTH)):
+        y = 2 * numbers[LEAST if is_low else MOST] - y  # Turned back, so none pile up on a bound.
+        y = _on_grid(numbers, y, 0.0) if numbers[SCALE] > 0 else y
     if typical:
         y = min(max(y, numbers[LEAST]), numbers[MOST])
     return y + numbers[ORIGIN]

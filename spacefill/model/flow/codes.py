@@ -74,7 +74,7 @@ def find_lookups(
             j for j, own in tallies.items()
             if j != key and j not in found and len(own.values) <= len(values)
             and all(j != lookup.key for lookup in found.values())
-            and (is_label[j] or own.counts.min() > 1)
+            and own.counts.max() > 1
         ]  # fmt: skip
         if key in found or not others:
             continue
@@ -83,8 +83,15 @@ def find_lookups(
                 codes_of(columns[key], tallies[key]), len(values), columns[j], tallies[j]
             )
             if table is not None:
-                found[j] = Lookup(key, table)
+                found[j] = Lookup(key, table if is_label[j] else _shared(table, tallies[j]))
     return found
+
+
+def _shared(table: np.ndarray, own: Tally) -> np.ndarray:
+    """The table, with each number that only one row has replaced by the nearest that several do."""
+    common = own._replace(values=own.values[own.counts > 1])
+    nearest = common.values[codes_of(table, common)] + own.origin
+    return np.where(own.counts[codes_of(table, own)] > 1, table, nearest)
 
 
 def _agreeing(columns: np.ndarray, key: int, others: list[int]) -> list[int]:

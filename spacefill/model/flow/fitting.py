@@ -141,7 +141,8 @@ def _residual(columns: np.ndarray, plans: list[_Plan], j: int) -> np.ndarray:
         if plans[plan.lookup.key].relation:
             return np.zeros(len(column))
         places, is_level = _key_values(columns, plans, plan.lookup.key)
-        return np.where((places >= 0) & is_level[places], column * 0, column - _commonest(plan.raw))
+        is_looked_up = (places >= 0) & is_level[places]
+        return column - np.where(is_looked_up, plan.lookup.table[places], _commonest(plan.raw))
     if not plan.relation:
         return column
     if plan.total:

@@ -106,9 +106,13 @@ def lower_bound(values: np.ndarray, counts: np.ndarray, grid: Grid) -> float:
         return least
     reach = max(values[min(8, len(values) - 1)] - least, 10 * grid.step)
     step = round_step(min(reach, abs(least)))
-    bound = math.floor(least / step) * step if step >= 1 else math.floor(least / step) / (1 / step)
-    bound = min(bound, least)
-    return float(grid.point(np.ceil(grid.place(bound) - 1e-6))) if grid.scale else bound
+    steps = math.ceil(least / step - 1e-9) - 1 or 1
+    bound = min(steps * step if step >= 1 else steps / (1 / step), least)
+    if not grid.scale:
+        return bound
+    inner = np.ceil(grid.place(bound) - 1e-6)
+    is_own = inner == np.rint(grid.place(least)) and grid.point(inner - 1) * least > 0
+    return float(grid.point(inner - is_own))
 
 
 def outer_bounds(values: np.ndarray, counts: np.ndarray, grid: Grid) -> tuple[float, float]:

@@ -14,8 +14,9 @@ from .grids import Grid, decimal_scale, is_single, lower_bound
 MOST_ROWS = 2000  # That a search looks at. What it finds is then checked on all.
 # A relation must hold on this many more rows than it has terms, or it could be chance.
 SPARE_ROWS = 10
-# What is left of a column, for its spread: to be looked at closely, and to count as nothing.
-SUSPECT, EXACT = 1e-2, 1e-6
+# What is left of a column, for its spread: to be a rounding error at all, to be looked at closely,
+# and to count as nothing.
+ROUNDED, SUSPECT, EXACT = 0.3, 1e-2, 1e-6
 # A difference is modelled in a column's place if nine in ten are within this share of its spread.
 # The column's curve would blur a smaller one, and the network can learn a larger.
 CLOSE = 0.1
@@ -68,6 +69,8 @@ def find_relations(
     Of the columns in a relation, the largest counts as derived, which picks a total over its parts.
     Those that come `first` are the last to be chosen, after those whose peaks a sum would miss.
     """
+    from scipy.linalg import lstsq
+
     sample = columns[:, :MOST_ROWS]
     chosen = _mostly_complete(sample, candidates)
     sample = sample[:, ~np.isnan(sample[chosen]).any(axis=0)]
@@ -80,15 +83,23 @@ def find_relations(
     scaled = (sample[order] - np.median(sample[order], axis=1, keepdims=True)) / spreads[:, None]
     scaled = np.vstack([np.ones(sample.shape[1]), scaled])
     scaled /= np.abs(scaled).max(axis=0)  # Or a wild row would make all columns look alike.
-    left = np.abs(np.diag(np.linalg.qr(scaled.T, "r")))[: max(sample.shape[1] - SPARE_ROWS, 0)]
+    triangle = np.asarray(np.linalg.qr(scaled.T, "r"))
+    left = np.abs(np.diag(triangle))[: max(sample.shape[1] - SPARE_ROWS, 0)]
+    left = left[1:] / np.linalg.norm(scaled[1 : len(left)], axis=1).clip(1e-300)
     found: dict[int, Relation] = {}
-    for place in np.flatnonzero(left[1:] < SUSPECT * np.linalg.norm(scaled[1 : len(left)], axis=1)):
+    for place in np.flatnonzero(left < ROUNDED):
         exact = [j for j, relation in found.items() if relation.constant is not None]
         basis = np.flatnonzero(~np.isin(order[:place], exact))
-        fitted = np.linalg.lstsq(scaled[[0, *(basis + 1)]].T, scaled[place + 1], rcond=None)[0][1:]
+        known, wanted = triangle[: place + 2, [0, *(basis + 1)]], triangle[: place + 2, place + 1]
+        fitted = lstsq(known, wanted, lapack_driver="gelsy", check_finite=False)[0][1:]
         weights = np.zeros(len(columns))
         weights[order[basis]] = fitted * (np.abs(fitted) > EXACT) * spreads[place] / spreads[basis]
-        if relation := _best_form(columns, order[place], weights, spreads[place]):
+        relation = (
+            _exact_form(columns, order[place], weights, spreads[place])
+            if left[place] < SUSPECT
+            else None
+        )
+        if relation := relation or _near_form(columns, order[place], weights, spreads[place]):
             found[int(order[place])] = relation
     return dict(sorted(found.items()))
 
@@ -102,7 +113,7 @@ def _mostly_complete(sample: np.ndarray, candidates: Sequence[int]) -> list[int]
     return sorted(j for j, keeps in zip(ranked, complete >= enough, strict=True) if keeps)
 
 
-def _best_form(
+def _exact_form(
     columns: np.ndarray, derived: int, weights: np.ndarray, spread: float
 ) -> Relation | None:
     whole, neat = np.rint(weights), np.array([float(f"{weight:.5g}") for weight in weights])
@@ -112,7 +123,14 @@ def _best_form(
             and (constant := _constant(columns, derived, candidate, spread)) is not None
         ):
             return Relation(candidate, constant)
-    is_near = whole.any() and np.abs(whole - weights).max() < CLOSE
+    return None
+
+
+def _near_form(
+    columns: np.ndarray, derived: int, weights: np.ndarray, spread: float
+) -> Relation | None:
+    whole = np.rint(weights)
+    is_near = whole.any() and np.abs(whole - weights).max() < 2 * CLOSE
     return Relation(whole, None) if is_near and _is_close(columns, derived, whole, spread) else None
 
 
@@ -149,10 +167,13 @@ def _constant(
 def _is_close(columns: np.ndarray, derived: int, weights: np.ndarray, spread: float) -> bool:
     """Whether the rest is small, and modelling it would keep the column's levels and its grid."""
     terms, rest = _rest(columns, derived, weights)
-    if (
-        len(rest) < 3 * SPARE_ROWS
-        or np.quantile(np.abs(rest - np.median(rest)), 0.9) > CLOSE * spread
-    ):
+    if len(rest) < 3 * SPARE_ROWS:
+        return False
+    # Rounded parts miss their total by half a step each, at most.
+    scale = decimal_scale(terms[-1, :MOST_ROWS])
+    is_rounding = len(terms) > 2 and scale > 0 and np.ptp(rest) * scale < len(terms) + 0.5
+    misses = np.abs(rest - np.median(rest))
+    if np.quantile(misses, 0.9) > (2 * ROUNDED if is_rounding else CLOSE) * spread:
         return False
     # Where a source is a gap, the rest is the whole value. A few such rows would be far outliers.
     if 0 < (~np.isnan(columns[derived])).sum() - len(rest) < 3 * SPARE_ROWS:
@@ -165,7 +186,7 @@ def _is_close(columns: np.ndarray, derived: int, weights: np.ndarray, spread: fl
         and step >= own.grid.step * 0.999
         for step in steps
     )
-    return on_grid and not own.has_few_values() and not own.peaks().any()
+    return on_grid and bool(is_rounding or not (own.has_few_values() or own.peaks().any()))
 
 
 def find_differences(columns: np.ndarray, candidates: Sequence[int]) -> dict[int, Relation]:

@@ -21,7 +21,7 @@ REDRAWS, FIRST_STEP = 200, 0.2
 COOLED_REDRAWS = 120  # The last ones close in on the typical row, in case few rows keep every rule.
 HELD_REDRAWS = 50  # Categories stay as they are for so many, which keeps their shares.
 # A context gets two particles for each row, or more, so that rare ways to meet it are found.
-FEWEST_PARTICLES, PARTICLES_IN_ALL, CHUNK_CELLS = 64, 20_000, 2**21
+FEWEST_PARTICLES, PARTICLES_IN_ALL, CHUNK_CELLS = 64, 5000, 2**21
 # Particles move until all but a few have taken this many steps away from their copies.
 STEPS_APART, STRAGGLERS, MOST_MOVES = 3, 0.1, 150
 
