@@ -47,6 +47,8 @@ def plot_training(result: Result, ax: Axes | None = None) -> Axes:
     if problem is None:
         ax.plot(steps, losses, color=BLUE, marker="o" if len(steps) == 1 else "")
     else:
+        if objective == "sf" and result.bound:  # Pretraining's loss is no SF, and lies far below.
+            losses = np.where(losses < 0.8 * result.bound, np.nan, losses)
         ax.plot(steps, losses, color=BLUE, alpha=0.4, linewidth=1, label=label)
         ax.plot(result.watch["step"], result.watch["sf"], ".-", color=RED, label="SF, roughly")
         if result.sf is not None and math.isfinite(result.sf.value):

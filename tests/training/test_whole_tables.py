@@ -237,7 +237,9 @@ def test_rare_codes_leave_the_common_ones_their_values(rng):
     net = fitted(frame, rng)
     drawn = net.sample(20_000, rng, as_frame=True)
     codes = drawn.sku.str[1:].astype(int)
-    assert set(codes) >= set(range(60)) and np.mean(drawn.price != prices[codes]) < 0.01
+    assert (
+        set(codes) >= set(range(60)) and np.mean(np.abs(drawn.price - prices[codes]) > 1e-9) < 0.01
+    )
     assert not np.isin(
         prices[60:], np.concatenate([a.ravel() for a in net.own_arrays().values()])
     ).any()

@@ -17,6 +17,7 @@ from .stepper import Stepper
 
 # Enough rows that none is memorised. They have no noise, so the rate can be high.
 ROWS, BATCH, RATE = 32_768, 512, 0.04
+WARM_UP = 0.3  # A start is already near its teacher, and the full rate at once would throw it off.
 FITTING = OptimizerSettings(optimizer="soap")
 
 
@@ -43,5 +44,7 @@ class Pretraining:
         return fresh_state(net, by_layer(net, sizes, sizes), FITTING)
 
     def run(self, state: Arrays, done: int, count: int, length: int) -> Advance:
-        rates = RATE * cosine(np.arange(done, done + count), length).repeat(self.updates)
+        steps = np.arange(done, done + count)
+        warm_up = np.minimum((steps + 1) / (WARM_UP * length), 1)
+        rates = (RATE * warm_up * cosine(steps, length)).repeat(self.updates)
         return self.stepper.run(state, done * self.updates, rates, self.updates)
