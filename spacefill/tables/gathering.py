@@ -20,6 +20,7 @@ from .spelling import is_number, shown
 from .table import Original, Table
 
 # From so many rows on, training sets some aside, and might never see a column's only value.
+_FEWEST_VALUES = 5  # Fewer could all be held out, and a model would then invent some.
 _ROWS_FOR_HOLDOUT = 50
 
 
@@ -93,8 +94,10 @@ def _every_row(
             )
     if codes:
         rows, holes = _merged(used, list(numeric), rows, codes)
-    if mixed and not (picked or keep_gaps) and (lone := _with_one_value(used, rows, holes, total)):
-        described |= dict.fromkeys(lone, Column(None, "left out", reason="with just one value"))
+    if mixed and not (picked or keep_gaps) and (lone := _with_few_values(used, rows, holes, total)):
+        described |= dict.fromkeys(
+            lone, Column(None, "left out", reason=f"with under {_FEWEST_VALUES} values")
+        )
         before, used = used, [index for index in used if index not in lone]
         rows, holes = _merged(used, before, rows, {})
     if not used:
@@ -103,7 +106,7 @@ def _every_row(
     return table, used, Gaps(*np.divmod(holes, len(used)))
 
 
-def _with_one_value(
+def _with_few_values(
     used: list[int], rows: np.ndarray, holes: np.ndarray, total: int | None
 ) -> list[int]:
     if len(rows) < _ROWS_FOR_HOLDOUT or not len(holes):
@@ -111,7 +114,7 @@ def _with_one_value(
     known = len(rows) - np.bincount(holes % len(used), minlength=len(used))
     if total is not None:
         known -= ~np.isnan(rows[total])
-    return [index for index, count in zip(used, known, strict=True) if count == 1]
+    return [index for index, count in zip(used, known, strict=True) if 0 < count < _FEWEST_VALUES]
 
 
 def _with_gaps(schema: Schema, gaps: Gaps) -> Schema:

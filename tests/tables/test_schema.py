@@ -391,13 +391,13 @@ def test_a_value_that_its_column_would_round_is_refused():
 @pytest.mark.parametrize("value", [2.5, pd.Timestamp("2020-06-01"), "2020-06-01", True])
 def test_a_column_with_one_value_is_left_out(value):
     frame = pd.DataFrame({"lone": [None] * 49 + [value], "a": np.arange(50.0), "b": [1, NAN] * 25})
-    with pytest.warns(Notice, match="left out 1 column with just one value: 'lone'"):
+    with pytest.warns(Notice, match="left out 1 column with under 5 values: 'lone'"):
         table = as_table(frame, mixed=True)
     assert_array_equal(table.rows, frame[["a", "b"]])
     assert [column.gaps for column in table.schema.used] == [0, 25]
     assert as_table(frame[1:], mixed=True).names == ("lone", "a", "b")
     assert as_table(frame, ["lone", "a"], mixed=True).names == ("lone", "a")
-    with pytest.raises(ValueError, match="just one value"):
+    with pytest.raises(ValueError, match="under 5 values"):
         as_table(frame[["lone"]], mixed=True)
 
 

@@ -66,6 +66,7 @@ class Given(NamedTuple):
         for j in np.flatnonzero(self.is_known[maps.order]).tolist():
             place = maps.order[j]
             values, name, labels = self.cells[:, place], self._name(place), used[place].labels
+            self.net.schema.check_held(used[place].name or int(place) + 1, values)
             if not maps.has_gap[j]:
                 self._raise_at(
                     np.isnan(values), f"{name} has a gap, and had none; impute fills gaps"
