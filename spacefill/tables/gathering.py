@@ -19,8 +19,8 @@ from .source import Source
 from .spelling import is_number, shown
 from .table import Original, Table
 
-# From so many rows on, training sets some aside, and might never see a column's only value.
 _FEWEST_VALUES = 5  # Fewer could all be held out, and a model would then invent some.
+# From so many rows on, training sets some aside, and might never see a sparse column's values.
 _ROWS_FOR_HOLDOUT = 50
 
 

@@ -79,9 +79,10 @@ def _sorted(values: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.nda
 
 def _quantiles(values: np.ndarray, weights: np.ndarray, share: float) -> np.ndarray:
     values, weights = _sorted(values, weights)
-    # Among n draws, the one at a share p has (p n + 1/2) / (n + 1) of the law below it.
-    counts = 1 / np.square(weights).sum(axis=1, keepdims=True)
-    shares = np.clip((share * (counts + 1) - 0.5) / counts, 0, 1)
+    # The quantiles of n random draws lie (share - 1/2) / n too far in. Those of stratified draws do
+    # not, so only the part of 1 / n that comes from uneven weights counts.
+    unevenness = np.square(weights).sum(axis=1, keepdims=True) - 1 / PARTICLES
+    shares = np.clip(share + (share - 0.5) * unevenness, 0, 1)
     return values[np.arange(len(values)), _first_reaching(weights, shares)]
 
 
