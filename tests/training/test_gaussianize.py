@@ -257,3 +257,11 @@ def test_a_format_2_map_has_the_density_and_inverse_that_its_release_gave():
     np.testing.assert_allclose(
         net.inverse([0.5, -1, 2]) - [1e9, 0, 0], [0.45129, 0, 16.00966], atol=1e-3
     )
+
+
+def test_outputs_that_spread_too_wide_on_validation_rows_are_narrowed(smooth):
+    wide = smooth.network.copy()
+    wide.weights[-1][1] *= 2
+    wide.biases[-1][1] *= 2
+    rows = likelihood.RawRows(training=ROWS, validation=UNSEEN, held_out=UNSEEN)
+    np.testing.assert_allclose(rows.restored(wide)(ROWS).std(axis=0), 1, atol=0.06)

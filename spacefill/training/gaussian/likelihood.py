@@ -74,10 +74,29 @@ class RawRows(Rows):
             vars(self)["_intervals"] = cell_intervals(maps, self.training)
         return vars(self)["_intervals"]
 
+    def restored(self, net: Network) -> Flow:
+        """Outputs spread wider on unseen rows, so each is narrowed as validation rows show."""
+        assert isinstance(net, Flow)
+        maps, twin = net.maps, net.copy()
+        squares = np.square(net(self.validation, 0)[:, maps.order], dtype=np.float64)
+        excess = np.maximum(np.nan_to_num(squares.mean(axis=0)) - 1, 1e-9)
+        # An excess that chance or one outlier explains counts for nothing.
+        sure = np.maximum(excess - np.nan_to_num(squares.var(axis=0)) / len(squares) / excess, 0)
+        factors = np.where(maps.fixed | maps.all_levels, 1, 1 / np.sqrt(1 + sure))
+        twin.weights[-1][:] *= factors[:, None]
+        twin.biases[-1][:] *= factors
+        return twin
+
     def outcome(self, net: Network, seed: int) -> Outcome:
         assert isinstance(net, Flow)
         copula = _copula(net, self.intervals(net.maps))
-        return review(net, copula, self.held_out, self.training, key(seed, "report"))
+        return review(
+            self.restored(net),
+            self.restored(copula),
+            self.held_out,
+            self.training,
+            key(seed, "report"),
+        )
 
 
 def arrange(
