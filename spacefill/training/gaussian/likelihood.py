@@ -8,7 +8,9 @@ import numpy as np
 
 from spacefill.base.seeds import key
 from spacefill.kernels.flow.likelihood import LikelihoodBatch, likelihood_scratch
+from spacefill.kernels.runtime.ahead import compile_ahead
 from spacefill.kernels.runtime.jit import read_only
+from spacefill.kernels.search.nearest import nearest, nearest_other
 from spacefill.kernels.vector.simd import LANES
 from spacefill.model.flow.maps import ColumnMaps
 from spacefill.model.flow.network import Flow
@@ -104,6 +106,7 @@ def arrange(
     given: Sequence[int], rng: np.random.Generator,
 ) -> tuple[Flow, RawRows]:  # fmt: skip
     """The copula, in a network of the right shape, and the rows. No held-out row shapes it."""
+    compile_ahead(nearest_other)  # For the review.
     held_out, validation, training = (table.rows[part] for part in split)
     width = training.shape[1]
     units, depth = next(shape for most, shape in SHAPES.items() if width <= most)
@@ -163,6 +166,9 @@ class Gaussianizer(Normalizer):
         work = _work(shape, s.parts * s.batch)
         super().__init__(job, Stepper(free, batch, s, 2, False, work, CLIP))
         self.copula, self.interval = free.copula(), math.ceil(self.steps / AVERAGES)
+        # On a first run, these compile while another process compiles the descent kernel.
+        self.copula.inverse(self.copula(rows[:1]))
+        compile_ahead(nearest)
 
     def start(self) -> Arrays:
         s, free = self.job.settings, self.free
