@@ -58,16 +58,17 @@ def evolving_share(layers, executor):
     job = job_for("ga", layers=layers, islands=2, epoch=sized(None, 5), rng=0)
     epoch, threads = job.settings.epoch, sf.get_threads()
     with contextlib.closing(trainer(job, executor)) as ring:
+        epochs = min(EPOCHS, ring.steps // epoch - 1)
         state = ring.advance(ring.start(), 0, epoch).state
         began = time.perf_counter()
-        ring.advance(state, epoch, EPOCHS * epoch)
+        ring.advance(state, epoch, epochs * epoch)
         together = time.perf_counter() - began
         sf.set_threads(1)
         began = time.perf_counter()
-        ring.first.advance(group("0", state), epoch, EPOCHS * epoch)
+        ring.first.advance(group("0", state), epoch, epochs * epoch)
         alone = time.perf_counter() - began
         sf.set_threads(threads)
-    return [f"{epoch:,}", duration(alone / EPOCHS), f"{alone / together:.0%}"]
+    return [f"{epoch:,}", duration(alone / epochs), f"{alone / together:.0%}"]
 
 
 def migration():

@@ -10,7 +10,7 @@ from spacefill.base.seeds import key
 from spacefill.kernels.flow.likelihood import LikelihoodBatch, likelihood_scratch
 from spacefill.kernels.runtime.ahead import compile_ahead
 from spacefill.kernels.runtime.jit import read_only
-from spacefill.kernels.search.nearest import nearest, nearest_other
+from spacefill.kernels.search.nearest import nearest_other
 from spacefill.kernels.vector.simd import LANES
 from spacefill.model.flow.maps import ColumnMaps
 from spacefill.model.flow.network import Flow
@@ -168,7 +168,6 @@ class Gaussianizer(Normalizer):
         self.copula, self.interval = free.copula(), math.ceil(self.steps / AVERAGES)
         # On a first run, these compile while another process compiles the descent kernel.
         self.copula.inverse(self.copula(rows[:1]))
-        compile_ahead(nearest)
 
     def start(self) -> Arrays:
         s, free = self.job.settings, self.free
