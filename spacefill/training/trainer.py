@@ -94,7 +94,7 @@ class Trainer(ABC):
 
     def advance(self, state: Arrays, step: int, count: int) -> Advance:
         """Take steps step .. step + count - 1, or fewer if the run fails or is done."""
-        stop, chunks, failure = step + count, [], None
+        stop, chunks, failure = min(step + count, self.steps), [], None
         while step < stop and not failure and not self.is_done(state):
             boundary = min(self.boundary(step), self.steps)
             done = self.run(state, step, min(stop, boundary) - step)
