@@ -32,8 +32,10 @@ def compare(
     distances, wrong = [], []
     for j, column in enumerate(generated.T):
         distances.append(column_distance(column, held_out[:, j]))
+        if distances[j] <= _limit(generated, held_out):
+            continue
         # Held-out rows can be unusual themselves, as when they are copies of a few.
-        if all(_is_far(column, real[:, j], len(is_label)) for real in (held_out, training)):
+        if column_distance(column, training[:, j]) > _limit(generated, training):
             wrong.append(j)
     sets = generated[: len(held_out)], held_out, training
     new, unseen, seen = np.split(
@@ -55,9 +57,10 @@ def column_distance(first: np.ndarray, second: np.ndarray) -> float:
     return float(np.abs(below[0] - below[1]).max())
 
 
-def _is_far(generated: np.ndarray, real: np.ndarray, columns: int) -> bool:
-    by_chance = math.log(2 * columns / CHANCE) / 2 * (1 / len(generated) + 1 / len(real))
-    return column_distance(generated, real) > max(WRONG_DISTANCE, math.sqrt(by_chance))
+def _limit(generated: np.ndarray, real: np.ndarray) -> float:
+    """The distance beyond which a column of these two tables is wrong."""
+    by_chance = math.log(2 * real.shape[1] / CHANCE) / 2 * (1 / len(generated) + 1 / len(real))
+    return max(WRONG_DISTANCE, math.sqrt(by_chance))
 
 
 def _embedded(rows: np.ndarray, is_label: np.ndarray, rng: np.random.Generator) -> np.ndarray:

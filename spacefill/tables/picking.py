@@ -60,9 +60,9 @@ def distinct_names(header: Sequence[str], picked: Sequence[int]) -> tuple[str, .
     return names
 
 
-def listed(names: Sequence[object]) -> str:
-    more = f" and {len(names) - 12:,} more" if len(names) > 12 else ""
-    return ", ".join(map(repr, names[:12])) + more
+def listed(names: Sequence[object], most: int = 12) -> str:
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(map(repr, names[:most])) + more
 
 
 def counted(count: int, thing: str) -> str:

@@ -134,7 +134,7 @@ def _network_tables(
         [views(term, places)[0].ravel() for term in wiring.terms[:, at.FIRST_ON_FEATURES]]
     )
     return {
-        "order": maps.order, "places": np.argsort(maps.order), "takes_gaps": maps.takes_gaps,
+        "order": maps.order, "places": maps.places, "takes_gaps": maps.takes_gaps,
         "diagonal": np.diag(maps.whitening), "unit_owners": np.concatenate(units),
         "feature_owners": features, "embeddings": places[wiring.embeddings[features] + within],
         "embedding_steps": maps.features[features], "on_features": on_features,

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .grids import SINGLE_ROUNDING, Grid, find_grid, is_single, round_step
+from .grids import SINGLE_ROUNDING, Grid, find_grid, is_single, outer_bounds, round_step
 
 # An atom is a value that this many rows share, and unless it is an extreme, this share of them.
 # In a column of few values and no grid, every tie is one.
@@ -36,6 +36,10 @@ class Tally(NamedTuple):
         single *= single < min(WIDEST_ATOM * self.spread, self.grid.step / 2 or np.inf)
         least = np.maximum(ATOM_WIDTH * self.spread, 2 * np.spacing(np.abs(self.values)))
         return np.maximum(least, single)
+
+    def bounds(self) -> np.ndarray:
+        """The least and the most value, rounded outward if only one row has it."""
+        return np.add(outer_bounds(self.values, self.counts, self.grid), self.origin)
 
     def has_few_values(self) -> bool:
         rows = self.counts.sum()

@@ -56,14 +56,12 @@ def uncertain_cells(maps: ColumnMaps, contexts: Contexts) -> np.ndarray:
     It is in the table's order. A context with none needs no weights, and its draws are exact.
     """
     is_weighed, starts = contexts.roles != UNKNOWN, mask_starts(maps)
-    for key in np.flatnonzero(np.diff(starts)) if len(contexts.masks) else ():
-        is_weighed[:, key] |= ~contexts.masks[:, starts[key] : starts[key + 1]].all(axis=1)
-    is_earlier = np.cumsum(is_weighed[:, ::-1], axis=1)[:, ::-1] > is_weighed
     is_drawn = (contexts.roles == UNKNOWN) & ~maps.fixed
     for key in np.flatnonzero(np.diff(starts)) if len(contexts.masks) else ():
-        is_drawn[:, key] &= (
-            contexts.masks[:, starts[key] : starts[key] + maps.atoms[key]].sum(1) > 1
-        )
+        mask = contexts.masks[:, starts[key] : starts[key + 1]]
+        is_weighed[:, key] |= ~mask.all(axis=1)
+        is_drawn[:, key] &= mask[:, : maps.atoms[key]].sum(axis=1) > 1
+    is_earlier = np.cumsum(is_weighed[:, ::-1], axis=1)[:, ::-1] > is_weighed
     # A worked-out term takes its relation's residual from its own draw.
     is_solved = (contexts.roles >= 0) & ~maps.fixed[np.maximum(contexts.roles, 0)]
-    return ((is_drawn & is_earlier) | is_solved)[:, np.argsort(maps.order)]
+    return ((is_drawn & is_earlier) | is_solved)[:, maps.places]

@@ -10,7 +10,7 @@ from spacefill.tables import Schema
 
 from . import codes
 from .atoms import Tally, tally
-from .grids import SINGLE_ROUNDING, Grid, decimal_scale, outer_bounds, widened
+from .grids import SINGLE_ROUNDING, Grid, decimal_scale, widened
 from .knots import Curve, constant_curve, level_curve, smooth_curve
 from .maps import PER_KNOT, ColumnMaps
 from .relations import Relation, find_differences, find_orders, find_relations, is_constant
@@ -243,7 +243,7 @@ def _raw_bounds(plan: _Plan, curve: Curve) -> np.ndarray:
         return np.add(curve.limits, curve.origin)
     if plan.labels:
         return np.array([0.0, plan.labels - 1])
-    return np.add(outer_bounds(plan.raw.values, plan.raw.counts, plan.raw.grid), plan.raw.origin)
+    return plan.raw.bounds()
 
 
 def _assembled(

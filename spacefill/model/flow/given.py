@@ -15,11 +15,14 @@ UNUSUAL, IMPOSSIBLE = 7.0, 20.0
 FEWEST_ORDINAL_LEVELS = 4  # A number with so many values may take one that was never seen.
 
 
+def column_names(schema: Schema) -> tuple[str, ...]:
+    """Columns without names go by x1, x2 and so on, as commands write them."""
+    return schema.names or tuple(f"x{j + 1}" for j in range(len(schema.used)))
+
+
 def column_place(schema: Schema, name: Any) -> int:
-    """Columns without names also go by x1, x2 and so on, as commands write them."""
-    default_names = [f"x{j + 1}" for j in range(len(schema.used))]
-    if schema.names is None and name in default_names:
-        return default_names.index(name)
+    if schema.names is None and name in column_names(schema):
+        return column_names(schema).index(name)
     return schema.index(str(name) if str(name) in (schema.names or ()) else name)
 
 
@@ -83,9 +86,8 @@ class Given(NamedTuple):
                 is_valid = (
                     np.isclose(steps, np.rint(steps)) if is_new else np.isclose(values, levels)
                 )
-                shown = ", ".join(f"{level:g}" for level in levels[:12]) + ", ..." * (
-                    len(levels) > 12
-                )
+                shown = ", ".join(f"{level:g}" for level in levels[:12])
+                shown += ", ..." if len(levels) > 12 else ""
                 is_valid = is_valid.any(axis=1) | np.isnan(values[:, 0])
                 self._raise_at(~is_valid, f"{name} takes the values {shown}")
         for (a, b), margin in zip(maps.order[maps.pairs], maps.margins, strict=True):
@@ -95,7 +97,7 @@ class Given(NamedTuple):
     def check_drawn(self, rows: np.ndarray) -> None:
         """Judge each context by a row that was drawn for it."""
         maps, whole = self.net.maps, np.where(self.is_known, self.cells, rows)
-        is_fixed = maps.fixed[np.argsort(maps.order)]
+        is_fixed = maps.fixed[maps.places]
         for j in np.flatnonzero(self.is_known[maps.order] & (maps.fixed | maps.is_exact)).tolist():
             place, knots = maps.order[j], maps.x[maps.knots_of(j)]
             is_off = np.abs(rows[:, place] - self.cells[:, place]) > (knots[1] - knots[0]) / 2

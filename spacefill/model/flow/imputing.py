@@ -11,6 +11,7 @@ from spacefill.tables import Table
 from .contexts import contexts_for, uncertain_cells
 from .particles import Particles
 from .walks import Walkable, Walker
+from .wiring import latin_hypercube
 
 PARTICLES = 128
 CHUNK_CELLS = 2**20
@@ -63,8 +64,7 @@ def _stratified(width: int, rng: np.random.Generator) -> np.ndarray:
     """Normal points that lie more evenly than draws do, so quantiles have less noise."""
     from scipy.special import ndtri
 
-    stretches = np.tile((np.arange(PARTICLES)[:, None] + 0.5) / PARTICLES, (1, width))
-    return ndtri(rng.permuted(stretches, axis=0)).astype(np.float32)
+    return np.ascontiguousarray(ndtri(latin_hypercube(PARTICLES, width, rng)), np.float32)
 
 
 def _first_reaching(weights: np.ndarray, share: float | np.ndarray) -> np.ndarray:

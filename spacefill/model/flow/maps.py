@@ -65,6 +65,11 @@ class ColumnMaps:
         return len(self.grid)
 
     @cached_property
+    def places(self) -> np.ndarray:
+        """Where each of the table's columns comes in the network's order."""
+        return np.argsort(self.order)
+
+    @cached_property
     def atoms(self) -> np.ndarray:
         """How many of each column's atoms are levels."""
         return np.add.reduceat(self.is_level.astype(np.int64), self.starts[:-1])

@@ -5,7 +5,7 @@ import dataclasses
 import numpy as np
 
 from .atoms import tally
-from .grids import outer_bounds, widened
+from .grids import widened
 from .maps import LARGEST, ColumnMaps
 
 # A level gets a range of its own if it has this many rows, and they keep clear of this share of the
@@ -38,10 +38,7 @@ def with_ranges(maps: ColumnMaps, rows: np.ndarray, levels: np.ndarray) -> Colum
             own, column = np.tile([-LARGEST, LARGEST], (len(is_common), 1)), widened(columns[i])
             for level in np.flatnonzero(narrow[i]):
                 if np.sum(~np.isnan(values := column[groups[level]])) >= FEWEST_ROWS:
-                    found = tally(values)
-                    own[level] = np.add(
-                        outer_bounds(found.values, found.counts, found.grid), found.origin
-                    )
+                    own[level] = tally(values).bounds()
             pairs.append((key, numbers[i]))
             ranges.append(own)
     coded = np.array(pairs, np.int64).reshape(-1, 2)

@@ -55,7 +55,7 @@ def _direct(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Independent rows, and which of them still break a rule."""
     width, maps = walker.net.inputs, walker.net.maps
-    is_category = maps.all_levels[np.argsort(maps.order)]
+    is_category = maps.all_levels[maps.places]
     z = normal_draws(key(seed, "sample"), count, width)
     rows, logs = walker.walk(z, owners)
     wrong = np.flatnonzero(~(logs > -BROKEN / 2))

@@ -193,8 +193,12 @@ def _knot_numbers(maps: ColumnMaps) -> np.ndarray:
     return _table(fields, np.float64)
 
 
+def latin_hypercube(points: int, width: int, rng: np.random.Generator) -> np.ndarray:
+    """Points in the unit cube. Each column has the middle of each of its equal stretches once."""
+    stretches = np.tile((np.arange(points) + 0.5) / points, (width, 1))
+    return rng.permuted(stretches, axis=1).T
+
+
 @functools.lru_cache(maxsize=8)
 def _tie_shares(width: int) -> np.ndarray:
-    """A fixed Latin hypercube: each column visits each of its equal stretches once."""
-    stretches = np.tile((np.arange(TIE_POINTS) + 0.5) / TIE_POINTS, (width, 1))
-    return np.random.default_rng(0).permuted(stretches, axis=1).T
+    return latin_hypercube(TIE_POINTS, width, np.random.default_rng(0))

@@ -7,10 +7,11 @@ import numpy as np
 
 from spacefill.training.gradient.schedule import rates
 from spacefill.training.gradient.stepper import Stepper
-from spacefill.training.task import Task
+from spacefill.training.task import Task, Verdict
 from spacefill.training.trainer import Advance, Arrays, Job, Trainer
 
 KEPT_ROWS = 2000  # Of those held out, for pictures.
+OVERFLOWED = Verdict("diverged", "diverged: the outputs overflow; lower the rate")
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -8,8 +8,12 @@ import numpy as np
 
 from spacefill.measure.fidelity import compare
 from spacefill.measure.normality import ROUND_TRIP, Report, normality_report
+from spacefill.model.flow.given import column_names
 from spacefill.model.flow.network import Flow
+from spacefill.tables.picking import listed
 from spacefill.training.task import Outcome, Verdict
+
+from .normalizer import OVERFLOWED
 
 # No Gaussian row lies so many deviations out. If few rows do, they are outliers, and no fault.
 OUTLIER, OUTLIER_SHARE = 6, 0.002
@@ -23,7 +27,7 @@ def review(
 ) -> Outcome:
     outputs = net(held_out, seed)
     if not np.isfinite(outputs).all():
-        return Outcome(Verdict("diverged", "diverged: the outputs overflow; lower the rate"))
+        return Outcome(OVERFLOWED)
     gains = net.log_density(held_out, seed) - copula.log_density(held_out, seed)
     misses, notes = _round_trip_errors(net, held_out, outputs), list(_notes(net, copula))
     is_outlier = np.abs(outputs).max(axis=1) > OUTLIER
@@ -76,12 +80,12 @@ def _round_trip_errors(net: Flow, rows: np.ndarray, outputs: np.ndarray) -> np.n
 
 
 def _names(net: Flow, places: Sequence[int] | np.ndarray) -> tuple[str, ...]:
-    return tuple(net.columns[place] if net.columns else f"x{place + 1}" for place in places)
+    names = column_names(net.schema)
+    return tuple(names[place] for place in places)
 
 
 def _listed(names: Sequence[str]) -> str:
-    more = f" and {len(names) - MOST_NAMED} more" if len(names) > MOST_NAMED else ""
-    return ", ".join(map(repr, names[:MOST_NAMED])) + more
+    return listed(names, MOST_NAMED)
 
 
 def _notes(net: Flow, copula: Flow) -> Iterator[str]:

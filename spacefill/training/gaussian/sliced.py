@@ -29,7 +29,7 @@ from spacefill.training.splitting import Split
 from spacefill.training.task import Outcome, Stopping, Verdict
 from spacefill.training.trainer import Arrays, Job
 
-from .normalizer import Normalizer, Rows
+from .normalizer import OVERFLOWED, Normalizer, Rows
 
 # The directions share their rows, so their errors understate the noise. The loss does not overfit
 # for good, so no run ends early.
@@ -64,7 +64,7 @@ class WhitenedRows(Rows):
     def outcome(self, net: Network, seed: int) -> Outcome:
         outputs = self.restored(net)(self.held_out)
         if not np.isfinite(outputs).all():
-            return Outcome(Verdict("diverged", "diverged: the outputs overflow; lower the rate"))
+            return Outcome(OVERFLOWED)
         report = normality_report(outputs, (NO_INVERSE, *self._obstacles(net)))
         if report.gaussian is False:
             verdict = Verdict("inadequate", "the result is not Gaussian; see the report")

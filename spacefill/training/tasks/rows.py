@@ -11,6 +11,7 @@ from spacefill.base.seeds import key
 from spacefill.model.network import Network
 from spacefill.model.whitening import raw_outputs
 from spacefill.spec.units import find_outliers, is_far_out
+from spacefill.tables.picking import listed
 from spacefill.training.splitting import cut_rows, find_originals
 from spacefill.training.task import Stopping, Task
 
@@ -68,8 +69,7 @@ class OnRows(Task):
 
 def outlier_note(numbers: Sequence[int]) -> str:
     rows = "row" if len(numbers) == 1 else "rows"
-    more = f" and {len(numbers) - 10:,} more" if len(numbers) > 10 else ""
-    return f"not trained on, as outliers: {rows} {', '.join(map(str, numbers[:10]))}{more}"
+    return f"not trained on, as outliers: {rows} {listed(numbers, 10)}"
 
 
 class Parts(NamedTuple):
