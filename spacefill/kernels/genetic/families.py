@@ -14,24 +14,10 @@ from numba import prange
 from spacefill.kernels.mlp.topology import FAN_IN, WEIGHTS, layer_size
 from spacefill.kernels.runtime.jit import Doubles, OutDoubleRows, OutRows, Topology, kernel
 from spacefill.kernels.runtime.workers import inline, worker
+from spacefill.kernels.vector import team
 from spacefill.kernels.vector.pointers import Ptr, doubles, integers, scalars
 from spacefill.kernels.vector.rng import item_seed
-from spacefill.kernels.vector.team import (
-    BOARD,
-    CLOSE,
-    DISBANDED,
-    ITEMS,
-    KIND,
-    MOST_ITEMS,
-    STEP,
-    disband,
-    form_team,
-    join,
-    next_item,
-    open_phase,
-    steps_done,
-    threads_for,
-)
+from spacefill.kernels.vector.team import BOARD, ITEMS, KIND, MOST_ITEMS, STEP
 from spacefill.kernels.vector.tiles import fill, floats_for, tiles_for, workspace
 
 from .broods import (
@@ -161,56 +147,86 @@ def _tasks(kind: int, plan: Blending, net: Topology) -> int:
     return plan.broods if kind == SCORE else len(net)
 
 
+class _Run(NamedTuple):
+    """The arguments of `run_families`, and its scratch: the reports, then each member's share."""
+
+    brood: Any
+    plan: Blending
+    net: Topology
+    first: int
+    coolings: Doubles
+    parents: OutRows
+    velocities: OutRows
+    shapes: OutRows
+    means: OutDoubleRows
+    losses: OutDoubleRows
+    reports: Ptr
+    member_size: int
+
+
+@team.item_of(_Run)
+def _do_tasks(run: _Run, board: Ptr, item: int, member: int) -> None:
+    plan, net, (families, genes) = run.plan, run.net, run.parents.shape
+    generation, cooling = run.first + board[STEP], run.coolings[board[STEP]]
+    kind, per_family = board[KIND], plan.broods * report_size(net)
+    tasks = _tasks(kind, plan, net)
+    scratch = run.reports + (families * per_family + member * run.member_size)
+    for task in range(item, families * tasks, board[ITEMS]):
+        family, part = task // tasks, task % tasks
+        parent = scalars(run.parents) + family * genes
+        shapes = scalars(run.shapes) + family * run.shapes.shape[1]
+        means = scalars(run.means) + family * run.means.shape[1]
+        reports = run.reports + family * per_family
+        if kind == SHAPE:
+            ridge = FITTING_RIDGE if part == len(net) - 1 else MUTATION_RIDGE
+            seed = item_seed(plan.shape_seed, generation, part)
+            fit_shape(parent, net, part, plan.bias, ridge, seed, shapes, scratch)
+        elif kind == SCORE:
+            layer = _mutated_layer(net, plan, generation, part)
+            score_brood(
+                run.brood, parent, net, shapes, layer, _pairs_in(plan, part),
+                _amplitude(plan, net, layer, cooling, means), plan.power,
+                means[DISTANCE], item_seed(plan.draw_seed, generation, part),
+                reports + part * report_size(net), scratch,
+            )  # fmt: skip
+        else:
+            velocity = scalars(run.velocities) + family * genes
+            _blend(
+                plan, net, part, generation, cooling, reports, parent, velocity, shapes, means,
+                scratch,
+            )  # fmt: skip
+
+
+@team.closer_of(_Run)
+def _next_phase(run: _Run, board: Ptr) -> None:
+    kind, families = board[KIND], len(run.parents)
+    if kind == SHAPE:
+        kind = SCORE
+    elif kind == SCORE:
+        losses = scalars(run.losses) + board[STEP] * families
+        if not _note_losses(run.plan, run.net, run.reports, run.means, losses):
+            return team.disband(board)
+        kind = BLEND
+    else:
+        board[STEP] += 1
+        if board[STEP] == len(run.coolings):
+            return team.disband(board)
+        kind = SCORE if (run.first + board[STEP]) % RESHAPING else SHAPE
+    team.open_phase(board, kind, min(families * _tasks(kind, run.plan, run.net), MOST_ITEMS))
+
+
 @worker
-def _serve(
+def _join(
     brood: Any, plan: Blending, net: Topology, first: int, coolings: Doubles, parents: OutRows,
     velocities: OutRows, shapes: OutRows, means: OutDoubleRows, losses: OutDoubleRows,
-    room: np.ndarray, own_size: int,
+    room: np.ndarray, member_size: int,
 ) -> None:  # fmt: skip
-    (families, genes), board = parents.shape, integers(workspace(room))
-    reports, per_family = workspace(room) + BOARD, plan.broods * report_size(net)
-    member = join(board)
-    state = reports + (families * per_family + member * own_size)
-    while True:
-        item = next_item(board, member)
-        if item == DISBANDED:
-            return
-        kind, done = board[KIND], board[STEP]
-        generation, cooling, tasks = first + done, coolings[done], _tasks(kind, plan, net)
-        if item == CLOSE:
-            record = scalars(losses) + done * families
-            failed = kind == SCORE and not _note_losses(plan, net, reports, means, record)
-            board[STEP] = done + (kind == BLEND)
-            if failed or board[STEP] == len(coolings):
-                disband(board)
-                continue
-            kind += 1
-            if kind > BLEND:
-                kind = SCORE if (generation + 1) % RESHAPING else SHAPE
-            open_phase(board, kind, min(families * _tasks(kind, plan, net), MOST_ITEMS))
-            continue
-        for task in range(item, families * tasks, board[ITEMS]):
-            family, part = task // tasks, task % tasks
-            parent, own_reports = scalars(parents) + family * genes, reports + family * per_family
-            own_shapes = scalars(shapes) + family * shapes.shape[1]
-            own_means = scalars(means) + family * means.shape[1]
-            if kind == SHAPE:
-                ridge = FITTING_RIDGE if part == len(net) - 1 else MUTATION_RIDGE
-                seed = item_seed(plan.shape_seed, generation, part)
-                fit_shape(parent, net, part, plan.bias, ridge, seed, own_shapes, state)
-            elif kind == SCORE:
-                layer = _mutated_layer(net, plan, generation, part)
-                score_brood(
-                    brood, parent, net, own_shapes, layer, _pairs_in(plan, part),
-                    _amplitude(plan, net, layer, cooling, own_means), plan.power,
-                    own_means[DISTANCE], item_seed(plan.draw_seed, generation, part),
-                    own_reports + part * report_size(net), state,
-                )  # fmt: skip
-            else:
-                _blend(
-                    plan, net, part, generation, cooling, own_reports, parent,
-                    scalars(velocities) + family * genes, own_shapes, own_means, state,
-                )  # fmt: skip
+    """prange cannot take nested tuples, so each member makes its own."""
+    run = _Run(
+        brood, plan, net, first, coolings, parents, velocities, shapes, means, losses,
+        workspace(room) + BOARD, member_size,
+    )  # fmt: skip
+    team.serve(run, integers(workspace(room)))
 
 
 @kernel
@@ -228,14 +244,14 @@ def run_families(
     for family in range(families):
         if means[family, DISTANCE] == 0:  # A new parent, which has no shapes yet.
             kind = SHAPE
-    members = min(threads_for(work), families * plan.broods)
+    members = min(team.threads_for(work), families * plan.broods)
     own = max(brood_size(brood, net), fitting_size(net))
     size = BOARD + families * plan.broods * report_size(net) + members * own
     room = np.empty(floats_for(size), np.float32)
     items = min(families * _tasks(kind, plan, net), MOST_ITEMS)
-    form_team(integers(workspace(room)), members, kind, items)
+    team.form_team(integers(workspace(room)), members, kind, items)
     for _member in prange(members):
-        _serve(
+        _join(
             brood, plan, net, first, coolings, parents, velocities, shapes, means, losses, room, own
         )
-    return steps_done(room)
+    return team.steps_done(room)

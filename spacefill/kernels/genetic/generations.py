@@ -17,25 +17,10 @@ from spacefill.kernels.runtime.jit import (
     kernel,
 )  # fmt: skip
 from spacefill.kernels.runtime.workers import inline, worker
+from spacefill.kernels.vector import team
 from spacefill.kernels.vector.pointers import Ptr, doubles, integers, scalars
 from spacefill.kernels.vector.rng import item_seed
-from spacefill.kernels.vector.team import (
-    BOARD,
-    CLOSE,
-    DISBANDED,
-    ITEMS,
-    KIND,
-    MEMBERS,
-    MOST_ITEMS,
-    STEP,
-    disband,
-    form_team,
-    join,
-    next_item,
-    open_phase,
-    steps_done,
-    threads_for,
-)  # fmt: skip
+from spacefill.kernels.vector.team import BOARD, ITEMS, KIND, MEMBERS, MOST_ITEMS, STEP
 from spacefill.kernels.vector.tiles import fill, floats_for, tiles_for, workspace
 
 from .mating import Family, Mating, child_size, list_primaries, make_child
@@ -116,62 +101,99 @@ def _choose_parents(
             out[gene] = source[gene]
 
 
+class _Run(NamedTuple):
+    """The arguments of `run_generations`, and its scratch.
+
+    That holds the task's `draws`, the arrays of selection in `runs`, and each member's share.
+    """
+
+    task: Any
+    plan: Breeding
+    mating: Mating
+    mutation: Mutation
+    net: Topology
+    scales: Floats
+    first: int
+    coolings: Doubles
+    populations: OutRows
+    lineages: OutLineage
+    elite: OutRows
+    notes: OutDoubles
+    history: OutDoubleRows
+    draws: Ptr
+    runs: Ptr
+    scratch: Ptr
+    member_size: int
+
+
+@team.item_of(_Run)
+def _do_share(run: _Run, board: Ptr, item: int, member: int) -> None:
+    pop, genes, depths = len(run.populations) // 2, run.populations.shape[1], run.lineages.shape[1]
+    kind, done, items = board[KIND], board[STEP], board[ITEMS]
+    generation, old, new = run.first + done, done % 2 * pop, (done + 1) % 2 * pop
+    parents, runs = scalars(run.populations) + old * genes, run.runs
+    low, high = item * pop // items, (item + 1) * pop // items
+    spare = run.scratch + member * run.member_size
+    if kind == DRAW:
+        for draw in range(item, run.task.draws, items):
+            draw_task(run.task, run.net, generation, draw, run.draws, spare)
+    elif kind == SCORE:
+        for s in range(low, high):
+            params = parents + s * genes
+            doubles(runs)[s] = task_loss(run.task, params, run.net, s, run.draws, spare)
+    else:
+        lineage = scalars(run.lineages) + old * depths * 2
+        family = Family(parents, pop, genes, doubles(runs + pop), lineage, depths, runs + 4 * pop)
+        most = run.mating.most_mates if generation >= run.plan.clone_generations else 0
+        scales, size = scalars(run.scales), run.notes[SIZE]
+        for s in range(low, high):
+            child = scalars(run.populations) + (new + s) * genes
+            kin = scalars(run.lineages) + (new + s) * depths * 2
+            key = item_seed(run.plan.breed_seed, generation, s)
+            make_child(family, run.mating, most, s, runs[3 * pop + s], key, child, kin, spare)
+            key = item_seed(run.plan.mutate_seed, generation + 1, s)
+            mutate_one(child, run.net, scales, run.mutation, size, key, spare)
+
+
+@team.closer_of(_Run)
+def _next_phase(run: _Run, board: Ptr) -> None:
+    kind, done, pop = board[KIND], board[STEP], len(run.populations) // 2
+    if kind == DRAW:
+        kind = SCORE
+    elif kind == SCORE:
+        any_finite = False
+        for s in range(pop):
+            any_finite |= doubles(run.runs)[s] < math.inf
+        if not any_finite and run.task.private > 0:  # Losses that were told need not be finite.
+            return team.disband(board)
+        parents = scalars(run.populations) + done % 2 * pop * run.populations.shape[1]
+        _choose_parents(
+            run.plan, parents, pop, run.first + done, run.coolings[done], run.runs,
+            run.elite, scalars(run.notes), scalars(run.history) + 3 * done,
+        )  # fmt: skip
+        kind = BREED
+    else:
+        board[STEP] += 1
+        if board[STEP] == len(run.coolings):
+            return team.disband(board)
+        kind = DRAW if run.task.draws else SCORE
+    team.open_phase(board, kind, _shares(run.task.draws if kind == DRAW else pop, board[MEMBERS]))
+
+
 @worker
-def _serve(
+def _join(
     task: Any, plan: Breeding, mating: Mating, mutation: Mutation, net: Topology, scales: Floats,
     first: int, coolings: Doubles, populations: OutRows, lineages: OutLineage, elite: OutRows,
-    notes: OutDoubles, history: OutDoubleRows, room: np.ndarray, own_size: int,
+    notes: OutDoubles, history: OutDoubleRows, room: np.ndarray, member_size: int,
 ) -> None:  # fmt: skip
-    pop, genes, depths = len(populations) // 2, populations.shape[1], lineages.shape[1]
-    board, shared = integers(workspace(room)), workspace(room) + BOARD
-    runs, member = integers(shared + task.shared), join(board)
-    spare = shared + (task.shared + tiles_for(2 * _RUNS * pop + 2) + member * own_size)
-    while True:
-        item = next_item(board, member)
-        if item == DISBANDED:
-            return
-        kind, done, items = board[KIND], board[STEP], board[ITEMS]
-        generation, old, new = first + done, done % 2 * pop, (done + 1) % 2 * pop
-        parents, low = scalars(populations) + old * genes, item * pop // items
-        if item == CLOSE:
-            if kind == SCORE:
-                alive = False
-                for s in range(pop):
-                    alive |= doubles(runs)[s] < math.inf
-                if not alive and task.private > 0:  # Losses that were told need not be finite.
-                    disband(board)
-                    continue
-                _choose_parents(
-                    plan, parents, pop, generation, coolings[done], runs,
-                    elite, scalars(notes), scalars(history) + 3 * done,
-                )  # fmt: skip
-            board[STEP] = done + (kind == BREED)
-            kind = (DRAW if task.draws else SCORE) if kind == BREED else kind + 1
-            if board[STEP] == len(coolings):
-                disband(board)
-            else:
-                open_phase(
-                    board, kind, _shares(task.draws if kind == DRAW else pop, board[MEMBERS])
-                )
-        elif kind == DRAW:
-            for draw in range(item, task.draws, items):
-                draw_task(task, net, generation, draw, shared, spare)
-        elif kind == SCORE:
-            for s in range(low, (item + 1) * pop // items):
-                doubles(runs)[s] = task_loss(task, parents + s * genes, net, s, shared, spare)
-        else:
-            lineage = scalars(lineages) + old * depths * 2
-            family = Family(
-                parents, pop, genes, doubles(runs + pop), lineage, depths, runs + 4 * pop
-            )
-            most = mating.most_mates if generation >= plan.clone_generations else 0
-            for s in range(low, (item + 1) * pop // items):
-                child = scalars(populations) + (new + s) * genes
-                kin = scalars(lineages) + (new + s) * depths * 2
-                key = item_seed(plan.breed_seed, generation, s)
-                make_child(family, mating, most, s, runs[3 * pop + s], key, child, kin, spare)
-                key = item_seed(plan.mutate_seed, generation + 1, s)
-                mutate_one(child, net, scalars(scales), mutation, notes[SIZE], key, spare)
+    draws = workspace(room) + BOARD
+    runs = draws + task.shared
+    scratch = runs + tiles_for(_RUNS * len(populations) + 2)
+    run = _Run(
+        task, plan, mating, mutation, net, scales, first, coolings, populations, lineages, elite,
+        notes, history, draws, integers(runs), scratch, member_size,
+    )  # fmt: skip
+    team.serve(run, integers(workspace(room)))
 
 
 @kernel
@@ -186,15 +208,15 @@ def run_generations(
     the multiply-adds in a generation.
     """
     pop = len(populations) // 2
-    members, own = min(threads_for(work), pop), max(task.private, child_size(mating, pop))
+    members, own = min(team.threads_for(work), pop), max(task.private, child_size(mating, pop))
     size = BOARD + task.shared + tiles_for(2 * _RUNS * pop + 2) + members * own
     room = np.empty(floats_for(size), np.float32)
     fill(workspace(room) + BOARD, task.shared, 0.0)
     kind, items = (DRAW, task.draws) if task.draws else (SCORE, pop)
-    form_team(integers(workspace(room)), members, kind, _shares(items, members))
+    team.form_team(integers(workspace(room)), members, kind, _shares(items, members))
     for _member in prange(members):
-        _serve(
+        _join(
             task, plan, mating, mutation, net, scales, first, coolings,
             populations, lineages, elite, notes, history, room, own,
         )  # fmt: skip
-    return steps_done(room)
+    return team.steps_done(room)

@@ -1,7 +1,7 @@
 """The descent loop. Many steps run in one call, so tiny networks pay Python's overhead rarely."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import prange
@@ -17,24 +17,10 @@ from spacefill.kernels.runtime.jit import (
     signed,
 )  # fmt: skip
 from spacefill.kernels.runtime.workers import worker
+from spacefill.kernels.vector import team
 from spacefill.kernels.vector.pointers import Ptr, doubles, integers, scalars, vectors
 from spacefill.kernels.vector.simd import LANES, fma, splat, total, where
-from spacefill.kernels.vector.team import (
-    BOARD,
-    CLOSE,
-    DISBANDED,
-    ITEMS,
-    KIND,
-    MOST_ITEMS,
-    STEP,
-    disband,
-    form_team,
-    join,
-    next_item,
-    open_phase,
-    steps_done,
-    threads_for,
-)  # fmt: skip
+from spacefill.kernels.vector.team import BOARD, ITEMS, KIND, MOST_ITEMS, STEP
 from spacefill.kernels.vector.tiles import copy_vectors, fill, floats_for, workspace
 
 from .batches import batch_gradient, batch_stages, prepare_batch, rate_factor
@@ -71,75 +57,108 @@ def _reduce(gradients: Ptr, parts: int, scales: Ptr, size: int, count: int) -> f
     return total(squares)
 
 
+class _Run(NamedTuple):
+    """The arguments of `descend_steps`, and its scratch.
+
+    Each item leaves a number in `marks`, and `sums` keeps each phase's total of them. The parts'
+    `gradients` are each `size` vectors long, and their scratch follows them.
+    """
+
+    batch: Any
+    rule: Rule
+    first: int
+    net: Topology
+    rates: Doubles
+    blocks: Topology
+    history: OutRows
+    slots: Ptr
+    size: int
+    memory: Ptr
+    factors: Ptr
+    marks: Ptr
+    sums: Ptr
+    gradients: Ptr
+
+
+@team.item_of(_Run)
+def _do_share(run: _Run, board: Ptr, item: int, member: int) -> None:
+    batch, rule, size, gradients = run.batch, run.rule, run.size, run.gradients
+    kind, done, items = board[KIND], board[STEP], board[ITEMS]
+    step, params = run.first + done, scalars(run.slots + PARAMS * size)
+    power, folded = wanted(rule, run.memory, run.rates[done])
+    low = item * size // items
+    count = (item + 1) * size // items - low
+    squared_norm = run.sums[REDUCE]
+    shrink = rule.clip / math.sqrt(squared_norm) if squared_norm > rule.clip**2 else 1.0
+    if kind <= GRADIENT:
+        loss = 0.0
+        for part in range(item, batch.parts, items):
+            # Only stages need scratch to last, and a thread's own stays in its cache.
+            owner = part if batch_stages(batch) else member
+            scratch = gradients + (batch.parts * size + owner * batch.scratch)
+            if kind < GRADIENT:
+                prepare_batch(batch, params, run.net, step, kind, part, scratch)
+                continue
+            gradient = gradients + part * size
+            fill(gradient, size, 0.0)
+            loss += batch_gradient(
+                batch, params, run.net, step, part, power, folded, scalars(gradient), scratch
+            )
+        run.marks[item] = loss
+    elif kind == REDUCE:
+        scales = run.slots + (SCALES * size + low)
+        run.marks[item] = _reduce(gradients + low, batch.parts, scales, size, count)
+    elif kind == PRECONDITION:
+        clock = int(run.memory[CLOCK])
+        for block in range(item, len(run.blocks), items):
+            precondition(rule, run.blocks, block, clock, shrink, scalars(gradients), run.factors)
+    else:
+        rate = run.rates[done] * rate_factor(batch, step)
+        record = scalars(run.history) + done * run.history.shape[1]
+        run.marks[item] = update(
+            rule, run.slots + low, size, count, run.memory, gradients + low,
+            run.sums[GRADIENT], rate, folded, shrink, record,
+        )  # fmt: skip
+
+
+@team.closer_of(_Run)
+def _next_phase(run: _Run, board: Ptr) -> None:
+    kind, size, summed = board[KIND], run.size, 0.0
+    if kind >= GRADIENT:
+        for item in range(board[ITEMS]):
+            summed += run.marks[item]
+        run.sums[kind] = summed
+    if kind == REDUCE:
+        run.memory[CLOCK] += 1
+    if kind == UPDATE and summed != AGAIN:
+        scalars(run.history)[board[STEP] * run.history.shape[1] + 3] = summed
+        if not summed >= 0:  # The update overflowed, so it is undone.
+            copy_vectors(run.slots + PREVIOUS * size, size, run.slots + PARAMS * size)
+            return team.disband(board)
+        board[STEP] += 1
+        if board[STEP] == len(run.rates):
+            return team.disband(board)
+    kind = -batch_stages(run.batch) if kind == UPDATE else kind + 1
+    if kind == PRECONDITION and len(run.blocks) == 0:
+        kind = UPDATE
+    if kind <= GRADIENT:
+        items = run.batch.parts
+    else:
+        items = len(run.blocks) if kind == PRECONDITION else update_chunks(run.rule, size)
+    team.open_phase(board, kind, min(items, MOST_ITEMS))
+
+
 @worker
-def _serve(
+def _join(
     batch: Any, rule: Rule, net: Topology, first: int, rates: Doubles, blocks: Topology,
-    slots: OutRows, memory: OutDoubles, factors: OutFloats, history: OutRows,
-    room: np.ndarray,
+    slots: OutRows, memory: OutDoubles, factors: OutFloats, history: OutRows, room: np.ndarray,
 ) -> None:  # fmt: skip
-    state, notes, size = vectors(slots), scalars(memory), slots.shape[1] // LANES
-    board, marks = integers(workspace(room)), doubles(workspace(room) + BOARD)
-    sums, gradients = marks + MOST_ITEMS, workspace(room) + (BOARD + _MARKS)
-    params, scratch = scalars(state + PARAMS * size), gradients + batch.parts * size
-    parts, chunks = min(batch.parts, MOST_ITEMS), update_chunks(rule, size)
-    member = join(board)
-    while True:
-        item = next_item(board, member)
-        if item == DISBANDED:
-            return
-        kind, done, items = board[KIND], board[STEP], board[ITEMS]
-        step, record = first + done, scalars(history) + done * history.shape[1]
-        power, folded = wanted(rule, notes, rates[done])
-        low = item * size // items
-        count = (item + 1) * size // items - low
-        shrink = rule.clip / math.sqrt(sums[REDUCE]) if sums[REDUCE] > rule.clip**2 else 1.0
-        if item == CLOSE:
-            summed = 0.0
-            for other in range(items if kind >= GRADIENT else 0):
-                summed += marks[other]
-            sums[max(kind, GRADIENT)] = summed
-            if kind == REDUCE:
-                notes[CLOCK] += 1
-            if kind == UPDATE and summed != AGAIN:
-                record[3], board[STEP] = summed, done + (summed >= 0)
-                if not summed >= 0:
-                    copy_vectors(state + PREVIOUS * size, size, state + PARAMS * size)
-                if not summed >= 0 or done + 1 == len(rates):
-                    disband(board)
-                    continue
-            kind = -batch_stages(batch) if kind == UPDATE else kind + 1
-            kind += kind == PRECONDITION and len(blocks) == 0
-            items = min(len(blocks), MOST_ITEMS) if kind == PRECONDITION else chunks
-            open_phase(board, kind, parts if kind <= GRADIENT else items)
-        elif kind <= GRADIENT:
-            loss = 0.0
-            for part in range(item, batch.parts, items):
-                # Only stages need scratch to last, and a thread's own stays in its cache.
-                own = scratch + (part if batch_stages(batch) else member) * batch.scratch
-                gradient = gradients + part * size
-                if kind < GRADIENT:
-                    prepare_batch(batch, params, net, step, kind, part, own)
-                    continue
-                fill(gradient, size, 0.0)
-                loss += batch_gradient(
-                    batch, params, net, step, part, power, folded, scalars(gradient), own
-                )
-            marks[item] = loss
-        elif kind == REDUCE:
-            scales = state + (SCALES * size + low)
-            marks[item] = _reduce(gradients + low, batch.parts, scales, size, count)
-        elif kind == PRECONDITION:
-            clock = int(notes[CLOCK])
-            for block in range(item, len(blocks), items):
-                precondition(
-                    rule, blocks, block, clock, shrink, scalars(gradients), scalars(factors)
-                )
-        else:
-            rate = rates[done] * rate_factor(batch, step)
-            marks[item] = update(
-                rule, state + low, size, count, notes, gradients + low,
-                sums[GRADIENT], rate, folded, shrink, record,
-            )  # fmt: skip
+    marks, gradients = doubles(workspace(room) + BOARD), workspace(room) + (BOARD + _MARKS)
+    run = _Run(
+        batch, rule, first, net, rates, blocks, history, vectors(slots), slots.shape[1] // LANES,
+        scalars(memory), scalars(factors), marks, marks + MOST_ITEMS, gradients,
+    )  # fmt: skip
+    team.serve(run, integers(workspace(room)))
 
 
 @kernel
@@ -152,17 +171,14 @@ def descend_steps(
     `work` is about the multiply-adds in a step. It sets the threads, which change no result.
     """
     start, items = -batch_stages(batch), min(batch.parts, MOST_ITEMS)
-    members = min(threads_for(work), items)
+    members = min(team.threads_for(work), items)
     scratch = (batch.parts if start else members) * batch.scratch
     size = BOARD + _MARKS + batch.parts * slots.shape[1] // LANES + scratch
     room = np.empty(floats_for(size), np.float32)
-    form_team(integers(workspace(room)), members, start, items)
+    team.form_team(integers(workspace(room)), members, start, items)
     for _member in prange(members):
-        _serve(
-            batch, rule, net, first, rates, blocks, slots, memory, factors, history,
-            room,
-        )  # fmt: skip
-    return steps_done(room)
+        _join(batch, rule, net, first, rates, blocks, slots, memory, factors, history, room)
+    return team.steps_done(room)
 
 
 @worker

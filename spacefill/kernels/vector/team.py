@@ -3,7 +3,10 @@
 A launch for each phase would cost microseconds, and wait for any thread that had lost its core.
 Here each member does its own share of a phase's items, which keeps their memory in its cache, and
 then any that others have not begun. So a lone thread can do it all. The first to join leads: when
-a phase has ended it is told to CLOSE it, and opens the next or disbands the team.
+a phase has ended, it opens the next or disbands the team.
+
+`serve` is the one loop that members run. A job is a named tuple, with an `@item_of` worker that
+does one item, and a `@closer_of` worker that ends a phase.
 """
 
 from collections.abc import Callable
@@ -17,20 +20,20 @@ from numba.extending import intrinsic
 
 from spacefill.kernels.runtime.backend import pool_threads
 from spacefill.kernels.runtime.processor import IS_ARM, IS_X86
-from spacefill.kernels.runtime.workers import inline, worker
+from spacefill.kernels.runtime.workers import by_type, inline, worker
 
 from .pointers import Ptr, integers
 from .tiles import workspace
 
 MOST_ITEMS = MOST_MEMBERS = 256
-WORK_PER_MEMBER = 5e4  # Less would not pay for its meetings.
+WORK_PER_MEMBER = 5e4  # Below this, synchronising threads costs more than it saves.
 CLOSE, DISBANDED = -1, -2
 # The board is int64 in cache lines: one of news, one that counts the items that
 # helpers ended, one for each member, and one for each item.
 # A ticket is a phase's number times 2^32, plus its count of items.
 _LINE = 8
 _TICKET, MEMBERS, KIND, STEP, ITEMS, _JOINED = range(6)
-_ENDED, _OWN, _CLAIMS = _LINE, 2 * _LINE, (2 + MOST_MEMBERS) * _LINE
+_ENDED, _SEATS, _CLAIMS = _LINE, 2 * _LINE, (2 + MOST_MEMBERS) * _LINE
 _SEEN, _CURSOR, _LIMIT, _HELD, _ALONE, _DUE = range(6)
 BOARD = (_CLAIMS + MOST_ITEMS * _LINE) // 16  # In vectors.
 _PATIENCE = 64  # About a microsecond of waiting, before taking over another member's items.
@@ -70,7 +73,7 @@ _post = _atomic(
 
 @worker
 def threads_for(work: float) -> int:
-    """How many members to form a team of, for about `work` multiply-adds between meetings."""
+    """How many members to form a team of, for about `work` multiply-adds in a step."""
     return max(int(min(work / WORK_PER_MEMBER, min(pool_threads(), MOST_MEMBERS))), 1)
 
 
@@ -91,17 +94,17 @@ def join(board: Ptr) -> int:
 @inline
 def open_phase(board: Ptr, kind: int, items: int) -> None:
     """A phase of one item is the leader's alone, and the others never hear of it."""
-    own = board + _OWN
-    board[KIND], board[ITEMS], own[_ALONE] = kind, items, 2 * (items == 1)
+    seat = board + _SEATS
+    board[KIND], board[ITEMS], seat[_ALONE] = kind, items, 2 * (items == 1)
     if items > 1:
-        own[_SEEN], own[_CURSOR], own[_LIMIT] = (own[_SEEN] | 2**32 - 1) + 1 + items, 0, 0
-        own[_DUE] += items
-        _post(board + _TICKET, own[_SEEN])
+        seat[_SEEN], seat[_CURSOR], seat[_LIMIT] = (seat[_SEEN] | 2**32 - 1) + 1 + items, 0, 0
+        seat[_DUE] += items
+        _post(board + _TICKET, seat[_SEEN])
 
 
 @inline
 def disband(board: Ptr) -> None:
-    board[_OWN + _SEEN] = _post(board + _TICKET, -1)
+    board[_SEATS + _SEEN] = _post(board + _TICKET, -1)
 
 
 @worker
@@ -113,36 +116,64 @@ def steps_done(room: np.ndarray) -> int:
 @worker
 def next_item(board: Ptr, member: int) -> int:
     """End this member's last item, and wait for another, for CLOSE or for DISBANDED."""
-    own, members = board + (_OWN + member * _LINE), board[MEMBERS]
-    if own[_ALONE]:
-        own[_ALONE] -= 1
-        return 0 if own[_ALONE] else CLOSE
-    while own[_SEEN] >= 0:
-        ticket, items = own[_SEEN], own[_SEEN] & 2**32 - 1
+    seat, members = board + (_SEATS + member * _LINE), board[MEMBERS]
+    if seat[_ALONE]:
+        seat[_ALONE] -= 1
+        return 0 if seat[_ALONE] else CLOSE
+    while seat[_SEEN] >= 0:
+        ticket, items = seat[_SEEN], seat[_SEEN] & 2**32 - 1
         start = (member * items + members - 1) // members
         share = ((member + 1) * items + members - 1) // members - start
-        while own[_CURSOR] < share or own[_CURSOR] < own[_LIMIT]:
-            cursor = own[_CURSOR]
-            own[_CURSOR] = cursor + 1
+        while seat[_CURSOR] < share or seat[_CURSOR] < seat[_LIMIT]:
+            cursor = seat[_CURSOR]
+            seat[_CURSOR] = cursor + 1
             # Others' items are taken from the far end, which their owners would reach last.
             item = start + cursor if cursor < share else (start + share - 1 - cursor) % items
             claim = board + (_CLAIMS + item * _LINE)
             if _peek(claim, 0) < ticket and _raise_to(claim, ticket) < ticket:
-                own[_HELD] += 1
+                seat[_HELD] += 1
                 return item
-        held, own[_HELD] = own[_HELD], 0
+        held, seat[_HELD] = seat[_HELD], 0
         if member == 0:
-            own[_DUE] -= held
+            seat[_DUE] -= held
         elif held:
             _add(board + _ENDED, held)
         news, waited = False, 0
         while not news and waited < _PATIENCE:
             seen = _peek(board + (_TICKET if member else _ENDED), waited)
-            news, waited = seen != ticket if member else seen == own[_DUE], waited + 1
+            news, waited = seen != ticket if member else seen == seat[_DUE], waited + 1
         if not news:
-            own[_LIMIT] = items
+            seat[_LIMIT] = items
         elif member == 0:
             return CLOSE
         else:
-            own[_SEEN], own[_CURSOR], own[_LIMIT] = seen, 0, 0
+            seat[_SEEN], seat[_CURSOR], seat[_LIMIT] = seen, 0, 0
     return DISBANDED
+
+
+def _do_item(job: Any, board: Ptr, item: int, member: int) -> None:
+    """Do one of the board's ITEMS, in the phase that its KIND names."""
+    raise NotImplementedError
+
+
+def _close_phase(job: Any, board: Ptr) -> None:
+    """Finish a phase, and call `open_phase` or `disband`."""
+    raise NotImplementedError
+
+
+do_item, item_of = by_type(_do_item)
+close_phase, closer_of = by_type(_close_phase)
+
+
+@inline
+def serve(job: Any, board: Ptr) -> None:
+    """Join the team, and work until it disbands."""
+    member = join(board)
+    while True:
+        item = next_item(board, member)
+        if item == DISBANDED:
+            return
+        if item == CLOSE:
+            close_phase(job, board)
+        else:
+            do_item(job, board, item, member)
