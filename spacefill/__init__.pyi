@@ -13,10 +13,13 @@ from .measure.bounds import Certificate as Certificate
 from .measure.bounds import bound_certificate as bound_certificate
 from .measure.bounds import collapsed_sf as collapsed_sf
 from .measure.bounds import lower_bound as lower_bound
+from .measure.comparison import Comparison as Comparison
+from .measure.comparison import compare_sf as compare_sf
 from .measure.estimate import Curve as Curve
 from .measure.estimate import Estimate as Estimate
 from .measure.estimate import estimate_sf as estimate_sf
 from .measure.estimate import sf_curve as sf_curve
+from .measure.ideal import ideal_sf as ideal_sf
 from .measure.normality import Report as Report
 from .measure.normality import normality_report as normality_report
 from .model.flow.network import Flow as Flow

@@ -1,9 +1,11 @@
 """What this process may use: cores and memory, with a container's limits respected."""
 
+import contextlib
 import functools
 import math
 import sys
 from pathlib import Path
+from typing import Any
 
 CGROUP_ROOT = Path("/sys/fs/cgroup")
 OWN_CGROUPS = Path("/proc/self/cgroup")
@@ -59,3 +61,21 @@ def address_space_left() -> float:
     import psutil
 
     return max(0, limit - psutil.Process().memory_info().vms)
+
+
+@functools.cache
+def _blas() -> Any:
+    """A handle on BLAS's thread count. Once BLAS is loaded, only threadpoolctl can change it."""
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")
+
+
+def serial_blas() -> contextlib.AbstractContextManager[object]:
+    """Hold BLAS to one thread, in a `with` block.
+
+    The count is process-wide, so a task that finds it lowered leaves it to whoever did that.
+    """
+    if any(library["num_threads"] != 1 for library in _blas().info()):
+        return _blas().limit(limits=1)
+    return contextlib.nullcontext()

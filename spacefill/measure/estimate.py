@@ -31,6 +31,8 @@ WANTED_TERMS = 256
 LARGEST_PILOT = 2**16  # Terms. By then the variance is known well enough.
 MOST_TARGETS = 10**12  # Hours of work even for a tiny network, so more is taken for a mistake.
 DEFAULT_WORK = 2e10  # The multiply-adds of a default estimate: a fraction of a second.
+# Each coordinate of a target adds to the relative precision, so many outputs need fewer targets.
+DEFAULT_COORDINATES = 10**7
 COSTLY_TARGETS = 4096  # The default where each target needs its own set or its own search.
 
 
@@ -154,23 +156,41 @@ def estimate_sf(
     >>> round(estimate.value, 1)
     3.0
     """
-    problem, seed = as_problem(problem), seed_from(rng)
-    sizes = np.array([1 if problem.n == math.inf else problem.n])
+    problem, source = as_problem(problem), as_generator(net, inputs)
+    sizes = sizes_of(problem)
+    per_term, count = sample_size(source, problem, sizes, method, n_targets, rtol is not None)
+    terms = terms_of(source, problem, sizes, method, per_term)
+    return estimates_from(terms, per_term, count, problem, method, rng, rtol, callback)[0]
+
+
+def sizes_of(problem: Problem) -> np.ndarray:
+    """The one size of set that estimating this problem takes."""
+    return np.array([1 if problem.n == math.inf else problem.n])
+
+
+def estimates_from(
+    terms: Terms,
+    per_term: int,
+    count: int,
+    problem: Problem,
+    method: str,
+    rng: Any,
+    rtol: float | None,
+    callback: Callback | None,
+) -> list[Estimate]:
+    """An estimate for each column of `count` terms, or of as many as `rtol` needs for the first."""
+    seed, progress = seed_from(rng), _Progress(callback, per_term)
     if rtol is not None:
         checks.real("rtol", rtol, 1e-6, 1)
-        n_targets = 16 * WANTED_TERMS if n_targets is None else n_targets
-    source = as_generator(net, inputs)
-    terms, per_term, count = _plan(source, problem, sizes, method, n_targets, rtol is not None)
-    progress = _Progress(callback, per_term)
-    if rtol is not None:
-        count = _count_for(
-            rtol, Mean(terms, key(seed, "pilot")), max(count, WANTED_TERMS), progress
-        )
+        pilot = Mean(terms, key(seed, "pilot"))
+        count = _count_for(rtol, pilot, max(count, WANTED_TERMS), progress)
     mean = progress.extend(Mean(terms, key(seed, "estimate")), count)
-    value, stderr = float(mean.value[0]), float(mean.stderr[0])
     upper = problem.n == math.inf
     method = "search" if upper else method
-    return Estimate(value, stderr, mean.count * per_term, mean.count, method, seed, upper)
+    return [
+        Estimate(value, stderr, mean.count * per_term, mean.count, method, seed, upper)
+        for value, stderr in zip(mean.value.tolist(), mean.stderr.tolist(), strict=True)
+    ]
 
 
 def sf_curve(
@@ -213,19 +233,22 @@ def sf_curve(
     listed = checks.real_array("sizes", sizes).ravel().tolist()
     rising = np.unique([checks.whole("each size", size, 1, MAX_N) for size in listed])
     source = as_generator(net, inputs)
-    terms, per_term, count = _plan(source, problem, rising, method, n_targets, False)
+    per_term, count = sample_size(source, problem, rising, method, n_targets, False)
+    terms = terms_of(source, problem, rising, method, per_term)
     mean = _Progress(callback, per_term).extend(Mean(terms, key(seed, "estimate")), count)
     return Curve(rising, mean.value, mean.stderr, seed)
 
 
-def _plan(
+def sample_size(
     net: Network | Function, problem: Problem, sizes: np.ndarray, method: str,
     n_targets: int | None, open_ended: bool,
-) -> tuple[Terms, int, int]:  # fmt: skip
-    """The source of terms, the targets in each term, and the number of terms."""
+) -> tuple[int, int]:  # fmt: skip
+    """The targets in each term, and the number of terms. An `open_ended` sample may grow."""
+    if open_ended and n_targets is None:
+        n_targets = 16 * WANTED_TERMS
     fresh = checks.choice("method", method, METHODS) == "fresh"
     infinite = problem.n == math.inf
-    per_term = 1 if fresh or infinite else targets_per_term(int(sizes[-1]))
+    per_term = 1 if fresh or infinite else targets_per_term(int(sizes[-1]), net.outputs)
     wanted = WANTED_TERMS * (4 if net.outputs == 1 else 1)  # Gaps on a line are the most skewed.
     if n_targets is not None:
         n_targets = checks.whole("n_targets", n_targets, 2, MOST_TARGETS)
@@ -238,18 +261,25 @@ def _plan(
         while per_term > 64 and fewest * set_work(net, int(sizes[-1]), per_term) > DEFAULT_WORK:
             per_term //= 2
         affordable = DEFAULT_WORK / set_work(net, int(sizes[-1]), per_term)
+        if not fresh:
+            affordable = min(affordable, DEFAULT_COORDINATES / (per_term * net.outputs))
         n_targets = per_term * int(min(max(affordable, fewest), most))
     else:
         n_targets = COSTLY_TARGETS if fresh else wanted * per_term
-    if isinstance(net, Network) and infinite:
-        terms = range_terms(net, problem)
-    elif isinstance(net, Network):
-        terms = network_terms(net, problem, sizes, per_term, fresh)
-    elif infinite:
-        raise ValueError("a module or a function needs a finite n; n = inf needs a Network")
-    else:
-        terms = sliced_terms(net, problem, sizes, per_term, fresh)
-    return terms, per_term, max(2, math.ceil(n_targets / per_term))
+    return per_term, max(2, math.ceil(n_targets / per_term))
+
+
+def terms_of(
+    net: Network | Function, problem: Problem, sizes: np.ndarray, method: str, per_term: int
+) -> Terms:
+    """The source of terms that suits the network and the problem."""
+    if problem.n == math.inf:
+        if not isinstance(net, Network):
+            raise ValueError("a module or a function needs a finite n; n = inf needs a Network")
+        return range_terms(net, problem)
+    if isinstance(net, Network):
+        return network_terms(net, problem, sizes, per_term, method == "fresh")
+    return sliced_terms(net, problem, sizes, per_term, method == "fresh")
 
 
 class _Progress:

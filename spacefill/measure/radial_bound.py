@@ -7,6 +7,8 @@ from functools import lru_cache
 
 import numpy as np
 
+from spacefill.base.machine import serial_blas
+
 from .radial_grid import Array, radial_grid
 
 # Every step gives a valid bound, so these decide only how tight it is. The tolerance is relative.
@@ -32,9 +34,11 @@ class RadialBound:
 
 
 @lru_cache(maxsize=256)
-def radial_bound(dim: int, n: int, power: int, limit: float = math.inf) -> RadialBound:
-    """The bound for n >= 2, counting only the targets whose norm is at most `limit`."""
-    grid = radial_grid(dim, n, power, limit)
+def radial_bound(
+    dim: int, n: int, power: int, limit: float = math.inf, unreached: int = 0
+) -> RadialBound:
+    """The bound for n >= 2. The arguments are those of `radial_grid`."""
+    grid = radial_grid(dim, n, power, limit, unreached)
     cover = grid.cover.reshape(len(grid.radii), -1)
     cost = (grid.mass[:, None] * grid.width).ravel()
     # The search uses every other radius, and the certificate then checks all of them.
@@ -51,7 +55,8 @@ def radial_bound(dim: int, n: int, power: int, limit: float = math.inf) -> Radia
         return RadialBound(grid.edges, grid.norms, grid.mass, credit, debit, radii, law, attained)
 
     laws = _improving_laws(searched, cost, n, start / start.sum())
-    return max(map(certify, laws), key=lambda bound: bound.value)
+    with serial_blas():  # On a busy machine, its threads make these small products far slower.
+        return max(map(certify, laws), key=lambda bound: bound.value)
 
 
 def _all_miss(hit: Array, n: int) -> Array:

@@ -22,6 +22,7 @@ SHELLS = 96
 BANDS = 56
 FAR_BANDS = 8
 TABLE_SIZE = 2048
+QUANTILES = 64  # These stand for the squared norm of a target's unreached coordinates.
 # Beyond this many outputs along one axis, they lie closer together than the shells do.
 CROWDED = 12
 
@@ -37,8 +38,12 @@ class Grid:
     guess: Array  # (radii,) logarithm of a rough radial density, to start a search from
 
 
-def radial_grid(dim: int, n: int, power: int, limit: float = math.inf) -> Grid:
-    """The grid for n >= 2 outputs, leaving out the targets whose norm is above `limit`."""
+def radial_grid(dim: int, n: int, power: int, limit: float = math.inf, unreached: int = 0) -> Grid:
+    """The grid for n >= 2 outputs, leaving out the targets whose norm is above `limit`.
+
+    Targets may have `unreached` more coordinates, in which every output is 0. The sum then gives SF
+    less what those coordinates cost by themselves.
+    """
     per_axis = n ** (1 / dim)
     crowded = per_axis > CROWDED
     # The smaller SF is, the more of it comes from rare targets.
@@ -58,11 +63,14 @@ def radial_grid(dim: int, n: int, power: int, limit: float = math.inf) -> Grid:
     radii = _radii(likely, top, SHELLS * (4 if crowded or dim == 1 else 2))
     if crowded:
         mass = _even_masses(dim, n, edges)
-        cover = _shell_cover(dim, power, edges, distances, radii)
+        cover = _shell_cover(dim, 2 if unreached else power, edges, distances, radii)
     else:
         cover = _point_cover(dim, norms, distances, radii)
     guess = (dim - 1) * np.log(radii) - radii**2 / (2 * variance)
-    width = np.diff(distances**power)
+    squares = (
+        special.chdtri(unreached, (np.arange(QUANTILES) + 0.5) / QUANTILES) if unreached else 0.0
+    )
+    width = np.diff(np.mean((distances[..., None] ** 2 + squares) ** (power / 2), axis=-1))
     return Grid(edges, norms, mass, width, radii, np.clip(cover, 0, 1, out=cover), guess)
 
 

@@ -41,9 +41,12 @@ def power_of_two_up_to(limit: int) -> int:
     return 2 ** (max(limit, 1).bit_length() - 1)
 
 
-def targets_per_term(n: int) -> int:
-    """More would gain a little on trained networks, and lose on untrained ones."""
-    return min(max(power_of_two_up_to(n // 8), 64), 1024)
+def targets_per_term(n: int, outputs: int = 1) -> int:
+    """More would gain a little on trained networks, and lose on untrained ones.
+
+    With many outputs, most noise is in the targets' norms, which a larger Sobol set evens out.
+    """
+    return min(max(power_of_two_up_to(n // 8), min(power_of_two_up_to(outputs), 512), 64), 1024)
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,8 @@ from collections.abc import Callable, Collection, Generator, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, CancelledError, Executor, Future
 from typing import Any, TypeVar
 
-from threadpoolctl import ThreadpoolController
-
 from spacefill.base import checks
+from spacefill.base.machine import serial_blas
 from spacefill.kernels.runtime.threads import get_threads, set_threads
 
 from .clusters import AnyExecutor, as_executor, connected, has_lost_scheduler
@@ -19,22 +18,6 @@ from .sharing import Shared, sharing
 T = TypeVar("T")
 POLL_SECONDS = 0.5  # How soon a lost scheduler is noticed.
 _GONE = "the dask scheduler has gone away"
-
-
-@functools.cache
-def _blas() -> Any:
-    """A handle on BLAS's thread count. Once BLAS is loaded, only threadpoolctl can change it."""
-    return ThreadpoolController().select(user_api="blas")
-
-
-def serial_blas() -> contextlib.AbstractContextManager[object]:
-    """Hold BLAS to one thread, in a `with` block.
-
-    The count is process-wide, so a task that finds it lowered leaves it to whoever did that.
-    """
-    if any(library["num_threads"] != 1 for library in _blas().info()):
-        return _blas().limit(limits=1)
-    return contextlib.nullcontext()
 
 
 def _on_one_thread(function: Callable[..., T], *arguments: Any) -> T:

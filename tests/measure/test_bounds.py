@@ -88,9 +88,10 @@ def test_heavy_clipping_keeps_a_useful_bound(power, scale):
     assert 0.65 * best < lower_bound(25, problem) < best
 
 
-def test_outputs_on_every_corner_leave_nothing_to_bound():
+@pytest.mark.parametrize("power", [1, 2])
+def test_outputs_on_every_corner_leave_nothing_to_bound(power):
     # The targets are almost all on 4 corners, and 100 draws from those hit each of them.
-    assert 0 <= lower_bound(2, Problem(scale=1e9, clip=1e-9)) < 1e-20
+    assert 0 <= lower_bound(2, Problem(power=power, scale=1e9, clip=1e-9)) < 1e-30
 
 
 @pytest.mark.parametrize("dim, power", [(1, 2), (2, 1), (3, 2), (7, 1), (8, 2)])
@@ -135,7 +136,7 @@ def test_certificate_adds_up():
     assert certificate.value == pytest.approx(certificate.iid - certificate.clip_correction)
     assert certificate.clip_correction > 0
     assert np.dot(certificate.radii, certificate.weights) == pytest.approx(0.71, abs=0.02)
-    assert bound_certificate(25, Problem(scale=1)).winner == "covering"
+    assert bound_certificate(25, Problem(scale=3)).winner == "covering"
     assert bound_certificate(1, Problem(scale=1)).winner == "ball"
 
 
@@ -167,3 +168,34 @@ def test_bad_arguments(function):
             function(dim)
     with pytest.raises(TypeError, match="Problem"):
         function(2, {"n": 100})
+
+
+def gain_of_sphere(dim, problem, radius, rng):
+    """Collapsed SF less that of outputs on a sphere, with its standard error."""
+    gains = []
+    for _ in range(100):
+        outputs = rng.standard_normal((problem.n, dim), np.float32)
+        outputs *= radius / np.linalg.norm(outputs, axis=1, keepdims=True)
+        targets = (problem.scale * rng.standard_normal((200, dim), np.float32)).clip(-1, 1)
+        squares = np.sum(targets**2, axis=1, dtype=np.float64)
+        nearest = squares + radius**2 - 2 * (targets @ outputs.T).max(axis=1)
+        gains.append(np.mean(squares ** (problem.power / 2) - nearest ** (problem.power / 2)))
+    return np.mean(gains), np.std(gains) / 10
+
+
+@pytest.mark.parametrize("power", [1, 2])
+@pytest.mark.parametrize("dim", [100, 784, 3000])
+def test_with_many_outputs_the_bound_allows_little_more_than_a_sphere_gains(dim, power, rng):
+    problem = Problem(power=power)
+    gain, error = gain_of_sphere(dim, problem, 0.3 * 2.5076, rng)
+    allowed = collapsed_sf(dim, problem) - lower_bound(dim, problem)
+    assert gain - 4 * error < allowed < 1.06 * gain
+
+
+@pytest.mark.parametrize("power", [1, 2])
+@pytest.mark.parametrize("scale", [0.5, 1.0])
+def test_convex_order_holds_under_a_heavy_clip(scale, power, rng):
+    problem = Problem(power=power, scale=scale)
+    gain, error = gain_of_sphere(200, problem, 2.5 * min(scale, 0.72), rng)
+    assert gain - 4 * error < collapsed_sf(200, problem) - lower_bound(200, problem)
+    assert lower_bound(25, Problem(power=2, scale=1)) == pytest.approx(9.34, abs=0.01)
