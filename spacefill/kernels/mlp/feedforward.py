@@ -5,11 +5,10 @@ from numba import prange
 
 from spacefill.kernels.runtime.jit import Floats, OutRows, Rows, Topology, kernel, signed
 from spacefill.kernels.runtime.workers import inline, worker
-from spacefill.kernels.vector.pointers import Ptr, scalars, vectors
+from spacefill.kernels.vector.pointers import Ptr, borrowed, on_stack, scalars, vectors
 from spacefill.kernels.vector.products import Affine, transform
-from spacefill.kernels.vector.simd import LANES, fma, splat, total
+from spacefill.kernels.vector.simd import LANES, fma, scalar_fma, splat, total
 from spacefill.kernels.vector.tiles import (
-    fill,
     first_lanes,
     floats_for,
     poison,
@@ -27,6 +26,7 @@ from .topology import ACTIVATION, FAN_IN, FAN_OUT, UNITS, WEIGHTS, ends, paramet
 MOST_TILES, TRACE_VECTORS = 8, 300
 # Multiply-adds that are not worth waking the threads for.
 LITTLE_WORK = 200_000
+STACK_VECTORS = 24  # They fit in one page of memory, so the stack needs no probing.
 
 
 @inline
@@ -97,46 +97,76 @@ def _forward_rows(
     return total(faults) == 0
 
 
-@worker
-def _forward_one(params: Ptr, net: Topology, x: Ptr, out: Ptr, scratch: np.ndarray) -> bool:
-    """One row, with units in the lanes, so that wide layers do not pay for a whole tile."""
-    inputs, outputs, units = ends(net)
-    current = workspace(scratch)
-    following = current + tiles_for(units)
-    for i in range(inputs):
-        scalars(current)[i] = x[i]
-    for layer in range(len(net)):
-        fan_in, fan_out = net[layer, FAN_IN], net[layer, FAN_OUT]
-        weights, whole = params + net[layer, WEIGHTS], fan_in // LANES
-        fill(following, tiles_for(fan_out), 0.0)
-        for o in range(fan_out):
-            row, products = weights + o * fan_in, splat(0.0, 1)
+@inline
+def _row_sums(weights: Ptr, fan_in: int, fan_out: int, x: Ptr, sums: Ptr) -> None:
+    """sums = W x + b for one row. A narrow layer rounds exactly as it does in a tile."""
+    biases, whole, first = weights + fan_in * fan_out, fan_in // LANES, 0
+    # Four units side by side hide the latency of each one's chain of additions.
+    while whole == 0 and first + 4 <= fan_out:
+        row = weights + first * fan_in
+        a, b, c, d = biases[first], biases[first + 1], biases[first + 2], biases[first + 3]
+        for i in range(fan_in):
+            a = scalar_fma(row[i], x[i], a)
+            b = scalar_fma(row[fan_in + i], x[i], b)
+            c = scalar_fma(row[2 * fan_in + i], x[i], c)
+            d = scalar_fma(row[3 * fan_in + i], x[i], d)
+        sums[first], sums[first + 1], sums[first + 2], sums[first + 3] = a, b, c, d
+        first += 4
+    for unit in range(first, fan_out):
+        row, summed = weights + unit * fan_in, biases[unit]
+        if whole:
+            products = splat(0.0, 1)
             for i in range(whole):
-                products = fma(vectors(row)[i], current[i], products)
-            summed = total(products) + weights[fan_in * fan_out + o]
-            for i in range(whole * LANES, fan_in):
-                summed += row[i] * scalars(current)[i]
-            scalars(following)[o] = summed
-        activate(net[layer, ACTIVATION], following, following, tiles_for(fan_out))
-        current, following = following, current
-    for o in range(outputs):
-        out[o] = scalars(current)[o]
-    return total(poison(current, tiles_for(outputs))) == 0
+                products = fma(vectors(row)[i], vectors(x)[i], products)
+            summed += np.float32(total(products))
+        for i in range(whole * LANES, fan_in):
+            summed = scalar_fma(row[i], x[i], summed)
+        sums[unit] = summed
+
+
+@inline
+def _forward_one(params: Ptr, net: Topology, x: Ptr, out: Ptr, room: Ptr) -> bool:
+    """One row, with units in the lanes. `room` has whole vectors for each layer's units."""
+    for layer in range(len(net)):
+        fan_out = net[layer, FAN_OUT]
+        room[tiles_for(fan_out) - 1] = splat(0.0, 1)  # Spare lanes must hold no slow subnormals.
+        _row_sums(params + net[layer, WEIGHTS], net[layer, FAN_IN], fan_out, x, scalars(room))
+        activate(net[layer, ACTIVATION], room, room, tiles_for(fan_out))
+        x, room = scalars(room), room + tiles_for(fan_out)
+    is_finite = True
+    for unit in range(ends(net)[1]):
+        out[unit] = x[unit]
+        is_finite &= abs(x[unit]) < np.inf
+    return is_finite
+
+
+@worker
+def _forward_small(params: Ptr, net: Topology, x: Ptr, out: Ptr) -> bool:
+    """One row with no allocation, since a controller asks for one at every time step."""
+    return _forward_one(params, net, x, out, on_stack(STACK_VECTORS))
+
+
+@worker
+def _forward_large(params: Ptr, net: Topology, x: Ptr, out: Ptr, scratch: np.ndarray) -> bool:
+    return _forward_one(params, net, x, out, workspace(scratch))
 
 
 @kernel
 def forward(params: Floats, net: Topology, x: Rows, out: OutRows) -> bool:
     """out[i] = network(x[i]), for x (rows, inputs). Returns whether all outputs are finite."""
+    params, net, x, out = borrowed(params), borrowed(net), borrowed(x), borrowed(out)
     inputs, outputs, units = ends(net)
     if len(params) != parameter_count(net) or x.shape[1] != inputs:
         raise ValueError("forward: params and x must match the topology")
     if len(out) != len(x) or out.shape[1] != outputs:
         raise ValueError("forward: out must have shape (len(x), outputs)")
+    if len(x) == 1 and units // LANES + len(net) <= STACK_VECTORS:
+        return _forward_small(scalars(params), net, scalars(x), scalars(out))
     room, work = floats_for(trace_size(net)), len(params) + 20 * units
     if len(x) <= LANES or len(x) * work < LITTLE_WORK:
         alone = np.empty(room, np.float32)
-        if len(x) == 1 and len(params) > LANES * units:
-            return _forward_one(scalars(params), net, scalars(x), scalars(out), alone)
+        if len(x) == 1:
+            return _forward_large(scalars(params), net, scalars(x), scalars(out), alone)
         return _forward_rows(params, net, x, 0, len(x), out, alone)
     finite, rows = np.empty(1, np.float32), group_size(net) * LANES
     finite[0] = 1

@@ -68,6 +68,33 @@ def aligned(typing: Any, pointer: Any) -> Any:
     return pointer(pointer), codegen
 
 
+@intrinsic
+def borrowed(typing: Any, array: Any) -> Any:
+    """A view that counts no references, of an array that the caller holds.
+
+    Each count is an atomic operation, and those of four arguments take longer than a small network.
+    """
+
+    def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        view = context.make_array(array)(context, builder, args[0])
+        view.meminfo = cgutils.get_null_value(view.meminfo.type)
+        return view._getvalue()
+
+    return array(array), codegen
+
+
+@intrinsic(prefer_literal=True)
+def on_stack(typing: Any, count: Any) -> Any:
+    """Room for a constant number of vectors, which lasts until the calling function returns."""
+    item = Vector(types.float32)
+
+    def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        room = cgutils.alloca_once(builder, row_type(item), size=count.literal_value)
+        return builder.bitcast(room, _BYTES)
+
+    return Pointer(item)(count), codegen
+
+
 def _address(context: Any, builder: Any, pointer: Pointer, base: Any, index: Any) -> Any:
     item = pointer.item
     stored = row_type(item) if isinstance(item, Vector) else context.get_data_type(item)

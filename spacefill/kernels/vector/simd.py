@@ -151,6 +151,18 @@ def fma(typing: Any, a: Any, b: Any, c: Any) -> Any:
 
 
 @intrinsic
+def scalar_fma(typing: Any, a: Any, b: Any, c: Any) -> Any:
+    """`fma` on float32 scalars, which rounds as it does in each lane."""
+
+    def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        declared = ir.FunctionType(ir.FloatType(), [ir.FloatType()] * 3)
+        function = cgutils.get_or_insert_function(builder.module, declared, "llvm.fmuladd.f32")
+        return builder.call(function, args)
+
+    return types.float32(*[types.float32] * 3), codegen
+
+
+@intrinsic
 def add_pair_products(typing: Any, sums: Any, a: Any, b: Any) -> Any:
     """With each lane of a and b read as two int16, add their dot product to sums, read as int32."""
     whole, split = ir.VectorType(I32, LANES), ir.VectorType(ir.IntType(16), 2 * LANES)
