@@ -12,7 +12,7 @@ from spacefill.spec.problem import OPTIONS
 
 from . import options as shared
 from .progress import Display
-from .report import describe_network, describe_sf, show
+from .report import describe_sf, show
 
 # The library's list, which cannot be imported without numba.
 KINDS = ("summary", "range", "training", "sf", "gaussianization")
@@ -103,8 +103,7 @@ def animate(out: Path | None, force: bool, seed: int | None, as_json: bool, **op
             out, problem=problem, overwrite=force, rng=seed, callback=display,
             **shared.taken(options, *options),
         )  # fmt: skip
-    facts, lines = describe_network(result.network)
-    more_facts, more_lines = describe_sf(result.sf, problem, result.network.outputs)
-    facts |= more_facts | {"seed": result.seed, "seconds": result.seconds, "out": out}
-    lines |= more_lines | {"run": f"{result.message}; seed {result.seed}", "saved": str(out)}
+    facts, lines = describe_sf(result.sf, problem, result.network)
+    facts |= {"seed": result.seed, "seconds": result.seconds, "out": out}
+    lines |= {"run": f"{result.message}; seed {result.seed}", "saved": str(out)}
     show(facts, lines, as_json)

@@ -39,13 +39,44 @@ def describe_network(net: Any) -> tuple[Facts, dict[str, str]]:
     return facts, {"network": f"{','.join(map(str, net.layers))}, {net.activation}{last}"}
 
 
+def describe_ideal(layers: Any, problem: Any) -> tuple[Facts, dict[str, str]]:
+    """The least SF that these widths allow, and what a wider last hidden layer would."""
+    ideal = spacefill.ideal_sf(layers, problem)
+    width, outputs = layers[-2:]
+    if width >= outputs:
+        return {"ideal": ideal}, {}
+    wider = min(2 * width, outputs)
+    widened = spacefill.ideal_sf((wider, outputs), problem)
+    cause = "last hidden layer" if len(layers) > 2 else "input"
+    lines = {
+        "ideal": f"{ideal:.5g}  (an estimate of the least SF that these widths allow)",
+        "limit": f"the {cause}'s {width} units, for {outputs} outputs; "
+        f"{wider} could reach about {widened:.5g}",
+    }
+    return {"ideal": ideal, "wider_units": wider, "wider_ideal": widened}, lines
+
+
+def describe_efficiency(estimate: Any, problem: Any, layers: Any) -> tuple[Facts, dict[str, str]]:
+    """The line that leads a summary, where the targets have an ideal."""
+    from spacefill.measure.ideal import efficiency
+
+    if problem.units is not None or problem.n == math.inf:
+        return {"efficiency": None}, {}
+    share = efficiency(layers, problem, estimate.value)
+    text = f"its {problem.n:,} draws do as well as {round(share * problem.n):,} ideal ones"
+    if problem.n == 1 or share == 0:
+        text = f"it does {'as well as' if share else 'worse than'} one ideal draw"
+    estimated = ", by an estimate for these widths" if layers[-2] < layers[-1] else ""
+    return {"efficiency": share}, {"result": text + estimated}
+
+
 def describe_sf(
-    estimate: Any, problem: Any, outputs: int, holdout: Any = None
+    estimate: Any, problem: Any, net: Any, holdout: Any = None
 ) -> tuple[Facts, dict[str, str]]:
-    """SF beside the best and the collapsed values, and on a table beside that of real rows."""
+    """A network's SF beside the best and the collapsed values, and on a table that of real rows."""
     from spacefill.training.result import share_of_the_way
 
-    has_bound = problem.units is None and problem.n != math.inf
+    outputs, has_bound = net.outputs, problem.units is None and problem.n != math.inf
     bound = spacefill.lower_bound(outputs, problem) if has_bound else None
     collapsed = holdout.constant if holdout else spacefill.collapsed_sf(outputs, problem)
     above = estimate.value / bound - 1 if bound else None
@@ -60,10 +91,15 @@ def describe_sf(
     if holdout:
         on = f"{holdout.rows:,} held-out rows" if holdout.rows else "the training rows"
     units = ", in each column's spread" if settings.get("standardize") else ""
-    lines = {"SF": f"{estimate}  (n = {problem.n}, power {problem.power}{units}, on {on})"}
+    more_facts, lines = describe_efficiency(estimate, problem, net.layers)
+    net_facts, net_lines = describe_network(net)
+    facts = net_facts | facts | more_facts | {"ideal": None}
+    lines |= net_lines
+    lines["SF"] = f"{estimate}  (n = {problem.n}, power {problem.power}{units}, on {on})"
     if bound is not None:
-        gap = f"  (SF is {abs(above):.1%} {'below' if above < 0 else 'above'} it)" if above else ""
-        lines["bound"] = f"{bound:.5g}{gap}"
+        more_facts, more_lines = describe_ideal(net.layers, problem)
+        facts, lines = facts | more_facts, lines | more_lines
+        lines["bound"] = f"{bound:.5g}  (proved: no network of any size scores less)"
     if holdout and holdout.without_outliers is not None:
         facts["sf_without_outliers"] = holdout.without_outliers
         lines["outliers"] = f"{holdout.without_outliers:.5g}  (SF with them left out)"
@@ -77,11 +113,9 @@ def describe_sf(
 def show_result(result: Any, as_json: bool, plot: Any = None) -> None:
     facts, lines = describe_network(result.network)
     if result.sf is not None:
-        more_facts, more_lines = describe_sf(
-            result.sf, result.problem, result.network.outputs, result.holdout
-        )
-        facts |= more_facts | {"start_sf": result.start_sf, "gained": result.gained}
-        lines |= {"start": f"{result.start_sf:.4g}  (SF before training)"} | more_lines
+        facts, lines = describe_sf(result.sf, result.problem, result.network, result.holdout)
+        facts |= {"start_sf": result.start_sf, "gained": result.gained}
+        lines["start"] = f"{result.start_sf:.5g}  (SF before training)"
         lines["gain"] = result.gain_text()
     elif len(losses := result.history.get("loss", ())):
         facts["loss"] = float(losses[-1])

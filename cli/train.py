@@ -56,6 +56,7 @@ INPUTS = {
         ),
     ),
     "executor": shared.executor,
+    "loss": several(),  # Only Python can give a function.
     "rows": click.argument("data", type=TABLE_FILE),
     "columns": shared.table,
     "given": click.option(

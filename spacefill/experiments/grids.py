@@ -86,7 +86,7 @@ class Point:
         described, fault = {name: self.given.get(name) for name in names_of(self.trainer)}, None
         try:
             job = job_for(self.trainer, **self.arguments(), rng=0)
-            described |= dataclasses.asdict(job.settings)
+            described |= job.settings.as_keywords()
             described |= job.task.problem.settings() if job.task.problem else {}
             described["layers"] = described["layers"] or job.network.layers
         except (ValueError, TypeError) as error:

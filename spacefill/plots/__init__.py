@@ -9,6 +9,7 @@ from .curves import plot_sf_curve, plot_training
 from .gaussianization import plot_gaussianization, plot_qq
 from .ranges import plot_range
 from .runs import plot_runs
+from .spectrum import plot_spectrum
 from .summary import KINDS, Subject, save_summary, summary
 
 __all__ = [
@@ -21,6 +22,7 @@ __all__ = [
     "plot_range",
     "plot_runs",
     "plot_sf_curve",
+    "plot_spectrum",
     "plot_training",
     "save_figure",
     "save_summary",

@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from spacefill.measure.bounds import collapsed_sf, lower_bound
+from spacefill.measure.bounds import collapsed_sf
 from spacefill.measure.estimate import sf_curve
 from spacefill.measure.generators import Generator, as_generator
+from spacefill.measure.ideal import ideal_sf, spanned_dimensions
 from spacefill.spec.problem import Problem, as_problem
 from spacefill.training.catalog import METHODS
 from spacefill.training.result import Result
@@ -20,13 +21,15 @@ MOST_LOSS_POINTS = 300  # About one for each pixel across a panel.
 SIZES = 10  # Each costs a solve for the bound.
 LARGEST_N = 10_000  # Where the curve stops for n = infinity.
 BOUND = {"color": GREEN, "linestyle": "--", "label": "lower bound"}
+IDEAL = BOUND | {"label": "ideal"}
 REAL_ROWS = BOUND | {"label": "n real rows"}
 COLLAPSED = {"color": GREY, "linestyle": ":", "label": "collapsed network"}
 
 
 def plot_training(result: Result, ax: Axes | None = None) -> Axes:
-    """Draw SF and the training loss by step, between the bound and the collapsed value.
+    """Draw a run's gap to the ideal for its widths, by step.
 
+    A run on a table has no ideal, so it shows SF and the training loss themselves.
     While several starts compete, SF is that of the one that led after the last round.
     A run without SF shows its loss alone.
 
@@ -40,34 +43,45 @@ def plot_training(result: Result, ax: Axes | None = None) -> Axes:
     -------
     matplotlib.axes.Axes
     """
-    ax, problem = axes_or_new(ax), result.problem
+    ax, problem, ideal = axes_or_new(ax), result.problem, result.ideal
     steps, losses = _block_means(result.history.get("loss", np.empty(0)))
-    objective = result.settings.get("objective", "sf")
-    label = "training loss" + ("" if objective == "sf" else f" ({objective})")
     if problem is None:
         ax.plot(steps, losses, color=BLUE, marker="o" if len(steps) == 1 else "")
     else:
-        if objective == "sf" and result.bound:  # Pretraining's loss is no SF, and lies far below.
-            losses = np.where(losses < 0.8 * result.bound, np.nan, losses)
-        ax.plot(steps, losses, color=BLUE, alpha=0.4, linewidth=1, label=label)
-        ax.plot(result.watch["step"], result.watch["sf"], ".-", color=RED, label="SF, roughly")
-        if result.sf is not None and math.isfinite(result.sf.value):
-            final = f"final SF {result.sf.value:.4g}"
-            ax.plot(result.nit, result.sf.value, "*", color="black", markersize=9, label=final)
-            start = f"start {result.start_sf:.4g}"
-            ax.plot(0, result.start_sf, "o", color="black", fillstyle="none", label=start)
-        levels = result.collapsed, result.real_rows_sf, result.bound
-        for level, look in zip(levels, (COLLAPSED, REAL_ROWS, BOUND), strict=True):
-            if level is not None:
-                ax.axhline(level, **look | {"label": f"{look['label']} {level:.4g}"})
-        legend(ax)
+        _draw_sf(ax, result, steps, losses, ideal or 0.0)
     ax.set_xlabel(METHODS[result.method].unit)
     ax.locator_params(axis="x", integer=True, nbins=5)
     title = f"Training at n = {problem.n}, power {problem.power}" if problem else "Training"
     if problem and result.gained is False:
         title += ": no gain"
-    ax.set(ylabel="SF" if problem else "training loss", title=title)
-    return readable_y(ax)
+    label = f"SF above the ideal, {ideal:.5g}" if ideal else "SF" if problem else "training loss"
+    ax.set(ylabel=label, title=title)
+    readable_y(ax)
+    if ideal and ax.get_yscale() == "linear":
+        ax.axhline(0, **IDEAL)
+    return ax
+
+
+def _draw_sf(ax: Axes, result: Result, steps: np.ndarray, losses: np.ndarray, ideal: float) -> None:
+    """Every height is an SF less `ideal`."""
+    objective, watched = result.settings.get("objective", "sf"), result.watch["sf"]
+    # On SF itself, a step's loss is too noisy to show a small gap.
+    if not ideal or objective != "sf":
+        label = "training loss" + ("" if objective == "sf" else f" ({objective})")
+        ax.plot(steps, losses - ideal, color=BLUE, alpha=0.4, linewidth=1, label=label)
+    ax.plot(result.watch["step"], watched - ideal, ".-", color=RED, label="SF, roughly")
+    if result.sf is not None and result.start_sf is not None and math.isfinite(result.sf.value):
+        final, start = result.sf.value, result.start_sf
+        ax.plot(result.nit, final - ideal, "k*", markersize=9, label=f"final SF {final:.5g}")
+        ax.plot(0, start - ideal, "ko", fillstyle="none", label=f"start {start:.5g}")
+    levels = [(result.real_rows_sf, REAL_ROWS)]
+    # A far line for the collapsed network would flatten the run's own progress.
+    if not ideal or (result.collapsed or 0) - ideal < 2 * (np.nanmax(watched) - ideal):
+        levels.append((result.collapsed, COLLAPSED))
+    for level, look in levels:
+        if level is not None:
+            ax.axhline(level - ideal, **look | {"label": f"{look['label']} {level:.5g}"})
+    legend(ax)
 
 
 def _block_means(losses: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -88,7 +102,7 @@ def plot_sf_curve(
     rng: Any = 0,
     inputs: int | None = None,
 ) -> Axes:
-    """Draw SF against n, with a band of two standard errors, and the bound at each n.
+    """Draw SF against n, with a band of two standard errors, and the ideal at each n.
 
     Parameters
     ----------
@@ -118,8 +132,10 @@ def plot_sf_curve(
     ax.fill_between(curve.n, curve.value - margin, curve.value + margin, color=RED, alpha=0.2, lw=0)
     ax.axhline(collapsed_sf(net.outputs, problem), **COLLAPSED)
     if problem.data is None:
+        layers = getattr(net, "layers", (net.outputs, net.outputs))
         at_each = (dataclasses.replace(problem, n=n) for n in curve.n.tolist())
-        ax.plot(curve.n, [lower_bound(net.outputs, each) for each in at_each], **BOUND)
+        look = IDEAL if spanned_dimensions(layers) < net.outputs else BOUND
+        ax.plot(curve.n, [ideal_sf(layers, each) for each in at_each], **look)
     ax.set(xscale="log", xlabel="n, the outputs that a target picks from", ylabel="SF")
     ax.set_title("SF against n")
     ax.xaxis.set_major_formatter("{x:,.0f}")

@@ -21,8 +21,11 @@ from .curves import plot_sf_curve, plot_training
 from .gaussianization import plot_gaussianization
 from .ranges import SAMPLES, plot_range
 from .runs import plot_runs
+from .spectrum import plot_spectrum
 
 KINDS = ("summary", "range", "training", "sf", "gaussianization")
+# With more outputs, even an ideal network leaves a plane empty, which would look like a collapse.
+MOST_FOR_NARROWEST = 4
 LARGEST_OUTPUT = 1e18  # Its square still fits in float32.
 
 
@@ -133,9 +136,13 @@ def _panels(subject: Subject, kind: str, rng: Any) -> list[Callable[[Axes], Axes
         raise ValueError(f"kind {kind} is for Gaussian inputs, and this network takes rows of data")
     if problem is None and result is None and net.output_columns:
         raise ValueError("this network generates rows of a table; give `data` to draw it over")
-    views = (None,) if net.outputs <= 2 else ("widest", "narrowest")
+    ranges: list[Callable[[Axes], Axes]] = [functools.partial(plot_range, net, problem, rng=rng)]
+    if net.outputs > MOST_FOR_NARROWEST:
+        ranges.append(functools.partial(plot_spectrum, net, problem, rng=rng))
+    elif net.outputs > 2:
+        ranges.append(functools.partial(plot_range, net, problem, view="narrowest", rng=rng))
     panels: dict[str, list[Callable[[Axes], Axes]]] = {
-        "range": [functools.partial(plot_range, net, problem, view=v, rng=rng) for v in views],
+        "range": ranges,
         "training": [functools.partial(plot_training, result)] if result else [],
         "sf": [functools.partial(plot_sf_curve, net, problem, rng=rng)],
     }

@@ -1,6 +1,7 @@
 """How a setting is declared, checked and resolved. One declaration serves API, CLI and files."""
 
 import dataclasses
+import functools
 import math
 import typing
 from collections.abc import Callable, Collection, Mapping
@@ -13,10 +14,14 @@ S = TypeVar("S", bound="Settings")
 
 
 class Needs(NamedTuple):
-    """When a setting applies, in words and as a test of the other settings."""
+    """When a setting applies, in words and as a test of the other settings.
+
+    Where it does not, a caller may still give its default value, unless the need is `strict`.
+    """
 
     text: str
     holds: Callable[[Any], bool]
+    strict: bool = False
 
 
 class Inapplicable(ValueError):
@@ -30,7 +35,7 @@ def when(name: str, *values: Any) -> Needs:
 
 def both(first: Needs, second: Needs) -> Needs:
     text = f"{first.text} and {second.text}"
-    return Needs(text, lambda settings: first.holds(settings) and second.holds(settings))
+    return Needs(text, lambda s: first.holds(s) and second.holds(s), first.strict or second.strict)
 
 
 def setting(
@@ -48,6 +53,7 @@ def setting(
     )
 
 
+@functools.cache
 def kind_of(field: dataclasses.Field[Any]) -> type:
     """A setting's type, leaving out None."""
     return (typing.get_args(field.type) or (field.type,))[0]
@@ -117,10 +123,18 @@ class Settings:
         unused: dict[str, Any] = {}
         for field in dataclasses.fields(self):
             if (needs := field.metadata["needs"]) and not needs.holds(self):
-                if given.get(field.name) not in (None, field.default, field.metadata["formerly"]):
+                if given.get(field.name) not in (None, None if needs.strict else field.default):
                     raise Inapplicable(f"{field.name} does not apply here: it needs {needs.text}")
                 unused[field.name] = field.default
         return dataclasses.replace(self, **unused)
+
+    def as_keywords(self) -> dict[str, Any]:
+        """The settings as keywords that repeat the run. Those that it would refuse are None."""
+        needs = {field.name: field.metadata["needs"] for field in dataclasses.fields(self)}
+        refused = [
+            name for name, need in needs.items() if need and need.strict and not need.holds(self)
+        ]
+        return dataclasses.asdict(self) | dict.fromkeys(refused)
 
 
 def refuse_given(settings: Settings, needs: str, *names: str) -> None:

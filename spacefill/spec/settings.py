@@ -1,6 +1,5 @@
 """The settings of the GA and of descent."""
 
-import dataclasses
 import functools
 import math
 from dataclasses import dataclass
@@ -17,8 +16,13 @@ DENSE_CROSSOVER = when("crossover", "dense")
 ISLANDS = Needs("two or more islands", lambda s: s.islands > 1)
 POLISH = Needs("polish", lambda s: s.polish > 0)
 COOLING = Needs("adapt or polish", lambda s: s.adapt or s.polish > 0)
-FAMILIES, CLASSIC = when("algorithm", "families"), when("algorithm", "classic")
+FAMILIES = when("algorithm", "families")
+# Even `crossover="sparse"`, which is a default, asks for an operator that families do not have.
+CLASSIC = when("algorithm", "classic")._replace(strict=True)
 LEAD_IN = "Share of the run that squares the distance, so as to reach rare rows."
+STAGES = (
+    "Stand-ins to train on first, each as NxOUTPUTS:STEPS, such as 100x32:500,1000x32:200; or none."
+)
 
 _classic = functools.partial(setting, needs=CLASSIC)
 
@@ -67,21 +71,27 @@ class GASettings(TableSettings, NetworkSettings):
     generations: int | None = setting(
         None, "Generations. By default, more for smaller networks.", 1
     )
-    objective: str = setting("sf", "SF itself, or the original's pairs.", options=("sf", "proxy"))
-    algorithm: str | None = setting(
-        None,
-        "families is the default, unless a setting needs RECURSIVE_NODES' classic operators.",
+    objective: str = setting(
+        "sf",
+        "SF itself, the original's pairs, or in Python a loss of your own.",
+        options=("sf", "proxy", "loss"),
+    )
+    algorithm: str = setting(
+        "families",
+        "An evolution strategy, or the classic operators of RECURSIVE_NODES.",
         options=("families", "classic"),
         formerly="classic",
     )
     starts: int | None = setting(None, "Families that compete at first.", 1, 1000, needs=FAMILIES)
     sets: int | None = setting(None, "Sets of n inputs that score a specimen.", 1, needs=ON_SF)
     targets: int | None = setting(None, "Targets for each set.", 1, needs=ON_SF)
-    lead_in: float | None = setting(None, LEAD_IN, 0, 1, needs=FAMILIES)
+    lead_in: float | None = setting(None, LEAD_IN, 0, 1, needs=both(FAMILIES, ON_SF))
+    stages: str | None = setting(None, STAGES, needs=both(FAMILIES, ON_SF))
     n_pairs: int = setting(200, "Pairs in the proxy task.", 1, needs=ON_PAIRS)
     mutation_size: float | None = setting(
         None,
-        "How far a mutation moves the outputs at first, over a target's distance from them.",
+        "On SF, how far a mutation first moves the outputs, over a target's distance from them. "
+        "With your own loss, the root mean square of the first changes to the weights.",
         needs=FAMILIES,
     )
     mutation: str = _classic("dense", "Change a few entries, or all.", options=("sparse", "dense"))
@@ -138,14 +148,6 @@ class GASettings(TableSettings, NetworkSettings):
             "consanguinity": 2, "clone_generations": 7,
         }
     }  # fmt: skip
-
-    def asks_for_classic(self) -> bool:
-        """Whether a setting was changed that only the classic algorithm has."""
-        return self.objective == "proxy" or any(
-            getattr(self, field.name) != field.default
-            for field in dataclasses.fields(self)
-            if (needs := field.metadata["needs"]) and needs.text.startswith(CLASSIC.text)
-        )
 
     @classmethod
     def preset_variant(cls, given: dict[str, Any]) -> dict[str, Any]:
@@ -204,6 +206,7 @@ class GDSettings(TableSettings, OptimizerSettings, NetworkSettings):
     sets: int | None = setting(None, "Sets of n inputs in a step.", 1, needs=ON_SF)
     targets: int | None = setting(None, "Targets for each set.", 1, needs=ON_SF)
     lead_in: float | None = setting(None, LEAD_IN, 0, 1, needs=ON_SF, formerly=0.0)
+    stages: str | None = setting(None, STAGES, needs=ON_SF)
     n_pairs: int = setting(2000, "Pairs in the proxy task.", 1, needs=ON_PAIRS)
     batch: int | None = setting(
         None, "Pairs in a step: all by default, 1 for online.", 1, needs=ON_PAIRS

@@ -14,15 +14,15 @@ from spacefill.spec.fields import refuse_given
 from spacefill.spec.problem import Problem
 from spacefill.spec.settings import GASettings
 
-from .genetic.classic import with_scoring
+from .genetic.method import USUAL_INITS, told_defaults, told_trainer
 from .genetic.objective import Objective
-from .genetic.told import ToldClassic, ToldFamilies
-from .methods import OnSF, arguments_of, prepared, settled
+from .genetic.told import ToldClassic
+from .methods import OnSF, arguments_of, prepared
+from .setup import with_start
+from .starts.candidates import check_init
+from .tasks.own_loss import checked_losses
 from .tasks.shapes import Start
 from .trainer import Job
-
-# A family needs several pairs to blend. Its first mutations move each layer's sums by this much.
-MOST_FAMILIES, SMALLEST_FAMILY, FIRST_SIZE = 4, 16, 0.2
 
 
 @dataclass(frozen=True)
@@ -44,16 +44,15 @@ def _job(
     layers: Start, problem: Any, preset: str | None = None, rng: Any = None, **given: Any
 ) -> Job:
     """The caller decides when to stop and how to score, so every row is a target."""
-    only_for_evolve = "seconds", "skips", "holdout", "validation", "lead_in"
+    only_for_evolve = "seconds", "skips", "holdout", "validation", "lead_in", "stages"
     refuse_given(GASettings.resolve(None, given), "evolve", *only_for_evolve)
     every_row = {"holdout": 0, "validation": 0} if getattr(problem, "units", None) else {}
     inputs = {"layers": layers, "problem": problem, "preset": preset, "rng": rng}
     job = prepared("ga", inputs | given | every_row)
-    settings = with_scoring(job)
-    if not (settings.algorithm == "classic" or settings.asks_for_classic()):
-        starts = min(max(settings.pop // SMALLEST_FAMILY, 1), MOST_FAMILIES)
-        settings = settings.filled(starts=starts, mutation_size=FIRST_SIZE)
-    return settled("ga", dataclasses.replace(job, settings=settings), given)
+    # Only a caller who gives a problem is known to want a start that suits SF.
+    init = USUAL_INITS["loss" if problem is None else job.settings.objective]
+    check_init(job := dataclasses.replace(job, settings=with_start(job, init)))
+    return dataclasses.replace(job, settings=told_defaults(job).applicable(given))
 
 
 @arguments_of(_Arguments)
@@ -80,11 +79,11 @@ class GeneticAlgorithm:
     Parameters
     ----------
     layers, problem, **settings
-        As for `evolve`. `generations` sets the pace at which mutations shrink.
+        As for `evolve` with a `loss` of your own. With a `problem`, the start suits that SF.
 
     Examples
     --------
-    >>> ga = GeneticAlgorithm((1, 10, 2), pop=50, generations=100, rng=0)
+    >>> ga = GeneticAlgorithm((1, 10, 2), pop=50, rng=0)
     >>> for _ in range(100):
     ...     ga.tell(ga.objective(ga.ask()))
     >>> net = ga.recommendation
@@ -93,20 +92,20 @@ class GeneticAlgorithm:
     @arguments_of(_MethodArguments)
     def __init__(self, layers: Start, problem: Problem | None = None, **settings: Any) -> None:
         job = _job(layers, problem, **settings)
-        if job.settings.islands > 1 or job.settings.polish:
-            raise ValueError("islands and polish need evolve, which owns the objective")
-        self._breeder: ToldClassic | ToldFamilies
-        if job.settings.algorithm == "classic":
-            self._breeder = ToldClassic(job)
-            self.objective = self._breeder.trainer.objective
-        else:
-            self._breeder, self.objective = ToldFamilies(job), Objective(job)
+        if job.settings.islands > 1:
+            raise ValueError("islands need evolve, which can take a `loss` of your own")
+        self._trainer = trainer = told_trainer(job)
+        self.objective = (
+            trainer.classic.objective if isinstance(trainer, ToldClassic) else Objective(job)
+        )
         self.seed, self.generation = job.seed, 0
-        self._best, self._least = self._breeder.recommendation.copy(), math.inf
+        self._state = trainer.start()
+        self._asked = trainer.ask(self._state, 0)
+        self._best, self._least = trainer.current(self._state).params, math.inf
 
     def ask(self) -> np.ndarray:
         """A copy of the population, (pop, parameters). It stays the same until `tell`."""
-        return self._breeder.population.copy()
+        return self._asked.specimens.copy()
 
     def tell(
         self, losses: ArrayLike, specimens: ArrayLike | None = None, *,
@@ -124,9 +123,8 @@ class GeneticAlgorithm:
         pressures : (float, float), optional
             Replaces (survival_pressure, roulette_pressure) for this generation.
         """
-        told, scores = self._breeder.population, checks.real_array("losses", losses)
-        if scores.shape != (len(told),):
-            raise ValueError(f"losses must have shape ({len(told)},), got {scores.shape}")
+        told = self._asked.specimens
+        scores = checked_losses(losses, len(told))
         if specimens is not None:
             changed = checks.finite_array("specimens", specimens)
             if changed.shape != told.shape:
@@ -135,17 +133,20 @@ class GeneticAlgorithm:
         if pressures is not None:
             survival, roulette = (checks.real("each pressure", value) for value in pressures)
             pressures = survival, roulette
-        scores = np.array(scores, np.float64)
         leader = np.argsort(scores, kind="stable")[0]
         if scores[leader] < self._least:
             self._best, self._least = told[leader].copy(), scores[leader]
-        self._breeder.breed(self.generation, told, scores, pressures)
+        asked = self._asked._replace(specimens=told)
+        self._state = self._trainer.tell(
+            self._state, self.generation, asked, scores, pressures
+        ).state
         self.generation += 1
+        self._asked = self._trainer.ask(self._state, self.generation)
 
     @property
     def recommendation(self) -> Network:
-        """The centre of the leading family. Unlike `best`, it owes little to lucky scores."""
-        return self.objective.network.with_params(self._breeder.recommendation)
+        """The network to use. Unlike `best`, it owes little to lucky scores."""
+        return self.objective.network.with_params(self._trainer.current(self._state).params)
 
     @property
     def best(self) -> Network:

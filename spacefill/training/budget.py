@@ -4,10 +4,13 @@ A short trial fixes the run's length. If the machine then slows down, the run sk
 its schedule. Both are saved as settings, so the run can be repeated and resumed without a clock.
 """
 
+import itertools
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass
+
+import numpy as np
 
 from .trainer import Arrays, Trainer
 
@@ -41,10 +44,13 @@ class Budget:
     seconds: float
     clock: Callable[[], float]
     starting: float = 0.0  # Building a trainer and its first state.
-    stepping: float = 0.0  # One step.
+    stepping: float = 0.0  # One step, on average.
+    # The shares of the steps at which stages begin and end, and of the training time by then.
+    step_shares: Sequence[float] = (0.0, 1.0)
+    time_shares: Sequence[float] = (0.0, 1.0)
     watching: float = 0.0  # One rough score, and one validation.
     ending: float = 0.0  # Choosing and scoring the result.
-    reviewed: tuple[int, float] | None = None  # The step and the time of the last review.
+    reviewed: tuple[float, float] | None = None  # The progress and the time of the last review.
 
     def try_out(self, build: Callable[[], Trainer]) -> None:
         """Time each part of a run, on a trainer for the job at any length."""
@@ -52,10 +58,17 @@ class Budget:
         with closing(build()) as trainer:
             task, seed, state = trainer.job.task, trainer.job.seed, trainer.start()
             self.starting = self.clock() - began
-            self.stepping = self._step_time(trainer, state)
+            edges, times = [*trainer.stage_starts, trainer.steps], [0.0]
+            self.watching = self._time(trainer.watch, state)
+            for first, stop in itertools.pairwise(edges):
+                times.append((stop - first) * self._step_time(trainer, state, first, stop))
+                if stop < trainer.steps:
+                    state = trainer.skip(state, first, stop)
+            self.stepping = sum(times) / trainer.steps
+            self.step_shares = [edge / trainer.steps for edge in edges]
+            self.time_shares = (np.cumsum(times) / sum(times)).tolist()
             net = trainer.current(state)
             losses = self._time(task.losses, net, seed)
-            self.watching = self._time(lambda: task.watch(trainer.current(state), seed))
             choosing = self._time(trainer.best, state) + self._time(trainer.review, state)
             self.ending = choosing + 2 * losses + self._time(task.outcome, net, seed)
             if task.stopping:
@@ -71,25 +84,25 @@ class Budget:
         function(*arguments)
         return self.clock() - began
 
-    def _step_time(self, trainer: Trainer, first: Arrays) -> float:
+    def _step_time(self, trainer: Trainer, begun: Arrays, first: int, stop: int) -> float:
         """The best of a few chunks counts, because a run can skip steps but cannot add any."""
-        state, step, count, times = first, 0, trainer.least_chunk, list[float]()
-        deadline = self.clock() + 2 * CHUNKS * CHUNK * self.seconds
+        state, step, count, times = begun, first, trainer.least_chunk, list[float]()
+        span = CHUNK * self.seconds / len(trainer.stage_starts)
+        deadline = self.clock() + 2 * CHUNKS * span
         while len(times) < CHUNKS:
             # The first call may have had to load code, so one time is trusted only at need.
             if times and self.clock() > (deadline if len(times) > 1 else self.seconds / 2):
                 break
             began = self.clock()
-            done = trainer.advance(state, step, min(count, trainer.steps - step))
+            done = trainer.advance(state, step, min(count, stop - step))
             took, taken = self.clock() - began + 1e-9, max(len(done.history["loss"]), 1)
             state, step = done.state, step + taken
-            over = done.failure or step >= trainer.steps
-            if over or took > CHUNK * self.seconds / 2:
+            over = done.failure or step >= stop
+            if over or took > span / 2:
                 times.append(took / taken)
             if over:
-                state, step = first, 0
-            wanted = CHUNK * self.seconds * taken / took
-            count = max(trainer.least_chunk, int(min(wanted, 16 * count)))
+                state, step = begun, first
+            count = max(trainer.least_chunk, int(min(span * taken / took, 16 * count)))
         return min(times)
 
     def length(self) -> int:
@@ -102,13 +115,16 @@ class Budget:
     def surplus(self, step: int, steps: int) -> int:
         """How many steps to skip now, so as to end in time."""
         now, training = self.clock(), self.seconds - self.ending
-        last, then = self.reviewed = self.reviewed or (step, now)
-        if step == last or not any(then < share * training <= now for share in REVIEWS):
+        # Progress counts in steps of average cost, since those of different stages differ.
+        done = steps * float(np.interp(step / steps, self.step_shares, self.time_shares))
+        last, then = self.reviewed = self.reviewed or (done, now)
+        if done <= last or not any(then < share * training <= now for share in REVIEWS):
             return 0
-        pace, left, surplus = (step - last) / (now - then), steps - step, 0
+        pace, resumed = (done - last) / (now - then), done
         if now < HOPEFUL * training:
             pace = max(pace, 1 / self.stepping)
-        if now + left / pace + self.ending > LIMIT * self.seconds:
-            surplus = min(int(left - pace * (training - now)), left - 1)
-        self.reviewed = step + surplus, now
-        return surplus
+        if now + (steps - done) / pace + self.ending > LIMIT * self.seconds:
+            resumed = steps - pace * (training - now)
+        self.reviewed = resumed, now
+        stop = steps * np.interp(resumed / steps, self.time_shares, self.step_shares)
+        return min(int(stop - step), steps - step - 1)

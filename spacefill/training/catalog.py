@@ -47,7 +47,7 @@ class Method:
 METHODS = {
     "ga": Method(
         "evolve", "Lower SF with a genetic algorithm.",
-        GASettings, ".genetic.method", ("problem", "executor"),
+        GASettings, ".genetic.method", ("problem", "executor", "loss"),
     ),
     "gd": Method(
         "descend", "Lower SF by gradient descent.",

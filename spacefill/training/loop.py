@@ -50,10 +50,14 @@ def first_state(trainer: Trainer) -> Arrays:
     return state | {"first": trainer.current(state).flat}
 
 
-def _ratio(before: np.ndarray, after: np.ndarray) -> float | None:
+def _comparison(before: np.ndarray, after: np.ndarray) -> dict[str, Any]:
+    """A result's fields that compare it with its start, if the task gives losses to compare."""
+    if len(before) == 0:
+        return {}
     with np.errstate(all="ignore"):
         ratio = float(before.mean() / after.mean())
-    return ratio if math.isfinite(ratio) else None
+    gained = exceeds(before, after, SURE)
+    return {"gained": gained, "start_ratio": ratio if math.isfinite(ratio) else None}
 
 
 def _rounded_up(steps: int, unit: int) -> int:
@@ -72,7 +76,7 @@ class Run:
         self.method, self.trainer, self.controls = method, trainer, controls
         self._unit = METHODS[method].unit
         self.path = None if controls.out is None else Path(controls.out)
-        self._owns_path = controls.overwrite
+        self._owns_path, self._saved_step = controls.overwrite, 0
         self._history = [saved.history] if saved else []
         self._earlier = saved.seconds if saved else 0.0
         if budget:
@@ -91,6 +95,10 @@ class Run:
                 if self.path is None or not self._checkpoint():
                     raise
                 raise Interrupted(self.path) from None
+            except Exception:  # A fault in the caller's loss or callback must not lose the run.
+                if self.path and self.position.step > self._saved_step:
+                    self._checkpoint()
+                raise
 
     def _train(self) -> Verdict | None:
         """Returns why the run ended early, if it failed or the callback asked."""
@@ -170,8 +178,7 @@ class Run:
         return isinstance(answer, bool | np.bool_) and bool(answer)
 
     def _watched(self, at: Position) -> Position:
-        job = self.trainer.job
-        if (score := job.task.watch(self.trainer.current(at.state), job.seed)) is None:
+        if (score := self.trainer.watch(at.state)) is None:
             return at
         return dataclasses.replace(at, watch=(*at.watch, (at.taken, at.seconds, score)))
 
@@ -183,7 +190,7 @@ class Run:
             problem=job.task.problem,
             nit=at.taken, nfev=at.taken * self.trainer.evaluations_per_step, status="stopped",
             message=self._stopped_at(), seconds=self._earlier + self._clock(),
-            settings=dataclasses.asdict(job.settings) | {"skips": skips_text(self._skips)},
+            settings=job.settings.as_keywords() | {"skips": skips_text(self._skips)},
             history=joined(self._history[: at.chunks]), watch=watch,
             **job.task.result_fields(),
         )  # fmt: skip
@@ -203,13 +210,14 @@ class Run:
         result = dataclasses.replace(
             self._unfinished(job.task.restored(best)), status=status, message=message,
             sf=outcome.sf, holdout=outcome.holdout, report=outcome.report,
-            gained=exceeds(before, after, SURE), start_ratio=_ratio(before, after),
+            **_comparison(before, after),
         )  # fmt: skip
         saved = self.path and self._saved(result, "the result is not saved")
         return dataclasses.replace(result, path=self.path if saved else None)
 
     def _checkpoint(self) -> bool:
         result = self._unfinished(self._current(self.position.state))
+        self._saved_step = self.position.step
         return self._saved(result, "the run has no new checkpoint")
 
     def _saved(self, result: Result, consequence: str) -> bool:

@@ -31,6 +31,7 @@ from .loop import WATCHED, Position, Run, first_state
 from .migration import migrated
 from .result import Result, result_from
 from .stopping import validated
+from .tasks.own_loss import Loss
 from .tasks.pairs import pair_options
 from .tasks.shapes import Start, check_start, problem_for
 from .trainer import Job, Trainer
@@ -95,15 +96,16 @@ def _fitted(
     if starts_slowly:  # Steps take as long from a plain start.
         trial = _changed(trial, init="spread", starts=1)
     budget.try_out(lambda: build(trial, executor))
-    job = settled(name, with_length(job), given)
-    if starts_slowly and job.settings.starts and given.get("starts") is None:
-        most = budget.most_starts(lambda: build(_changed(job, starts=1), executor))
-        job = _changed(job, starts=min(job.settings.starts, most))
+    planned = settled(name, with_length(job), given)
     if starts_slowly:  # The job keeps its starts, and the steps get the time that they leave.
-        with closing(build(job, executor)) as trainer:
+        starts = planned.settings.starts
+        if starts and given.get("starts") is None:
+            most = budget.most_starts(lambda: build(_changed(planned, starts=1), executor))
+            starts = min(starts, most)
+        with closing(build(_changed(planned, starts=starts), executor)) as trainer:
             trainer.start()
-        job = with_length(job)
-    return _changed(job, seconds=None)
+        planned = settled(name, with_length(_changed(job, starts=starts)), given)
+    return _changed(planned, seconds=None)
 
 
 def _changed(job: Job, **settings: Any) -> Job:
@@ -136,6 +138,7 @@ class OnSF:
 
 @dataclass(frozen=True, kw_only=True)
 class _Evolve(Controls, GASettings, OnSF):
+    loss: Loss | None = None
     executor: AnyExecutor | None = None
 
 
@@ -158,12 +161,13 @@ class _Gaussianize(Controls, GaussianizeSettings):
 class _Resume(Controls):
     path: PathLike
     _: KW_ONLY
+    loss: Loss | None = None
     executor: AnyExecutor | None = None
 
 
 @arguments_of(_Evolve)
 def evolve(layers: Start, problem: Problem | None = None, **options: Any) -> Result:
-    """Lower SF with the genetic algorithm.
+    """Lower SF, or a loss of your own, with the genetic algorithm.
 
     Parameters
     ----------
@@ -175,6 +179,10 @@ def evolve(layers: Start, problem: Problem | None = None, **options: Any) -> Res
         The original program's run, at power 2 unless a problem is given.
     rng : int or numpy.random.Generator, optional
         The seed. By default one is drawn, and `result.seed` holds it.
+    loss : callable, optional
+        `loss(specimens, seed)` replaces SF. It is called once in each generation, with a float32
+        array of shape (pop, parameters) and an integer seed for any random draws. It returns a loss
+        for each row. Lower is better, and only the order counts.
     executor : Executor or dask Client, optional
         Where to run the islands, if `islands` is 2 or more.
     **options
@@ -184,14 +192,22 @@ def evolve(layers: Start, problem: Problem | None = None, **options: Any) -> Res
     Returns
     -------
     Result
-        The network, and its SF on draws or rows that training never used.
+        The network, and its SF on draws or rows that training never used. With a `loss`, `sf` is
+        None, and `history["champion_loss"]` has the network's loss in each generation.
 
     Examples
     --------
     >>> result = sf.evolve((1, 10, 2), pop=50, generations=200, rng=0)
     >>> result.bound < result.sf.value < result.start_sf
     True
+    >>> near_one = lambda specimens, seed: ((specimens - 1) ** 2).sum(axis=1)
+    >>> sf.evolve((2, 1), loss=near_one, pop=20, generations=200, rng=0).network.params.round(2)
+    array([1., 1., 1.], dtype=float32)
     """
+    if options.get("loss") is not None:
+        if problem is not None or options.get("objective") not in (None, "loss"):
+            raise Inapplicable("a loss of your own replaces SF; leave problem and objective out")
+        options["objective"] = "loss"
     return train("ga", layers=layers, problem=problem, **options)
 
 
@@ -276,13 +292,17 @@ def gaussianize(rows: Any, layers: Sequence[int] | None = None, **options: Any) 
 
 
 @arguments_of(_Resume)
-def resume(path: PathLike, *, executor: AnyExecutor | None = None, **options: Any) -> Result:
+def resume(
+    path: PathLike, *, loss: Loss | None = None, executor: AnyExecutor | None = None, **options: Any
+) -> Result:
     """Finish the run in a checkpoint, with the result that it would have had unbroken.
 
     Parameters
     ----------
     path : path-like
         A file that a run wrote as its `out`. A run that has already ended is returned as it is.
+    loss : callable, optional
+        The function that `evolve` was given, if any. No file holds it.
     executor : Executor or dask Client, optional
         Where to run its islands. It need not be the one that the run began on.
     **options
@@ -313,12 +333,17 @@ def resume(path: PathLike, *, executor: AnyExecutor | None = None, **options: An
         return dataclasses.replace(result, path=Path(options["out"]))
     if executor is not None and result.settings.get("islands", 1) == 1:
         raise ValueError("executor runs islands, and this run has none")
+    if (result.settings.get("objective") == "loss") != callable(loss):
+        raise ValueError(
+            "give spacefill.resume a function as loss= if, and only if, evolve had one for this run"
+        )
     with blaming(path):
         saved = migrated(saved)
         start = storage.network_from(saved.meta["start"], group("start", saved.arrays))
         settings = METHODS[result.method].settings.of_file(saved.meta["settings"])
         kinds = {kind.__name__: kind for kind in METHODS[result.method].code.TASKS}
-        task = kinds[saved.meta["task"]](problem=result.problem, **group("job", saved.arrays))
+        fields = group("job", saved.arrays) | ({"loss": loss} if loss else {})
+        task = kinds[saved.meta["task"]](problem=result.problem, **fields)
         job = Job(start, task, settings, result.seed)
         trainer = _trainer(result.method, job, executor)
         position = _position(trainer, result, saved)

@@ -115,6 +115,22 @@ class Result:
         return lower_bound(self.network.outputs, self.problem) if known else None
 
     @property
+    def ideal(self) -> float | None:
+        """The least SF that this network's widths allow, as in `ideal_sf`. None on a table."""
+        from spacefill.measure.ideal import ideal_sf
+
+        return None if self.bound is None else ideal_sf(self.network.layers, self.problem)
+
+    @property
+    def efficiency(self) -> float | None:
+        """The share of the n draws that the ideal needs to match this SF. None on a table."""
+        from spacefill.measure.ideal import efficiency
+
+        if self.sf is None or self.problem is None or self.bound is None:
+            return None
+        return efficiency(self.network.layers, self.problem, self.sf.value)
+
+    @property
     def collapsed(self) -> float | None:
         """The SF of the best constant output."""
         from spacefill.measure.bounds import collapsed_sf
@@ -141,9 +157,10 @@ class Result:
             return "not measured"
         if not self.gained:
             return "none: the result is no better than its start"
-        if self.bound is None or self.excess is None:
+        if self.ideal is None or self.start_sf <= self.ideal:
             return f"SF fell by {1 - self.sf.value / self.start_sf:.1%}"
-        return f"from {self.start_sf / self.bound - 1:.1%} above the bound to {self.excess:.1%}"
+        closed = min((self.start_sf - self.sf.value) / (self.start_sf - self.ideal), 1)
+        return f"closed {closed:.0%} of the gap from its start to the ideal"
 
     @property
     def success(self) -> bool:
@@ -213,7 +230,7 @@ def result_from(saved: storage.Saved, path: PathLike) -> Result:
             wild_rows=tuple(meta["wild_rows"]),
             gained=meta.get("gained"),
             start_ratio=meta.get("start_ratio"),
-            settings=dataclasses.asdict(settings),
+            settings=settings.applicable({}).as_keywords(),
             **{name: meta[name] for name in _PLAIN_FIELDS},
         )
 

@@ -11,7 +11,6 @@ from spacefill.base import checks
 from spacefill.model.network import Network
 from spacefill.spec.initializers import TRAINER_STARTS, starting_biases
 
-from .tasks.table import TableTargets
 from .trainer import Job
 
 USUAL_SPREAD = 0.3  # Step sizes are stated for targets of this deviation.
@@ -33,7 +32,7 @@ def with_lead_in(job: Job, settings: Any) -> Any:
     Heavy tails pull hard enough as they are. Squared, they would drag every output off the rest.
     """
     problem = job.targets
-    tabular = job.from_widths and isinstance(job.task, TableTargets) and problem.power == 1
+    tabular = job.from_widths and problem.data is not None and problem.power == 1
     light_tails = problem.deviation == problem.centre_and_spread()[1]
     return settings.filled(lead_in=LEAD_IN if tabular and light_tails else 0.0)
 

@@ -40,6 +40,7 @@ class EarlyStopping(Trainer):
         super().__init__(inner.job)
         self.inner, self.rule, self.least_chunk = inner, rule, inner.least_chunk
         self.evaluations_per_step, self.lowers_losses = inner.evaluations_per_step, False
+        self.stage_starts = inner.stage_starts
         self.interval = max(math.ceil(self.steps / rule.checks), FEWEST_STEPS_BETWEEN_CHECKS)
 
     def _checked(self, own: Arrays, net: Network, counts: bool) -> Arrays:

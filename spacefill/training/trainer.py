@@ -1,7 +1,7 @@
 """What the loop needs from a training method."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
@@ -24,7 +24,8 @@ class Job(Generic[T]):
     """Everything that decides a run's result. It can be saved, and sent to a worker.
 
     `network` is the start, in the task's units, unless `settings.init` says to draw networks of
-    its shape.
+    its shape. A stage of a run `inherits` its last start from the stage before, and takes steps
+    `pace` times the usual size.
     """
 
     network: Network
@@ -32,6 +33,8 @@ class Job(Generic[T]):
     settings: Any
     seed: int
     from_widths: bool = True
+    inherits: bool = False
+    pace: float = 1.0
     made: dict[Any, Any] = field(default_factory=dict, repr=False)
 
     @property
@@ -67,6 +70,8 @@ class Trainer(ABC):
     evaluations_per_step: int
     # Whether to compare the result with the start by the task's losses, and keep the better.
     lowers_losses = True
+    # The first step of each stretch whose steps all take about as long.
+    stage_starts: Sequence[int] = (0,)
 
     def __init__(self, job: Job) -> None:
         self.job, unit = job, job.settings.LENGTH
@@ -111,6 +116,14 @@ class Trainer(ABC):
     def best(self, state: Arrays) -> Network:
         """The network to return."""
         return self.current(state)
+
+    def watch(self, state: Arrays) -> float | None:
+        """A rough score of the current network, for progress."""
+        return self.job.task.watch(self.current(state), self.job.seed)
+
+    def standing(self, state: Arrays) -> float | None:
+        """A loss by which to rank this island among others, if SF on new draws will not do."""
+        return None
 
     def skip(self, state: Arrays, step: int, stop: int) -> Arrays:
         """Move on to step `stop` without training, but through every boundary on the way."""

@@ -57,7 +57,7 @@ def test_a_log_gets_plain_lines():
     result = run("gd --steps 50")
     assert "step 50/50  SF " in result.stderr
     assert "\r" not in result.stderr
-    assert all(word in result.stdout for word in ("bound", "above it", "collapsed", "seed"))
+    assert all(word in result.stdout for word in ("bound", "ideal ones", "collapsed", "seed"))
 
 
 def test_sf_uses_the_saved_problem_unless_told_otherwise():
@@ -65,6 +65,24 @@ def test_sf_uses_the_saved_problem_unless_told_otherwise():
     saved, changed = facts("sf net.npz --curve"), facts("sf net.npz --n inf --power 1")
     assert (saved["n"], saved["power"], saved["curve"]["n"][-1]) == (30, 2, 30)
     assert (changed["n"], changed["upper_estimate"], changed["bound"]) == ("inf", True, None)
+
+
+def test_a_wide_run_says_how_good_it_is_for_its_widths():
+    lines = run("ga --layers 3,8,200 --power 2 --out wide.npz").stdout.splitlines()
+    saved, ideal = facts("sf wide.npz"), facts("bound --layers 3,8,200 --power 2")
+    assert lines[0].startswith("result      its 100 draws do as well as")
+    assert any("last hidden layer's 8 units" in line for line in lines)
+    assert ideal["bound"] < ideal["wider_ideal"] < ideal["ideal"] == saved["ideal"] < saved["sf"]
+    assert 0.7 < saved["efficiency"] < 1
+
+
+def test_sf_compares_networks_on_the_same_draws():
+    facts("gd --steps 20 --init normal --out poor.npz")
+    facts("gd --steps 500 --out good.npz")
+    poor, good, same = facts("sf poor.npz good.npz poor.npz")["networks"]
+    assert good["difference"] == pytest.approx(good["sf"] - poor["sf"]) and good["difference"] < 0
+    assert (same["difference"], same["difference_stderr"]) == (0, 0)
+    assert "from poor.npz" in run("sf poor.npz good.npz").stdout
 
 
 def test_a_saved_network_can_be_trained_on_for_a_time():

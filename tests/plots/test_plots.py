@@ -160,13 +160,20 @@ def test_runs_are_overlaid_by_time_and_distance_to_their_own_bounds(trained, gau
         assert (shown := run(f"plot a.npz {more}")).exit_code == 2 and message in shown.stderr
 
 
-def test_training_shows_the_run_between_its_yardsticks(trained):
-    ax = plots.plot_training(trained)
-    np.testing.assert_array_equal(labelled(ax, "SF").get_ydata(), trained.watch["sf"])
-    loss = labelled(ax, "training loss").get_ydata()
-    assert len(loss) < 400 and loss.mean() == pytest.approx(trained.history["loss"].mean(), 0.02)
-    assert labelled(ax, "lower bound").get_ydata()[0] == sf.lower_bound(2, trained.problem)
-    assert labelled(ax, "collapsed").get_ydata()[0] == sf.collapsed_sf(2)
+def test_training_shows_the_gap_to_the_ideal(trained):
+    ax, ideal = plots.plot_training(trained), sf.lower_bound(2, trained.problem)
+    np.testing.assert_array_equal(labelled(ax, "SF").get_ydata(), trained.watch["sf"] - ideal)
+    assert labelled(ax, "final").get_ydata()[0] == trained.sf.value - ideal
+
+
+def test_the_spectrum_shows_a_linear_networks_singular_values():
+    weights = np.zeros((30, 4))
+    weights[[3, 9, 20, 25], range(4)] = 0.1, 0.4, 0.2, 0.3
+    net = sf.Network.from_arrays([weights], activation="identity")
+    ax = plots.summary(net).axes[1]
+    shown = labelled(ax, "outputs").get_ydata()
+    np.testing.assert_allclose(shown, [0.4, 0.3, 0.2, 0.1, 0, 0], rtol=0.06, atol=1e-6)
+    assert labelled(ax, "last hidden").get_xdata()[0] == 4.5
 
 
 def test_sf_against_n_has_the_bound_of_each_n(trained):

@@ -9,7 +9,6 @@ from numba.core.compiler_lock import global_compiler_lock
 
 import spacefill as sf
 from spacefill.training import loop, methods
-from spacefill.training.genetic.classic import Classic
 from spacefill.training.genetic.families import Families
 from spacefill.training.gradient.stepper import Stepper
 from spacefill.training.starts import candidates
@@ -126,11 +125,17 @@ def test_a_network_to_start_from_keeps_its_budget(train, clock):
     assert timed.success and 1.8 < clock["now"] < 2.2
 
 
-def test_a_short_classic_run_does_not_evolve_its_founders(clock, monkeypatch):
-    monkeypatch.setattr(Classic, "run", taking(0.1, Classic.run, clock))
-    monkeypatch.setattr(Classic, "boundary", lambda self, step: step + 1)
-    assert RUNS["ga"](algorithm="classic", seconds=2).settings["init"] == "spread"
-    assert 1.7 < clock["now"] < 2.3
+def test_stages_of_different_costs_share_the_time(clock, monkeypatch):
+    run = Stepper.run
+
+    def costly_when_wide(self, state, first, rates, *more):
+        clock["now"] += 0.09 * len(rates) * (self.shape.outputs > 5)
+        return run(self, state, first, rates, *more)
+
+    monkeypatch.setattr(Stepper, "run", costly_when_wide)
+    result = sf.descend((3, 5, 60), seconds=20, rng=0)
+    assert result.settings["stages"].startswith("100x5:") and not result.settings["skips"]
+    assert 18 < clock["now"] < 21
 
 
 def test_a_checkpoint_resumes_a_timed_run(clock, tmp_path):

@@ -13,7 +13,7 @@ def test_default_run_gets_far_below_its_start_and_stays_above_the_bound():
     result = sf.evolve((1, 10, 2), SQUARED, pop=100, generations=300, sets=2, rng=0)
     assert result.success
     assert sf.lower_bound(2, SQUARED) < result.sf.value < 0.013
-    assert (result.nit, result.nfev, result.seed) == (300, 30_000, 0)
+    assert (result.nit, result.nfev, result.seed) == (300, 300 * 96, 0)  # Whole broods of 12.
     assert {len(column) for column in result.history.values()} == {300}
 
 
@@ -42,7 +42,7 @@ def test_given_arguments_override_the_preset():
 def test_a_good_start_is_never_lost():
     start = sf.descend((1, 10, 2), SQUARED, steps=4000, rng=0).network
     before = start.params.copy()
-    result = sf.evolve(start, SQUARED, mutation_noise=5, rng=0, **SMALL)
+    result = sf.evolve(start, SQUARED, algorithm="classic", mutation_noise=5, rng=0, **SMALL)
     assert np.array_equal(result.network.params, before)
     assert np.array_equal(start.params, before)
 
@@ -63,14 +63,19 @@ def test_polishing_helps():
     assert runs[1].sf.value < runs[0].sf.value - 0.02
 
 
-@pytest.mark.parametrize("options", [{}, {"preset": "original"}, {"polish": 2}])
+@pytest.mark.parametrize(
+    "options", [{}, {"preset": "original"}, {"polish": 2, "algorithm": "classic"}]
+)
 def test_no_biases_means_none_at_the_end(options):
     net = sf.evolve((2, 5, 3), bias="none", pop=24, generations=30, rng=0, **options).network
     assert not np.concatenate(net.biases).any()
 
 
 def test_classic_ask_and_tell_follow_evolve():
-    ga, losses = sf.GeneticAlgorithm((2, 5, 3), rng=3, algorithm="classic", **SMALL), []
+    ga, losses = (
+        sf.GeneticAlgorithm((2, 5, 3), sf.Problem(), rng=3, algorithm="classic", **SMALL),
+        [],
+    )
     for _ in range(30):
         losses.append(ga.objective(ga.ask()))
         ga.tell(losses[-1])
@@ -118,7 +123,9 @@ def test_islands_return_their_best_winner(winner):
 
 
 def test_nan_ranks_last_in_tell():
-    ga = sf.GeneticAlgorithm((1, 3, 2), pop=10, rng=0, mutation_noise=0, parents=1)
+    ga = sf.GeneticAlgorithm(
+        (1, 3, 2), algorithm="classic", pop=10, rng=0, mutation_noise=0, parents=1
+    )
     population, losses = ga.ask(), np.full(10, np.nan)
     losses[6] = 1e30
     ga.tell(losses, pressures=(1, 0.6))

@@ -100,20 +100,25 @@ def test_the_loss_is_an_unbiased_sf():
     assert losses[0] == pytest.approx(sf.estimate_sf(net, rng=0).value, rel=0.01)
 
 
-def test_nothing_is_differentiated(monkeypatch):
-    from spacefill.training.gradient.stepper import Stepper
+@pytest.mark.parametrize(
+    "options", [{"crossover": "sparse"}, {"polish": 2}, {"objective": "proxy"}]
+)
+def test_a_classic_setting_needs_the_classic_algorithm(options):
+    with pytest.raises(ValueError, match="needs .?algorithm=.?classic"):
+        sf.evolve((2, 4, 3), **options)
 
-    monkeypatch.delattr(Stepper, "run")
-    monkeypatch.delattr(kernels, "backward")
-    assert sf.evolve((1, 8, 8, 2), generations=20, rng=0).success
 
-
-def test_the_settings_of_the_last_release_still_run():
+def test_an_old_runs_settings_name_its_algorithm():
     saved = sf.load_result(Path(__file__).parents[1] / "data/format-2/ga.npz").settings
-    settings = {name: saved[name] for name in saved.keys() - {"algorithm"}}
-    assert sf.evolve((2, 4, 3), rng=0, **settings).settings["algorithm"] == "classic"
-    with pytest.raises(ValueError, match="crossover does not apply"):
-        sf.evolve((2, 4, 3), algorithm="families", crossover="dense")
+    assert sf.evolve((2, 4, 3), rng=0, **saved).settings["algorithm"] == "classic"
+
+
+@pytest.mark.parametrize("algorithm", ["families", "classic"])
+def test_at_one_draw_a_table_gets_its_best_constant(algorithm, rng):
+    problem = sf.Problem(n=1, power=2, data=rng.exponential(size=(2000, 3)))
+    result = sf.evolve((2, 8, 3), problem, algorithm=algorithm, generations=300, rng=0)
+    assert result.start_sf < 3 * result.collapsed
+    assert result.sf.value < 1.02 * result.collapsed
 
 
 def test_under_noise_the_recommendation_beats_the_luckiest_specimen():

@@ -8,12 +8,21 @@ import spacefill as sf
 ROWS = np.random.default_rng(0).exponential(size=(400, 2)) + [0, 1e9]
 BENT = np.column_stack([ROWS[:, 0], np.sin(3 * ROWS[:, 0]) + ROWS[:, 1] / 9])
 PAIRS = np.random.default_rng(1).uniform(-1, 1, (2, 600, 2))
+WIDE = np.sin(np.random.default_rng(2).normal(size=(300, 2)) @ np.arange(80).reshape(2, 40) / 40)
 GA = {"pop": 20, "generations": 60, "rng": 1}
 GD = {"steps": 60, "rng": 1}
 RUNS = {
     "ga": lambda **c: sf.evolve((2, 7, 3), **GA, **c),
     "ga original": lambda **c: sf.evolve((2, 7, 3), preset="original", **GA, **c),
-    "ga dense": lambda **c: sf.evolve((2, 7, 3), crossover="dense", polish=1, **GA, **c),
+    "ga dense": lambda **c: sf.evolve(
+        (2, 7, 3), algorithm="classic", crossover="dense", polish=1, **GA, **c
+    ),
+    "ga wide": lambda **c: sf.evolve((2, 5, 60), **GA, **c),
+    "gd wide": lambda **c: sf.descend((2, 5, 5, 60), **GD, **c),
+    "gd growing": lambda **c: sf.descend((2, 5, 30), stages="10x5:12,100x5:20", **GD, **c),
+    "ga growing": lambda **c: sf.evolve((2, 5, 3), stages="10x3:20", **GA, **c),
+    "wide islands": lambda **c: sf.evolve((2, 5, 60), islands=2, epoch=15, **GA, **c),
+    "wide table": lambda **c: sf.descend((2, 4, 40), sf.Problem(data=WIDE), **GD, **c),
     "islands": lambda **c: sf.evolve((2, 7, 3), islands=3, epoch=10, **GA, **c),
     "gd": lambda **c: sf.descend((2, 33, 3), starts=2, **GD, **c),
     "gd data": lambda **c: sf.descend((2, 33, 2), sf.Problem(data=PAIRS[0]), **GD, **c),

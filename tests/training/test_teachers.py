@@ -67,6 +67,7 @@ def test_a_run_resumes_within_pretraining_and_after_it(stop, tmp_path):
 @pytest.mark.parametrize("train", [sf.descend, sf.evolve])
 @pytest.mark.parametrize("options", [{"bias": "none"}, {"objective": "proxy"}])
 def test_a_job_that_cannot_be_taught_says_why(train, options):
+    options = options | ({"algorithm": "classic"} if train is sf.evolve else {})
     with pytest.raises(ValueError, match="needs the sf objective, random biases"):
         train((1, 8, 2), init="taught", **options)
 

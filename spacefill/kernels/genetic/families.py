@@ -43,7 +43,7 @@ SMALLEST_COOLING = 1e-3  # Smaller mutations would be lost to rounding.
 
 
 class Blending(NamedTuple):
-    """Each family has `pairs` pairs of mutants, in `broods` broods.
+    """Each family has `broods` broods, of `pairs` pairs of mutants each.
 
     A mutation moves the outputs by `size` times the distance from a target to its nearest output,
     and a step of the last layer by `fitting_size` times that. A blend moves about as far as one
@@ -66,13 +66,9 @@ def means_size(layers: int) -> int:
 
 
 @inline
-def _mutated_layer(net: Topology, plan: Blending, generation: int, brood: int) -> int:
-    return (generation * plan.broods + brood) % max(len(net) - 1, 1)
-
-
-@inline
-def _pairs_in(plan: Blending, brood: int) -> int:
-    return (brood + 1) * plan.pairs // plan.broods - brood * plan.pairs // plan.broods
+def _mutated_layer(net: Topology, generation: int) -> int:
+    """The hidden layers take turns, so that a generation's broods are all the same work."""
+    return generation % max(len(net) - 1, 1)
 
 
 @worker
@@ -97,16 +93,15 @@ def _blend(
     size, is_last = layer_size(net, layer), layer == len(net) - 1
     summed = state + shaping_size(net)
     fill(summed, tiles_for(size), 0.0)
-    leads, moves, pairs = 0.0, 0.0, 0
-    for brood in range(plan.broods):
-        report = reports + brood * report_size(net)
-        if is_last or _mutated_layer(net, plan, generation, brood) == layer:
-            own = residuals_of(report, net) if is_last else report + 1
+    leads, moves, pairs = 0.0, 0.0, plan.broods * plan.pairs
+    if is_last or _mutated_layer(net, generation) == layer:
+        for brood in range(plan.broods):
+            report = reports + brood * report_size(net)
+            reported = residuals_of(report, net) if is_last else report + 1
             for i in range(tiles_for(size)):
-                summed[i] += own[i]
+                summed[i] += reported[i]
             leads += doubles(report)[SQUARED_LEADS]
             moves += doubles(report)[SQUARED_MOVES]
-            pairs += _pairs_in(plan, brood)
 
     move, factor, usual = scalars(summed), 0.0, means + (LEADS + 2 * layer)
     if is_last:
@@ -116,12 +111,12 @@ def _blend(
     elif leads > 0:
         _remember(usual, leads / pairs)
         _remember(means + (MOVES + 2 * layer), moves / pairs)
-        usual_norm = math.sqrt(usual[0] * plan.pairs / (len(net) - 1))
+        usual_norm = math.sqrt(usual[0] * pairs / (len(net) - 1))
         factor = _amplitude(plan, net, layer, cooling, means) / usual_norm
-    own, speed = parent + net[layer, WEIGHTS], velocity + net[layer, WEIGHTS]
+    weights, speed = parent + net[layer, WEIGHTS], velocity + net[layer, WEIGHTS]
     add_scaled(speed, speed, plan.momentum - 1, size, speed)
     add_scaled(speed, move, min(factor, 1e30), size, speed)
-    add_scaled(own, speed, 1.0, size, own)
+    add_scaled(weights, speed, 1.0, size, weights)
 
 
 @worker
@@ -182,9 +177,9 @@ def _do_tasks(run: _Run, board: Ptr, item: int, member: int) -> None:
             seed = item_seed(plan.shape_seed, generation, part)
             fit_shape(parent, net, part, plan.bias, ridge, seed, shapes, scratch)
         elif kind == SCORE:
-            layer = _mutated_layer(net, plan, generation, part)
+            layer = _mutated_layer(net, generation)
             score_brood(
-                run.brood, parent, net, shapes, layer, _pairs_in(plan, part),
+                run.brood, parent, net, shapes, layer, plan.pairs,
                 _amplitude(plan, net, layer, cooling, means), plan.power,
                 means[DISTANCE], item_seed(plan.draw_seed, generation, part),
                 reports + part * report_size(net), scratch,
@@ -245,13 +240,14 @@ def run_families(
         if means[family, DISTANCE] == 0:  # A new parent, which has no shapes yet.
             kind = SHAPE
     members = min(team.threads_for(work), families * plan.broods)
-    own = max(brood_size(brood, net), fitting_size(net))
-    size = BOARD + families * plan.broods * report_size(net) + members * own
+    member_size = max(brood_size(brood, net), fitting_size(net))
+    size = BOARD + families * plan.broods * report_size(net) + members * member_size
     room = np.empty(floats_for(size), np.float32)
     items = min(families * _tasks(kind, plan, net), MOST_ITEMS)
     team.form_team(integers(workspace(room)), members, kind, items)
     for _member in prange(members):
         _join(
-            brood, plan, net, first, coolings, parents, velocities, shapes, means, losses, room, own
-        )
+            brood, plan, net, first, coolings, parents, velocities, shapes, means, losses, room,
+            member_size,
+        )  # fmt: skip
     return team.steps_done(room)

@@ -12,7 +12,7 @@ from spacefill.kernels.genetic.generations import HISTORY, LEAST, SIZE, Breeding
 from spacefill.kernels.runtime.ahead import compile_ahead
 from spacefill.measure.terms import set_work
 from spacefill.model.network import Network
-from spacefill.spec.initializers import AUTO, TAUGHT
+from spacefill.spec.initializers import AUTO, PILOTED, TAUGHT
 from spacefill.spec.problem import Problem
 from spacefill.spec.settings import GASettings
 from spacefill.training.gradient.optimizers import usual_sf_rate
@@ -22,7 +22,6 @@ from spacefill.training.tasks.gaussian import validation_sf
 from spacefill.training.trainer import Advance, Arrays, Job, Trainer, next_multiple
 
 from .families import OVERFLOWED
-from .founders import founders
 from .objective import Objective
 from .polish import Polisher
 
@@ -31,7 +30,9 @@ GENERATIONS = 1000  # With WORK_PER_SPECIMEN, a default run takes a few seconds.
 # Cheap networks get more sets, up to this many multiply-adds a specimen. That steadies the
 # ranking, and keeps the serial share of a generation small.
 WORK_PER_SPECIMEN = 1.6e6
-# Selection can move about this many genes at once. Evolved founders with more get finer mutations.
+# Founders that are fitted to the problem take milliseconds each, so a population grows from a few.
+CHOSEN_FOUNDERS, PILOTED_FOUNDERS = 4, 32
+# Selection can move about this many genes at once. Chosen founders with more get finer mutations.
 SELECTABLE_GENES = 20
 
 
@@ -52,12 +53,12 @@ def defaults(job: Job) -> GASettings:
 
 
 def _fineness(job: Job) -> float:
-    evolved = job.settings.init in (AUTO, TAUGHT)
-    return min(SELECTABLE_GENES / len(job.network.params), 1.0) if evolved else 1.0
+    is_chosen = job.settings.init in (AUTO, TAUGHT)
+    return min(SELECTABLE_GENES / len(job.network.params), 1.0) if is_chosen else 1.0
 
 
 def _first_size(job: Job) -> float:
-    """Full-size mutations would undo what evolved founders have gained."""
+    """Full-size mutations would undo the work that went into chosen founders."""
     return 0.02 if job.settings.init in (AUTO, TAUGHT) else 1.0
 
 
@@ -96,7 +97,8 @@ class Classic(Trainer):
             f"a population of {s.islands * s.pop:,}", s.islands * s.pop * per_specimen
         )
         self.objective = Objective(job)
-        compile_ahead(run_generations, types=[type(self.objective.task)])
+        if s.objective != "loss":
+            compile_ahead(run_generations, types=[type(self.objective.task)])
         self.mutation = kernels.Mutation(
             s.mutation == "dense", s.mutation_rate, s.mutation_shrink, s.mutation_jitter,
             s.mutation_noise,
@@ -127,9 +129,22 @@ class Classic(Trainer):
     def polisher(self) -> Polisher:
         return Polisher(self.job, candidate(self.job, 0).network)
 
+    def _founders(self) -> np.ndarray:
+        """Rows of parameters for the population to grow from. Chosen ones come best first."""
+        job, s = self.job, self.settings
+        if s.init is None:
+            return job.network.params[None]
+        if s.init in (AUTO, TAUGHT):
+            starts = [job.once(candidate, index).network.params for index in range(CHOSEN_FOUNDERS)]
+            return np.array(sorted(starts, key=lambda params: self._validate(params, 64)))
+        rng = np.random.default_rng([job.key("start"), 0])
+        count = min(s.pop, PILOTED_FOUNDERS) if s.init in PILOTED else s.pop
+        drawn = (job.network.redrawn(s.init, s.bias, job.targets, rng) for _ in range(count))
+        return np.array([net.params for net in drawn])
+
     def start(self) -> Arrays:
         s, size = self.settings, _first_size(self.job)
-        found = self.job.once(founders, s.pop)
+        found = self._founders()
         population, scales = found[np.arange(s.pop) % len(found)], self.scales(found[0])
         net, seed = self.job.network.topology, self.plan.mutate_seed
         kernels.mutate(population, net, self.mutation, size, scales, seed, 0)
@@ -195,17 +210,20 @@ class Classic(Trainer):
     def with_migrants(self, state: Arrays, source: Arrays) -> Arrays:
         """Migrants replace children spread across the tree, and take over their relatives."""
         population, count = state["population"].copy(), self.settings.migrants
-        places = np.linspace(0, len(population), count, endpoint=False).astype(int)
-        population[places] = source["elite"][:count]
+        rows = np.linspace(0, len(population), count, endpoint=False).astype(int)
+        population[rows] = source["elite"][:count]
         return state | {"population": population}
 
     def check(self, state: Arrays) -> None:
         first, stop = state["lineage"].T
-        own = np.arange(self.settings.pop)
+        specimens = np.arange(self.settings.pop)
         nested = (np.diff(first, axis=0) <= 0).all() and (np.diff(stop, axis=0) >= 0).all()
-        rooted = (first[0] == own).all() and (stop[0] == own + 1).all()
-        if not (nested and rooted and first.min() >= 0 and stop.max() <= len(own)):
+        rooted = (first[0] == specimens).all() and (stop[0] == specimens + 1).all()
+        if not (nested and rooted and first.min() >= 0 and stop.max() <= len(specimens)):
             raise ValueError("its lineage is not a tree")
+
+    def standing(self, state: Arrays) -> float | None:
+        return float(state["champion_sf"]) if self.plan.exact else None
 
     def current(self, state: Arrays) -> Network:
         return self.job.network.with_params(state["elite"][0])

@@ -13,10 +13,11 @@ from spacefill.kernels.genetic.families import Blending, means_size, run_familie
 from spacefill.kernels.runtime.ahead import compile_ahead
 from spacefill.kernels.search.finder import plan, search_work
 from spacefill.kernels.vector.simd import LANES
-from spacefill.measure.terms import set_work
+from spacefill.measure.terms import power_of_two_up_to, set_work
 from spacefill.model.network import Network
 from spacefill.spec.settings import GASettings
 from spacefill.training.setup import targets_per_set, with_lead_in
+from spacefill.training.stages.plan import staged_defaults
 from spacefill.training.starts.halving import Halving, usual_starts
 from spacefill.training.trainer import Advance, Arrays, Job
 
@@ -25,6 +26,7 @@ from spacefill.training.trainer import Advance, Arrays, Job
 WORK, SETS = 2.2e11, 2.5e5
 # Pairs that share a search of their parent. More would save searches, but see fewer targets.
 PAIRS_PER_BROOD = 6
+EVEN_BROODS = 16  # Broods come in multiples of this, which usual numbers of cores divide.
 BROOD_ROWS = 128  # Small sets are drawn several at a time, to fill the tiles.
 MOMENTUM = 0.8  # A blend is noisy, so a move averages about five of them.
 # The last layer's step, for one output. With more, each gets a smaller part of the distance.
@@ -56,14 +58,23 @@ def _pair_work(net: Network, layer: int, rows: int) -> float:
     return shaping + 2 * LANES * _mutant_tiles(net, rows) * passes
 
 
+def broods_and_pairs(pop: int, families: int = 1) -> tuple[int, int]:
+    """Each family's broods, and each brood's pairs. Equal broods keep every core equally busy."""
+    broods = max(pop // 2 // PAIRS_PER_BROOD, 1)
+    if broods > EVEN_BROODS:
+        broods -= broods % EVEN_BROODS
+    broods = max(broods // families, 1)
+    return broods, pop // 2 // families // broods
+
+
 def generation_work(net: Network, n: int, s: Any, pop: int) -> float:
     """About the multiply-adds in a generation."""
-    pairs, rows = pop // 2, s.sets * n
+    (broods, pairs), rows = broods_and_pairs(pop), s.sets * n
     search = s.sets * (set_work(net, n, s.targets) + s.targets * _target_work(net))
     parent = search + rows * net.weights[-1].size
     mutated = range(max(len(net.layers) - 2, 1))
     pair = sum(_pair_work(net, layer, rows) for layer in mutated) / len(mutated)
-    return max(pairs // PAIRS_PER_BROOD, 1) * parent + pairs * pair
+    return broods * (parent + pairs * pair)
 
 
 def _with_brood(job: Job, s: GASettings) -> GASettings:
@@ -77,6 +88,14 @@ def _with_brood(job: Job, s: GASettings) -> GASettings:
 
 
 def defaults(job: Job) -> GASettings:
+    return staged_defaults(job, _defaults_for, step_work)
+
+
+def step_work(job: Job) -> float:
+    return generation_work(job.network, job.targets.n, job.settings, job.settings.pop)
+
+
+def _defaults_for(job: Job) -> GASettings:
     net, n = job.network, job.targets.n
     s: Any = _with_brood(job, with_lead_in(job, job.settings))
     affordable = max(WORK, SETS * set_work(net, n, targets_per_set(n)))
@@ -84,7 +103,9 @@ def defaults(job: Job) -> GASettings:
     starts = usual_starts(
         dataclasses.replace(job, settings=s), s.generations * s.pop / TRIAL_SCORES
     )
-    return s.filled(starts=max(min(starts, s.pop // 8), 1), mutation_size=_usual_size(job))
+    # Halving a power of two leaves the broods equal in number in every round.
+    starts = min(2 ** round(math.log2(starts)), power_of_two_up_to(broods_and_pairs(s.pop)[0]))
+    return s.filled(starts=starts, mutation_size=_usual_size(job))
 
 
 def _usual_size(job: Job) -> float:
@@ -108,7 +129,7 @@ class Families(Halving):
         s, net, problem = job.settings, job.network, job.targets
         if 2 * s.starts > s.pop:
             raise ValueError(f"each of {s.starts} starts needs two specimens, and pop is {s.pop}")
-        self.evaluations_per_step = s.pop
+        self.evaluations_per_step = 2 * math.prod(broods_and_pairs(s.pop))
         self.work = generation_work(net, problem.n, s, s.pop)
         kind: Any = Brood if plan(problem.n, s.targets, net.outputs) else SmallBrood
         law = kernels.target_law(problem, net.outputs, s.targets)
@@ -130,12 +151,11 @@ class Families(Halving):
     def run(self, state: Arrays, step: int, count: int) -> Advance:
         job, s, this = self.job, self.job.settings, self.round_at(step)
         alive, length = state["ranking"][: this.count], this.end - this.first
-        pairs = s.pop // 2 // this.count
-        haste = (USUAL_ROUND / (length + SHORT_ROUND)) ** HASTE
+        haste = job.pace * (USUAL_ROUND / (length + SHORT_ROUND)) ** HASTE
         size = s.mutation_size * haste
         squared = step < s.lead_in * self.steps
         blending = Blending(
-            max(round(pairs / PAIRS_PER_BROOD), 1), pairs, size,
+            *broods_and_pairs(s.pop, this.count), size,
             FITTING_SIZE * haste / job.network.outputs**0.4, MOMENTUM,
             2 if squared else job.targets.power, job.network.bias,
             job.key("shapes"), job.key("draws"),

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
@@ -12,30 +13,29 @@ from spacefill.model.network import Network
 from spacefill.parallel.clusters import AnyExecutor
 from spacefill.parallel.executors import map_tasks
 from spacefill.parallel.sharing import sharing
+from spacefill.training.task import Verdict
 from spacefill.training.tasks.gaussian import validation_sf
 from spacefill.training.trainer import Advance, Arrays, Job, Trainer, next_multiple
 
-from .classic import Classic
-from .families import Families
-
-Island = Classic | Families
+Island = Any  # A trainer that also has `with_migrants`.
 
 
 @dataclass(frozen=True)
 class IslandJob(Job):
-    """Each island has its own draws, but the proxy task is one set of pairs for all."""
+    """Each island has its own draws, but all meet the same pairs, and the same seeds of a loss."""
 
     index: int = 0
 
     def key(self, purpose: str) -> int:
-        return super().key(purpose if purpose == "pairs" else f"island {self.index} {purpose}")
+        is_shared = purpose == "pairs" or purpose.startswith("shared")
+        return super().key(purpose if is_shared else f"island {self.index} {purpose}")
 
 
 class _Islands:
     """A run's trainers, each built when a process first needs it."""
 
-    def __init__(self, job: Job, kind: type[Island]) -> None:
-        self.job, self.kind, self._idle = job, kind, dict[int, Island]()
+    def __init__(self, job: Job, kind: Callable[[Job], Island]) -> None:
+        self.job, self.kind, self._idle = job, kind, dict[int, Any]()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _Islands, (replace(self.job, made={}), self.kind)
@@ -53,15 +53,17 @@ class _Islands:
 
 def _merged(states: list[Arrays]) -> Arrays:
     merged: Arrays = {}
-    for index, own in enumerate(states):
-        merged |= grouped(str(index), own)
+    for index, part in enumerate(states):
+        merged |= grouped(str(index), part)
     return merged
 
 
 class Archipelago(Trainer):
     """Its state holds each island's arrays, under the island's number."""
 
-    def __init__(self, job: Job, kind: type[Island], executor: AnyExecutor | None = None) -> None:
+    def __init__(
+        self, job: Job, kind: Callable[[Job], Island], executor: AnyExecutor | None = None
+    ) -> None:
         super().__init__(job)
         s = job.settings
         if s.migrants >= s.pop:
@@ -70,7 +72,7 @@ class Archipelago(Trainer):
         self._stack = contextlib.ExitStack()
         self.first = self._islands.built(0)
         self.evaluations_per_step = s.islands * self.first.evaluations_per_step
-        self.lowers_losses = self.first.lowers_losses
+        self.lowers_losses, self.stage_starts = self.first.lowers_losses, self.first.stage_starts
         # A task has a fixed cost, so workers get whole epochs.
         self.least_chunk = s.epoch if executor else 1
 
@@ -80,7 +82,7 @@ class Archipelago(Trainer):
 
     def _on_each(self, method: str, arguments: list[tuple[Any, ...]]) -> list[Any]:
         """Call a method of every island's trainer, with that island's arguments."""
-        tasks = [(self._shared, index, method, *own) for index, own in enumerate(arguments)]
+        tasks = [(self._shared, index, method, *given) for index, given in enumerate(arguments)]
         return map_tasks(_Islands.call, tasks, self._executor)
 
     def _split(self, state: Arrays) -> list[Arrays]:
@@ -90,7 +92,7 @@ class Archipelago(Trainer):
         return _merged(self._on_each("start", [()] * self.job.settings.islands))
 
     def run(self, state: Arrays, step: int, count: int) -> Advance:
-        done = self._on_each("advance", [(own, step, count) for own in self._split(state)])
+        done = self._on_each("advance", [(part, step, count) for part in self._split(state)])
         for island in done:
             if island.failure:
                 no_rows = {name: rows[:0] for name, rows in island.history.items()}
@@ -99,7 +101,7 @@ class Archipelago(Trainer):
         return Advance(following, _summary([island.history for island in done]))
 
     def idle(self, state: Arrays, step: int, stop: int) -> Arrays:
-        return _merged(self._on_each("skip", [(own, step, stop) for own in self._split(state)]))
+        return _merged(self._on_each("skip", [(part, step, stop) for part in self._split(state)]))
 
     def boundary(self, step: int) -> int:
         return next_multiple(step, self.job.settings.epoch)
@@ -108,28 +110,33 @@ class Archipelago(Trainer):
         if step >= self.steps or self.job.settings.migrants == 0:
             return state
         states, migrate = self._split(state), self.first.with_migrants
-        return _merged([migrate(own, states[i - 1]) for i, own in enumerate(states)])
+        return _merged([migrate(part, states[i - 1]) for i, part in enumerate(states)])
 
     def check(self, state: Arrays) -> None:
-        for own in self._split(state):
-            self.first.check(own)
+        for part in self._split(state):
+            self.first.check(part)
 
     def close(self) -> None:
         self._stack.close()
 
     def current(self, state: Arrays) -> Network:
-        return self._best_of([self.first.current(own) for own in self._split(state)], 16)
+        return self._best_of(state, [self.first.current(part) for part in self._split(state)], 16)
 
     def best(self, state: Arrays) -> Network:
-        return self._best_of(self._on_each("best", [(own,) for own in self._split(state)]), 1024)
+        networks = self._on_each("best", [(part,) for part in self._split(state)])
+        return self._best_of(state, networks, 1024)
 
-    def _best_of(self, networks: list[Network], sets: int) -> Network:
-        first = self.first
-        if isinstance(first, Classic) and self.job.settings.objective == "proxy":
-            losses = first.objective.losses(np.array([net.params for net in networks]), 0)
-            return networks[losses.argsort()[0]]
-        seed = self.job.key("validation")
-        return min(networks, key=lambda net: validation_sf(net, self.job.targets, seed, sets))
+    def _best_of(self, state: Arrays, networks: list[Network], sets: int) -> Network:
+        losses = [self.first.standing(part) for part in self._split(state)]
+        if None in losses:
+            seed = self.job.key("validation")
+            losses = [validation_sf(net, self.job.targets, seed, sets) for net in networks]
+        return networks[np.argsort(losses, kind="stable")[0]]
+
+    def review(self, state: Arrays) -> Verdict:
+        """The run has failed only if every island's has."""
+        verdicts = [self.first.review(part) for part in self._split(state)]
+        return Verdict() if Verdict() in verdicts else verdicts[0]
 
 
 def _summary(histories: list[Arrays]) -> Arrays:

@@ -1,54 +1,84 @@
 """The genetic algorithm's job, defaults and trainer."""
 
 import dataclasses
+import functools
 import math
+from collections.abc import Callable
 from typing import Any
 
 from spacefill.measure.terms import set_work
 from spacefill.parallel.clusters import AnyExecutor
+from spacefill.spec.fields import Inapplicable
 from spacefill.spec.initializers import AUTO
 from spacefill.spec.problem import Problem
 from spacefill.spec.settings import GASettings
 from spacefill.training.setup import with_start
+from spacefill.training.stages.plan import stage_jobs, stages_of
+from spacefill.training.stages.staged import staged
 from spacefill.training.starts.candidates import check_init
 from spacefill.training.tasks.gaussian import GaussianTargets
+from spacefill.training.tasks.own_loss import Loss, OwnLoss, own_loss_job
 from spacefill.training.tasks.shapes import Start
 from spacefill.training.tasks.table import TableTargets, sf_job
 from spacefill.training.trainer import Job, Trainer
 
-from . import classic, families
+from . import classic, families, strategy
 from .islands import Archipelago
+from .told import Told, ToldClassic
 
-TASKS = GaussianTargets, TableTargets
+TASKS = GaussianTargets, TableTargets, OwnLoss
 # An epoch takes half a second or so, beside which dask's tens of milliseconds are under a tenth.
 EPOCH_WORK = 6e10
-# Evolving a classic run's founders takes up to about so many of its generations.
-FOUNDERS_COST = 50
+TOLD_EPOCH = 50  # In generations, since the time that the caller's loss takes is not known.
+USUAL_INITS = {"sf": AUTO, "proxy": "spread", "loss": "original"}
 
 
-def prepare(layers: Start, settings: GASettings, seed: int, problem: Problem) -> Job:
-    return sf_job(layers, problem, settings, seed)
+def prepare(
+    layers: Start, settings: GASettings, seed: int, problem: Problem, loss: Loss | None = None
+) -> Job:
+    if (settings.objective == "loss") != (loss is not None):
+        raise Inapplicable("the loss objective goes with a Python function, given as loss=")
+    if settings.objective == "proxy" and settings.algorithm != "classic":
+        raise Inapplicable("the proxy objective needs `algorithm=classic`")
+    if loss is None:
+        return sf_job(layers, problem, settings, seed)
+    return own_loss_job(layers, settings, seed, loss)
 
 
 def defaults(job: Job) -> GASettings:
-    s: Any = job.settings
-    s = s.filled(algorithm="classic" if s.asks_for_classic() else "families")
-    is_short = s.seconds and (s.generations or math.inf) < FOUNDERS_COST
-    evolves_founders = s.objective == "sf" and not (is_short and s.algorithm == "classic")
-    s = with_start(dataclasses.replace(job, settings=s), AUTO if evolves_founders else "spread")
-    job = dataclasses.replace(job, settings=s)
+    job = dataclasses.replace(job, settings=with_start(job, USUAL_INITS[job.settings.objective]))
     check_init(job)
-    if s.algorithm == "classic":
-        s = classic.defaults(job)
+    if job.settings.objective == "loss":
+        return told_defaults(job)
+    if job.settings.algorithm == "classic":
+        s: Any = classic.defaults(job)
         work = s.pop * s.sets * set_work(job.network, job.targets.n, s.targets)
     else:
         s = families.defaults(job)
-        work = families.generation_work(job.network, job.targets.n, s, s.pop)
+        job = dataclasses.replace(job, settings=s)
+        work = families.step_work(stage_jobs(job, stages_of(job))[0])
     return s.filled(epoch=math.ceil(EPOCH_WORK / work))
 
 
+def told_defaults(job: Job) -> GASettings:
+    """The settings of a run that is told its losses, once its start is settled."""
+    if job.settings.polish:
+        raise Inapplicable("polish takes gradients, so it needs evolve's own objectives")
+    if job.settings.algorithm == "classic":
+        return classic.defaults(job).filled(epoch=TOLD_EPOCH)
+    return strategy.defaults(classic.with_scoring(job)).filled(epoch=TOLD_EPOCH)
+
+
+def told_trainer(job: Job) -> Told:
+    return ToldClassic(job) if job.settings.algorithm == "classic" else strategy.Strategy(job)
+
+
 def trainer(job: Job, executor: AnyExecutor | None) -> Trainer:
-    kind = classic.Classic if job.settings.algorithm == "classic" else families.Families
+    kind: Callable[[Job], Any] = functools.partial(staged, families.Families)
+    if job.settings.objective == "loss":
+        kind = told_trainer
+    elif job.settings.algorithm == "classic":
+        kind = classic.Classic
     if job.settings.islands > 1:
         return Archipelago(job, kind, executor)
     if executor is not None:

@@ -33,7 +33,7 @@ class Objective:
         self.latest = np.empty(0)
         net, n, power, settings = self.network, self.problem.n, self.problem.power, job.settings
         self._pairs = proxy_pairs(job) if settings.objective == "proxy" else None
-        self.sets, self.targets = settings.sets, settings.targets
+        self.sets, self.targets = settings.sets or 1, settings.targets or 1
         if self._pairs:
             self.work = set_work(net, settings.n_pairs, 1)
             tiles, private = pair_tiles(*self._pairs), int(trace_size(net.topology))

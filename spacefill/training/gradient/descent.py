@@ -22,7 +22,9 @@ from spacefill.training.setup import (
     with_lead_in,
     with_start,
 )
-from spacefill.training.starts.candidates import check_init
+from spacefill.training.stages.plan import staged_defaults
+from spacefill.training.stages.staged import staged
+from spacefill.training.starts.candidates import check_init, is_inherited
 from spacefill.training.starts.halving import Halving, Round, usual_starts
 from spacefill.training.starts.teachers import has_spiral
 from spacefill.training.task import Verdict
@@ -55,7 +57,7 @@ LATER_RATE = 0.6  # After its first round, a start takes shorter steps, so as to
 SPIRAL_RATE = 0.05
 
 
-class Stage(NamedTuple):
+class Turn(NamedTuple):
     """The steps up to `end`, on a schedule of rates that runs from `first` to `last`."""
 
     end: int
@@ -74,9 +76,13 @@ def prepare(
 
 
 def defaults(job: Job) -> GDSettings:
-    net, n = job.network, job.targets.n
     s = with_start(job, AUTO if job.settings.objective == "sf" else "spread")
     check_init(job := dataclasses.replace(job, settings=s))
+    return staged_defaults(job, _defaults_for, lambda one: _work(one, one.settings))
+
+
+def _defaults_for(job: Job) -> GDSettings:
+    net, n, s = job.network, job.targets.n, job.settings
     # A large set is steady enough by itself, and more steps then gain more than more sets.
     sets = round(min(max(4 * (250 / n) ** 0.4, 1), 4))
     s = s.filled(sets=sets, targets=targets_per_set(n, MOST_TARGETS))
@@ -95,7 +101,7 @@ def defaults(job: Job) -> GDSettings:
 
 
 def trainer(job: Job, executor: AnyExecutor | None) -> Trainer:
-    return Descent(job)
+    return staged(Descent, job)
 
 
 def _batch_size(s: GDSettings) -> int:
@@ -192,58 +198,60 @@ class Descent(Halving):
                 self._pretraining(index)  # Made now, so that a budget can count it.
         return super().start()
 
-    def _stage(self, ranking: np.ndarray, step: int) -> Stage:
+    def _turn(self, ranking: np.ndarray, step: int) -> Turn:
         """The starts that are left take turns, each with a schedule of its own."""
         this = self.round_at(step)
-        turn = ((step - this.first + 1) * this.count - 1) // (this.end - this.first)
-        begin, end = (_turn_start(this, number) for number in (turn, turn + 1))
-        start = int(ranking[turn])
+        rank = ((step - this.first + 1) * this.count - 1) // (this.end - this.first)
+        begin, end = _turn_start(this, rank), _turn_start(this, rank + 1)
+        start = int(ranking[rank])
         first = begin + int(PRETRAINING_SHARE * (end - begin)) * is_pretrained(self.job, start)
         squared = first + int((self.settings.lead_in or 0) * (end - first))
         if step < first:
-            return Stage(first, begin, first, start, "teacher")
+            return Turn(first, begin, first, start, "teacher")
         if step < squared:
-            return Stage(squared, first, end, start, "squared")
-        return Stage(end, first, end, start, "own")
+            return Turn(squared, first, end, start, "squared")
+        return Turn(end, first, end, start, "own")
 
     def boundary(self, step: int) -> int:
-        """Every step at which a stage would end, whichever start has the turn."""
+        """Every step at which a turn would end, whichever start has the turn."""
         starts = self.settings.starts
-        rankings = (np.full(starts, start) for start in range(min(starts, 2)))
-        return min(self._stage(ranking, step).end for ranking in rankings)
+        # Even, odd and inherited starts differ in whether they are pretrained.
+        rankings = (np.full(starts, start) for start in {0, min(1, starts - 1), starts - 1})
+        return min(self._turn(ranking, step).end for ranking in rankings)
 
     def begun(self, state: Arrays, step: int) -> Arrays:
-        stage = self._stage(state["ranking"], step)
-        if step > stage.first:
+        turn = self._turn(state["ranking"], step)
+        if step > turn.first:
             return state
-        net = self.job.network.with_params(state["candidates"][stage.start])
+        net = self.job.network.with_params(state["candidates"][turn.start])
         state = state | self._fresh(net)
-        if stage.loss == "teacher":
+        if turn.loss == "teacher":
             state |= Pretraining.begun(net, self.problem.centre_and_spread()[1])
         return state
 
     def run(self, state: Arrays, step: int, count: int) -> Advance:
-        stage, per_step = self._stage(state["ranking"], step), self.updates_per_step
-        done, length = step - stage.first, stage.last - stage.first
-        if stage.loss == "teacher":
-            stepper = self._pretraining(stage.start).stepper
-            result = self._pretraining(stage.start).run(state, done, count, length)
+        turn, per_step = self._turn(state["ranking"], step), self.updates_per_step
+        done, length = step - turn.first, turn.last - turn.first
+        if turn.loss == "teacher":
+            stepper = self._pretraining(turn.start).stepper
+            result = self._pretraining(turn.start).run(state, done, count, length)
         else:
-            stepper = self.squaring if self.squaring and stage.loss == "squared" else self.stepper
-            scheduled = self._rate_share(stage) * rates(self.settings, done, count, length)
+            stepper = self.squaring if self.squaring and turn.loss == "squared" else self.stepper
+            scheduled = self._rate_share(turn) * rates(self.settings, done, count, length)
             result = stepper.run(state, step * per_step, scheduled.repeat(per_step), per_step)
         candidates = state["candidates"].copy()
-        candidates[stage.start] = stepper.params(result.state)
+        candidates[turn.start] = stepper.params(result.state)
         unknown = result.history["loss"] * np.nan
         history = {name: result.history.get(name, unknown) for name in self.stepper.history_names}
         return Advance(result.state | {"candidates": candidates}, history, result.failure)
 
-    def _rate_share(self, stage: Stage) -> float:
+    def _rate_share(self, turn: Turn) -> float:
         net = self.job.network
         on_spiral = has_spiral(self.problem, net.inputs, net.outputs)
-        if on_spiral and is_pretrained(self.job, stage.start):
+        if on_spiral and is_pretrained(self.job, turn.start):
             return SPIRAL_RATE
-        return LATER_RATE if stage.first >= self.rounds[0].end else 1.0
+        is_trained = turn.first >= self.rounds[0].end or is_inherited(self.job, turn.start)
+        return self.job.pace * (LATER_RATE if is_trained else 1.0)
 
     def review(self, state: Arrays) -> Verdict:
         """Bounded activations saturate where others overflow, so the loss stays finite."""

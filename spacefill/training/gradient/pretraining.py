@@ -8,7 +8,7 @@ from spacefill.measure.terms import set_work
 from spacefill.model.network import Network
 from spacefill.spec.settings import OptimizerSettings
 from spacefill.training.setup import by_layer, steepness
-from spacefill.training.starts.candidates import candidate, has_teacher
+from spacefill.training.starts.candidates import candidate, has_teacher, is_inherited
 from spacefill.training.trainer import Advance, Arrays, Job
 
 from .batches import pair_batch
@@ -23,7 +23,7 @@ FITTING = OptimizerSettings(optimizer="soap")
 
 def is_pretrained(job: Job, index: int) -> bool:
     """With one hidden layer, least squares has already done most of the fitting."""
-    return has_teacher(job, index) and len(job.network.layers) > 3
+    return has_teacher(job, index) and len(job.network.layers) > 3 and not is_inherited(job, index)
 
 
 class Pretraining:

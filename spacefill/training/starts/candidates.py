@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from spacefill.base.machine import serial_blas
 from spacefill.model.initializers import scale_on_pilot
 from spacefill.model.network import Network
-from spacefill.parallel.executors import serial_blas
 from spacefill.spec.activations import is_bounded
 from spacefill.spec.fields import Inapplicable
 from spacefill.spec.initializers import AUTO, TAUGHT
@@ -19,6 +19,7 @@ from .warm_start import warm_start
 
 WIDEST = 1024  # Least squares on a wider layer would take longer than the training that it saves.
 FIRST_OUTPUTS = 0.1  # Of the pairs' spread. At 0, no gradient would reach the hidden layers.
+SPARSE = 1.4  # Draws to an axis.
 # Steps of the R2 sequence (Roberts, 2018), whose first few points already cover a square evenly.
 STRIDES = np.array([0.7548776662, 0.5698402910])
 
@@ -45,11 +46,30 @@ def check_init(job: Job) -> None:
         )
 
 
+def draws_per_axis(n: int, outputs: int) -> float:
+    """How many of n draws would lie along each side of a grid in the outputs' space."""
+    return n ** (1 / outputs)
+
+
+def scatters(job: Job) -> bool:
+    """Whether draws are so sparse that a deep network does best to send near inputs far apart.
+
+    A teacher keeps them near, and one random start is then about as good as another.
+    """
+    net, problem = job.network, job.targets
+    is_sparse = problem.data is None and draws_per_axis(problem.n, net.outputs) < SPARSE
+    return is_sparse and len(net.layers) > 3
+
+
+def is_inherited(job: Job, index: int) -> bool:
+    return job.inherits and index == job.settings.starts - 1
+
+
 def has_teacher(job: Job, index: int = 0) -> bool:
     """Only a network with fewer inputs than outputs has to fold its range."""
     net, init = job.network, job.settings.init
     folds = net.inputs <= MOST_INPUTS and net.inputs < net.outputs
-    wanted = init == TAUGHT or (init == AUTO and index % 2 == 0)
+    wanted = init == TAUGHT or (init == AUTO and index % 2 == 0 and not scatters(job))
     return wanted and folds and can_be_taught(job)
 
 

@@ -1,6 +1,5 @@
 """Successive halving: starts train in rounds, and the better half of them goes on to the next."""
 
-import functools
 import math
 from abc import abstractmethod
 from typing import NamedTuple
@@ -11,11 +10,11 @@ from spacefill.model.network import Network
 from spacefill.training.tasks.gaussian import validation_sf
 from spacefill.training.trainer import Arrays, Job, Trainer
 
-from .candidates import Candidate, candidate
+from .candidates import Candidate, candidate, is_inherited, scatters
 
 # The share of a run in which starts compete. Each round gets as much of it.
 TRIAL_SHARE = 0.35
-TABLE_TRIAL = 10  # A trial on a table must be this many times as long. See `usual_starts`.
+SLOW_TRIAL = 10  # Where starts are slow to tell apart, a trial must be this many times as long.
 MOST_STARTS = 256  # Each takes a millisecond or more to make, on one core.
 # Sets that rank the starts: before training, when they differ much, and after a round.
 FIRST_SETS, SETS = 16, 128
@@ -40,12 +39,12 @@ def usual_starts(job: Job, trials: float) -> int:
     """How many starts suit a run that could pay for `trials` short trials.
 
     Their number and the trial that each gets both grow as its root. A table's shape takes long to
-    learn from any start, so there a trial counts for less.
+    learn from any start, and networks that scatter start alike, so there a trial counts for less.
     """
     if job.settings.init is None or job.settings.objective != "sf":
         return 1
-    if job.targets.data is not None:
-        trials /= TABLE_TRIAL
+    if job.targets.data is not None or scatters(job):
+        trials /= SLOW_TRIAL
     return min(max(round(math.sqrt(trials)), 1), MOST_STARTS)
 
 
@@ -55,7 +54,11 @@ class Halving(Trainer):
     def __init__(self, job: Job) -> None:
         super().__init__(job)
         self.rounds = rounds(job.settings.starts, self.steps)
-        self.candidate = functools.partial(job.once, candidate)
+
+    def candidate(self, index: int) -> Candidate:
+        if is_inherited(self.job, index):
+            return Candidate(self.job.network)
+        return self.job.once(candidate, index)
 
     def start(self) -> Arrays:
         starts: list[Candidate] = list(map(self.candidate, range(self.job.settings.starts)))
@@ -63,7 +66,14 @@ class Halving(Trainer):
             "candidates": np.array([start.network.params for start in starts]),
             "ranking": np.arange(len(starts)),
         }
-        return self.begun(self.ranked(state, len(starts), FIRST_SETS), 0)
+        if not self.job.inherits:  # Otherwise one start is still to come.
+            state = self.ranked(state, len(starts), FIRST_SETS)
+        return self.begun(state, 0)
+
+    def inheriting(self, state: Arrays, params: np.ndarray) -> Arrays:
+        """The first state, with these parameters as its last start."""
+        state = state | {"candidates": np.vstack([state["candidates"][:-1], params])}
+        return self.begun(self.ranked(state, len(state["ranking"]), FIRST_SETS), 0)
 
     @abstractmethod
     def begun(self, state: Arrays, step: int) -> Arrays:

@@ -59,11 +59,11 @@ def _along(grid: np.ndarray, axis: int, places: np.ndarray) -> np.ndarray:
 
 
 def _blurred(grid: np.ndarray, axis: int) -> np.ndarray:
-    grid = np.moveaxis(grid, axis, 0)
+    grid = grid.swapaxes(axis, 0)
     blurred = 2 * grid
     blurred[1:] += grid[:-1]
     blurred[:-1] += grid[1:]
-    return np.moveaxis(blurred, 0, axis)
+    return blurred.swapaxes(0, axis)
 
 
 def _sums_by_node(index: np.ndarray, targets: np.ndarray, nodes: int) -> np.ndarray:

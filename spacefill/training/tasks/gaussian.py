@@ -21,8 +21,8 @@ WATCHED_SETS, COMPARED_SETS = 32, 256
 
 def set_losses(net: Network, problem: Problem, seed: int, sets: int) -> np.ndarray:
     """SF on each of up to `sets` sets that `seed` fixes, for comparing networks."""
-    targets = targets_per_term(problem.n)
-    affordable = sets * WORK_PER_SET / set_work(net, problem.n, targets)
+    usual, targets = targets_per_term(problem.n), targets_per_term(problem.n, net.outputs)
+    affordable = sets * min(usual / targets, WORK_PER_SET / set_work(net, problem.n, targets))
     terms = network_terms(net, problem, np.array([problem.n]), targets, False)
     losses = np.empty((int(min(sets, max(FEWEST_SETS, affordable))), 1))
     for stream, first in enumerate(range(0, len(losses), terms.per_call)):

@@ -1,0 +1,1 @@
+"""Runs that train on cheaper stand-ins first: fewer outputs, or a smaller n."""
