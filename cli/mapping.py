@@ -129,8 +129,6 @@ def _read_inputs(net: Any, file: Path, data: Path, inverse: bool, options: share
 def _blank_rows_without_outputs(rows: Any, table: Any, takes_gaps: bool) -> None:
     import numpy as np
 
-    if table.total is not None:
-        rows[table.total] = np.nan
     if not takes_gaps and (gaps := np.isnan(table.rows).any(axis=1)).any():
         rows[gaps] = np.nan
         checks.notice(
@@ -166,7 +164,6 @@ def sample(
     import numpy as np
 
     from spacefill.model.storage import read
-    from spacefill.tables.arrow import taken
 
     output, saved, seed = Output(out, force, as_json), read(file), seeds.seed_from(seed)
     net: Any = saved.network
@@ -185,7 +182,7 @@ def sample(
     table = shared.read_table(path, options, schema=net.schema, subset=True)
     rows = net.sample(count, seed, given=table or _named_values(given) or None)
     contexts = np.arange(len(rows)) // count
-    others = [(name, taken(cells, contexts)) for name, cells in table.others] if table else []
+    others = [(name, cells.take(contexts)) for name, cells in table.others] if table else []
     output.write(rows, net.columns, others, net.schema, seed=_announced(seed))
 
 

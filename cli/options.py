@@ -90,6 +90,16 @@ def _use_threads(context: click.Context, option: click.Parameter, count: int | N
         spacefill.set_threads(count)
 
 
+def _parse_kinds(context: click.Context, option: click.Parameter, words: Any) -> Options | None:
+    kinds = {}
+    for word in words:
+        name, equals, kind = map(str.strip, word.rpartition("="))
+        if not (name and equals):
+            raise click.BadParameter(f"expected NAME=KIND, such as zip=category; got {word!r}")
+        kinds[name] = kind
+    return kinds or None
+
+
 def everyday(*options: Decorator) -> Decorator:
     """The options that lead a command's help. Those in no group come last."""
     return cloup.option_group("Everyday", *options)
@@ -127,6 +137,17 @@ table = cloup.option_group(
     click.option("--skip", type=click.IntRange(0), help="Lines to skip above it."),
     click.option("--encoding", help="Its text encoding. [default: UTF-8]"),
 )  # fmt: skip
+kinds = cloup.option_group(
+    "Declaring a table's columns",
+    click.option(
+        "--kind",
+        "kinds",
+        metavar="NAME=KIND",
+        multiple=True,
+        callback=_parse_kinds,
+        help="KIND is number, category, date or skip. Repeat it for several columns.",
+    ),
+)
 data = cloup.option_group(
     "Targets from a table",
     click.option("--data", type=TABLE_FILE, help="Draw targets from this table's rows."),
@@ -134,17 +155,17 @@ data = cloup.option_group(
 )
 
 
-def read_table(path: Path | None, options: Options, **more: Any) -> Any:
+def read_table(path: Path | None, options: Options, mixed: bool = False, **more: Any) -> Any:
     """Take the table options, and read `path` with them if there is one."""
-    names = "columns", "na", "sheet", "separator", "decimal", "header", "skip", "encoding"
-    given = taken(options, *names)
+    layout = "sheet", "separator", "decimal", "header", "skip", "encoding"
+    given = taken(options, "columns", "kinds", "na", *layout)
     if path is None:
         if given:
-            raise ValueError(f"--{next(iter(given))} describes a table, and none was given")
+            raise ValueError(f"`{next(iter(given))}` describes a table, and none was given")
         return None
     if "columns" in given:
         given["columns"] = parse_names(given["columns"])
-    return spacefill.read_table(path, **given, **more)
+    return spacefill.read_table(path, mixed=mixed, **given, **more)
 
 
 def read_problem(options: Options, base: Any = None, pairs: bool = False) -> Any:

@@ -66,9 +66,7 @@ class Output:
         )
 
     def _carried(self, others: Others) -> Others:
-        from spacefill.tables import FORMATS
-
-        return () if FORMATS[self.suffix].numbers_only else others
+        return () if self.suffix == ".npy" else others
 
     def _save(self, write: Callable[[IO[bytes]], None], facts: dict[str, Any]) -> None:
         if self.out is None:

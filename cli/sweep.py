@@ -80,6 +80,7 @@ def _report(rows: list[Any], before: int, varied: list[str], out: Path, as_json:
 )  # fmt: skip
 @shared.executor
 @shared.table
+@shared.kinds
 @shared.threads
 @shared.as_json
 def sweep(

@@ -40,6 +40,7 @@ INPUTS = {
         shared.problem,
         shared.data,
         shared.table,
+        shared.kinds,
         cloup.option_group(
             "Starting points",
             click.option("--start", type=EXISTING_FILE, help="Start from this saved network."),
@@ -59,6 +60,7 @@ INPUTS = {
     "loss": several(),  # Only Python can give a function.
     "rows": click.argument("data", type=TABLE_FILE),
     "columns": shared.table,
+    "kinds": shared.kinds,
     "given": click.option(
         "--given", type=shared.parse_names, metavar="A,B",
         help="Columns that `sample --given` will name. They go first, which makes its draws exact.",

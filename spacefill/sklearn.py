@@ -2,7 +2,7 @@
 
 import numbers
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from .base.seeds import generator_from, key, seed_from
 from .model.columns import rows_by_name
 from .spec.gaussianize_settings import GaussianizeSettings
 from .tables import as_table, is_named
+from .tables.names import column_labels
 from .training.gaussian.likelihood import fit_copula
 from .training.gaussian.method import FEWEST_ROWS
 from .training.methods import gaussianize
@@ -46,6 +47,9 @@ class Gaussianizer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         Steps of training.
     rate : float, optional
         The peak learning rate. By default, these three suit the table.
+    kinds : mapping, optional
+        What some columns hold, by name or by position from 1: "number", "category", "date", or
+        "skip" to leave one out. The others are inferred.
     random_state : int, RandomState or Generator, optional
         Repeats the fit, and the sequence of samples after it.
 
@@ -63,11 +67,16 @@ class Gaussianizer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
     """
 
     def __init__(
-        self, hidden_layer_sizes: int | Sequence[int] | None = None, *, steps: int | None = None,
-        rate: float | None = None, random_state: Any = None,
-    ) -> None:  # fmt: skip
-        self.hidden_layer_sizes = hidden_layer_sizes
-        self.steps, self.rate, self.random_state = steps, rate, random_state
+        self,
+        hidden_layer_sizes: int | Sequence[int] | None = None,
+        *,
+        steps: int | None = None,
+        rate: float | None = None,
+        kinds: Mapping[Any, str] | None = None,
+        random_state: Any = None,
+    ) -> None:
+        self.hidden_layer_sizes, self.steps, self.rate = hidden_layer_sizes, steps, rate
+        self.kinds, self.random_state = kinds, random_state
 
     def fit(self, X: Any, y: Any = None) -> "Gaussianizer":
         """Train the map. A result that is inadequate gives a `ConvergenceWarning`.
@@ -85,7 +94,8 @@ class Gaussianizer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         settings: dict[str, Any] = {"loss": "likelihood", "steps": self.steps, "rate": self.rate}
         GaussianizeSettings(**settings)  # Checks them, even for rows too few to train on.
         X = validate_data(self, X, skip_check_array=is_named(X), ensure_min_samples=2, **_ARRAYS)
-        table, seed = as_table(X, name="X", mixed=True), _seed(self.random_state)
+        table = as_table(self._named(X), name="X", kinds=self.kinds, mixed=True)
+        seed = _seed(self.random_state)
         checks.whole("the number of rows in X", len(table.rows), 2)
         layers = self._layers(table.rows.shape[1])
         if len(table.rows) < FEWEST_ROWS:
@@ -114,8 +124,7 @@ class Gaussianizer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
             With no gaps. It is float32 if all of `X` is, and else float64.
         """
         X = self._checked(X)
-        dtypes = getattr(X, "dtypes", [getattr(X, "dtype", None)])
-        is_float32 = all(str(dtype).lower() == "float32" for dtype in dtypes)
+        is_float32 = all(str(dtype).lower() in ("float32", "float") for dtype in _dtypes(X))
         return self.network_(X).astype(np.float32 if is_float32 else np.float64, copy=False)
 
     def inverse_transform(self, X: Any) -> Any:
@@ -191,9 +200,18 @@ class Gaussianizer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
 
     def _checked(self, X: Any) -> Any:
         check_is_fitted(self)
-        if is_named(X) and tuple(map(str, X.columns)) == self.network_.columns:
+        if is_named(X) and tuple(map(str, column_labels(X))) == self.network_.columns:
             return X  # Samples lack the columns that were left out.
-        return validate_data(self, X, reset=False, skip_check_array=is_named(X), **_ARRAYS)
+        X = validate_data(self, X, reset=False, skip_check_array=is_named(X), **_ARRAYS)
+        return self._named(X)
+
+    def _named(self, X: Any) -> Any:
+        """An array's declared categories are labels, as a frame's are, and not yet codes."""
+        if is_named(X) or not self.kinds:
+            return X
+        import pandas as pd
+
+        return pd.DataFrame(X, columns=[f"x{j + 1}" for j in range(X.shape[1])])
 
     def _gives_frames(self) -> bool:
         return any(column.kind != "number" for column in self.network_.schema.columns)
@@ -203,6 +221,12 @@ class Gaussianizer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         tags.input_tags.allow_nan = True
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
+
+
+def _dtypes(X: Any) -> Any:
+    if isinstance(X, np.ndarray):
+        return [X.dtype]
+    return X.dtypes if hasattr(X, "dtypes") else X.schema.types  # Arrow calls float32 "float".
 
 
 def _seed(state: Any) -> int:

@@ -14,9 +14,9 @@ from spacefill.base.files import PathLike, check_writable
 from spacefill.parallel.clusters import AnyExecutor
 from spacefill.parallel.executors import finished_tasks
 from spacefill.spec.fields import Inapplicable
-from spacefill.spec.gaps import with_every_row
 from spacefill.spec.problem import Problem, as_problem, options_for
 from spacefill.tables import as_table
+from spacefill.tables.reading import as_numbers
 from spacefill.training.catalog import METHODS
 from spacefill.training.methods import train
 from spacefill.training.result import Result
@@ -130,9 +130,7 @@ def _inputs(trainer: str, data: Any, columns: Sequence[str] | None) -> dict[str,
         if takes_rows:
             raise ValueError(f"a sweep of {trainer} needs `data`")
         return {}
-    table = (
-        as_table(data, columns, mixed=True) if takes_rows else with_every_row(data, columns=columns)
-    )
+    table = as_table(data, columns, mixed=True) if takes_rows else as_numbers(data, columns=columns)
     return {"rows" if takes_rows else "data": table}
 
 

@@ -21,7 +21,7 @@ from . import tensor_file
 
 Meta = dict[str, Any]
 
-FORMAT = 3
+FORMAT = 4
 _META_KEY = "spacefill"
 # Names that promise a table, a picture or another program's model.
 _FOREIGN_SUFFIXES = (

@@ -1,12 +1,14 @@
 """What a network knows about its columns, and rows picked by those names."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import numpy as np
 
 from spacefill.base import checks
-from spacefill.tables import Schema, as_table, is_named
+from spacefill.tables import Schema, Table, as_table, is_named
+from spacefill.tables.names import blaming
 
 T = TypeVar("T")
 
@@ -42,17 +44,34 @@ def column_numbers(argument: str, value: Any) -> np.ndarray:
     return numbers
 
 
+@functools.lru_cache(maxsize=16)
+def _numbers_named(names: tuple[str, ...] | None, width: int) -> Schema:
+    return Schema.of_numbers(names, width)
+
+
 def rows_by_name(
     argument: str, x: Any, width: int, names: Sequence[str] | None, schema: Schema | None = None
 ) -> np.ndarray:
     """`x` as an array (..., width). From a frame, the columns `names`, coded by any `schema`."""
-    if names and width > 1 and hasattr(x, "iloc") and x.ndim == 1:  # One row of a frame.
-        return rows_by_name(argument, x.to_frame().T, width, names, schema)[0]
-    if type(x) is not np.ndarray and is_named(x):
-        x = as_table(x, name=argument, by_name=names, schema=schema, keep_gaps=True).rows
+    if type(x) is not np.ndarray:
+        if names and width > 1 and hasattr(x, "iloc") and x.ndim == 1:  # One row of a frame.
+            return rows_by_name(argument, x.to_frame().T, width, names, schema)[0]
+        if is_named(x):
+            x = _encoded(argument, x, width, names and tuple(names), schema)
     given = checks.real_array(argument, x)
-    if given.shape[-1:] != (width,):
-        if width > 1 or given.ndim > 1:
-            raise ValueError(f"{argument} must have shape (..., {width}), got {given.shape}")
-        return given[..., None]
-    return given
+    if given.shape[-1:] == (width,):
+        return given
+    if schema is not None and given.shape[-1:] == (len(schema.columns),):
+        return given[..., schema.order]  # The table as it was fitted, with its unused columns.
+    if width > 1 or given.ndim > 1:
+        raise ValueError(f"{argument} must have shape (..., {width}), got {given.shape}")
+    return given[..., None]
+
+
+def _encoded(argument: str, data: Any, width: int, names: Any, schema: Schema | None) -> np.ndarray:
+    if isinstance(data, Table):
+        return as_table(data, name=argument, by_name=names, schema=schema, keep_gaps=True).rows
+    if schema is None and not names and len(data.columns) != width:
+        return as_table(data, name=argument, keep_gaps=True).rows  # Its columns of numbers.
+    with blaming(argument):
+        return (schema or _numbers_named(names, width)).encode_rows(data)

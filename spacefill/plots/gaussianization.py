@@ -89,7 +89,7 @@ def plot_gaussianization(net: Network, rows: Any, axes: Any = None) -> Any:
     ndarray of matplotlib.axes.Axes, shape (2, 2)
     """
     table = as_table(rows, name="rows", **table_options(net))
-    before = table.rows if table.total is None else np.delete(table.rows, table.total, axis=0)
+    before = table.rows
     after = checks.finite_rows("the network's outputs", net(before, 0), dtype=np.float64)
     if axes is not None and np.size(axes) != 4:
         raise ValueError(f"axes must be 2 x 2, got shape {np.shape(axes)}")
@@ -176,7 +176,7 @@ def _lay_out(axis: Any, values: np.ndarray, column: Column, rng: np.random.Gener
         ticks: Any = [t for t in MaxNLocator(5).tick_values(low, high) if low <= t <= high]
         words = [f"{tick:.12g}" for tick in ticks]
     else:
-        from spacefill.tables.values import as_text  # It imports pyarrow, which takes a while.
+        from spacefill.tables.decoding import as_text  # It imports pandas, which takes a while.
 
         count = MOST_LABELS if column.labels else 4
         ticks = np.linspace(low, high, count)

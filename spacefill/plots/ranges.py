@@ -9,7 +9,8 @@ import numpy as np
 from spacefill.base import checks
 from spacefill.measure.generators import Generator, as_generator
 from spacefill.spec.problem import Problem, as_problem
-from spacefill.spec.units import centre_and_scales, find_outliers
+from spacefill.stats.outliers import find_outliers
+from spacefill.stats.scales import centre_and_scales
 
 from .canvas import BLUE, PLAIN, RED, Axes, axes_or_new, legend, shortened
 

@@ -10,10 +10,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from spacefill.base import checks
+from spacefill.stats.hot_deck import filled_table
+from spacefill.stats.scales import centre_and_scales
 from spacefill.tables import Table, as_table
+from spacefill.tables.reading import as_numbers
 
-from .gaps import filled_table, with_every_row
-from .units import Units, centre_and_scales
+from .units import Units
 
 MAX_N = 10**8
 # Squared distances between targets of this size stay well inside float32.
@@ -98,7 +100,7 @@ class Problem:
     def _checked_rows(self) -> dict[str, Any]:
         own = self.table is not None and self.data is self.table.rows
         names, centre, scales = self.units or Units()
-        table = self.table if own else with_every_row(self.data, by_name=names)
+        table = self.table if own else as_numbers(self.data, by_name=names)
         assert table
         rows, names = filled_table(table.rows), names or table.names
         if scales and len(scales) != rows.shape[1]:

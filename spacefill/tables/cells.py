@@ -1,212 +1,181 @@
-"""What a column holds, and its numbers."""
+"""One column of a source, as its distinct values or as numbers. Each is worked out on first use."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from .arrow import (
-    FEW_CELLS,
-    decoded,
-    dtype_name,
-    filtered,
-    flags,
-    floats,
-    from_numpy,
-    in_arrow,
-    is_string,
-    matches,
-    only,
-    sample,
-)
-from .spelling import (
-    DOUBTFUL,
-    GAP,
-    GROUP_SPACES,
-    NUMBER,
-    OTHER_MARK,
-    TRUTH,
-    WITH_MARK,
-    is_amount,
-    shown,
-)
-
-_NUMERIC = pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean
-_GIVE_MARK = "give the decimal mark with `decimal=','` or `decimal='.'`"
-_MANY_WORDS = 20
-_NO_ROWS = np.empty(0, np.int64)
+from .arrays import cast_or_none, is_numeric, is_text, to_arrow, without_dictionary
+from .spelling import MISSING_WORDS, decimal_mark, is_missing, is_number, read_number
 
 
+class Dialect(NamedTuple):
+    """What a source's columns share."""
+
+    na: tuple[str, ...] = ()  # The user's marks for missing cells.
+    is_file: bool = False  # A text file or a workbook, whose text may spell anything.
+    decimal: str | None = None  # The decimal mark, if it is given or proven.
+    doubtful_marks: str = ","  # Without that, a number that holds one of these is refused.
+    line_of: Callable[[int], int] | None = None  # A row's line in its file.
+    # A text file's columns, with other text in place of each quoted "NA" and the like.
+    unquoted: Callable[[], Sequence[Any]] | None = None
+
+    def locate(self, row: int) -> str:
+        return f"line {self.line_of(row)}" if self.line_of else f"row {row + 1}"
+
+
+@dataclass(frozen=True, eq=False)
 class Cells:
-    """A column's cells, sorted into numbers, gaps and words."""
+    """`given` is a series, a NumPy array or an Arrow array, just as the source holds it."""
 
-    def __init__(self, column: Any) -> None:
-        self.column = self.given = column
-        self.text: Any = None  # Set if the numbers are spelled out.
-        self.plain: Any = None  # Their values, if all are spelled as Python does.
-        self.words = _NO_ROWS  # The rows that hold a word.
-        self.dtype = "float64"  # Of the numbers, as the source holds them.
-        self.is_truth = False
-        if isinstance(column, np.ndarray):
-            self.dtype = column.dtype.name if column.itemsize <= 8 else "float64"
-            self.is_truth = self.dtype == "bool"
-            return
-        self.column = column = decoded(column)
-        if pa.types.is_decimal(column.type):
-            self.dtype = f"decimal({column.type.precision}, {column.type.scale})"
-            # Arrow's direct way to floats can miss the last digit.
-            self.column = column.cast(pa.string()).cast(pa.float64())
-            return
-        if any(test(column.type) for test in _NUMERIC):
-            self.dtype = dtype_name(column.type)
-            self.is_truth = self.dtype == "bool"
-            return
-        if not is_string(column.type):  # Dates, say.
-            self.words = np.flatnonzero(flags(pc.is_valid(column)))
-            self.column, self.numbers = np.full(len(column), np.nan), np.zeros(len(column), bool)
-            return
-        self.text, self.plain = column, _cast(column)
-        if self.plain is None:
-            self.text = pc.utf8_trim_whitespace(self.text)
-            self.text = only(self.text, ~matches(self.text, GAP))
-            self.plain = _cast(self.text)
-        if self.plain is not None:
-            return
-        is_word = flags(pc.is_valid(self.text)) & ~self.numbers
-        self.words = np.flatnonzero(is_word)
-        first = self.text[int(is_word.argmax()) :][:1]
-        if not self.numbers.any() and matches(first, TRUTH).all():
-            truths = matches(self.text, TRUTH)
-            self.column = np.where(truths, matches(self.text, "(?i:true)"), np.nan)
-            self.text, self.words, self.numbers = None, np.flatnonzero(is_word & ~truths), truths
-            self.is_truth = True
+    given: Any
+    index: int
+    name: str
+    dialect: Dialect
 
     @cached_property
-    def numbers(self) -> np.ndarray:
-        return matches(self.text, NUMBER) if self.plain is None else ~np.isnan(floats(self.plain))
+    def stored(self) -> Any:
+        return to_arrow(self.given)
 
-    def is_text(self) -> bool:
-        """Whether the words are too many to be strays, as in a column of names, dates or codes."""
-        words = len(self.words)
-        if not words or words > self.numbers.sum():
-            return bool(words)
-        if self.text is None or 10 * words < self.numbers.sum():
-            return False
-        return pc.count_distinct(self.text.take(from_numpy(self.words))).as_py() > _MANY_WORDS
+    @cached_property
+    def array(self) -> Any:
+        return without_dictionary(self.stored)
 
-    def has_units(self) -> bool:
-        """Whether the first words are amounts such as $5, 12%, 3 kg or (1.5)."""
-        if self.text is None:
-            return False
-        first = self.text[:100].to_pylist()
-        amounts = [bool(is_amount(first[row])) for row in self.words[self.words < 100]]
-        return 2 * sum(amounts) > len(amounts)
+    @cached_property
+    def _dictionary(self) -> Any:
+        try:
+            return self.array.combine_chunks().dictionary_encode()
+        except pa.ArrowNotImplementedError:
+            raise self.fault(0, "a number, a label or a date") from None
 
-    def is_spelled_whole(self, values: np.ndarray, mark: str) -> bool:
-        """Whether the numbers are text that any reader would take for integers."""
-        if self.text is None or matches(self.text[:100], f".*[{mark}eE].*").any():
-            return False
-        return not ((np.floor(values) < values) | (abs(values) >= 2**63)).any()
+    @cached_property
+    def distinct(self) -> list[Any]:
+        """Each value once, with None for those that are blank or that `na` names."""
+        values, marks = self._dictionary.dictionary.to_pylist(), {"", *self.dialect.na}
+        if is_numeric(self.array.type):
+            marked = numeric_marks(self.dialect.na)
+            return [None if value != value or value in marked else value for value in values]
+        values = [v.strip() if self.dialect.is_file and isinstance(v, str) else v for v in values]
+        return [None if isinstance(v, str) and v.strip() in marks else v for v in values]
 
-    def loses_values(self, values: np.ndarray) -> bool:
-        """Whether large numbers that differ here are the same among their float64 `values`."""
-        if self.text is None and self.dtype.startswith("float"):
-            return False
-        if not (large := abs(values) >= 2**53).any():
-            return False
-        exact = filtered(decoded(in_arrow(self.given)), large)
-        return pc.count_distinct(exact).as_py() > len(np.unique(values[large]))
+    def spread(self, results: Any) -> Any:
+        """From a result for each distinct value to an Arrow array with one for each cell."""
+        return pa.array(results, from_pandas=True).take(self._dictionary.indices)
 
-    def gaps(self) -> np.ndarray:
-        gaps = _are_nan(self.column) if self.text is None else ~self.numbers
-        gaps[self.words] = False
-        return gaps
+    def counts(self) -> dict[Any, int]:
+        """How often each value occurs, of those that are not missing."""
+        counts: Counter[Any] = Counter()
+        found = np.bincount(self._dictionary.indices.drop_null().to_numpy()).tolist()
+        for value, count in zip(self.distinct, found, strict=True):
+            counts[value] += count  # Cells that differ only in their spaces are one value.
+        del counts[None]
+        return counts
 
-    def is_empty(self) -> bool:
-        if len(self.words) or self._starts_with_number():
-            return False
-        return bool(self.gaps().all())
+    @cached_property
+    def sample(self) -> list[str]:
+        """The text of some known cells from both ends, which is enough to tell most columns."""
+        known = self.array.drop_null()
+        ends = known[:10].to_pylist() + known[-10:].to_pylist()
+        return self._known_texts(ends) or self._known_texts(self.distinct)[:20]
 
-    def _starts_with_number(self) -> bool:
-        column = self.column if self.text is None else self.plain
-        if column is None:
-            return False
-        first = column[0] if isinstance(column, np.ndarray) else column[0].as_py()
-        return first is not None and not math.isnan(first)
+    def _known_texts(self, values: Sequence[Any]) -> list[str]:
+        texts = (str(value).strip() for value in values if value is not None)
+        return [text for text in texts if not is_missing(text) and text not in self.dialect.na]
 
-    def values(self, mark: str) -> Any:
-        """The numbers, as a NumPy or an Arrow array, with NaN or null for gaps and words."""
-        if self.text is None:
-            return self.column
-        if self.plain is not None and mark == ".":
-            return self.plain
-        text = only(self.text, self.numbers)
-        text = pc.replace_substring_regex(text, rf"^\+|[{OTHER_MARK[mark]}{GROUP_SPACES}]", "")
-        return pc.replace_substring(pc.replace_substring(text, ",", "."), "−", "-").cast("float64")
+    def without(self, words: Collection[str]) -> "Cells":
+        """These cells, with the words missing wherever they have no quotes."""
+        if not (words and is_text(self.array.type) and set(words) & set(self.distinct)):
+            return self
+        bare = self.dialect.unquoted()[self.index] if self.dialect.unquoted else self.array
+        is_word = pc.is_in(pc.utf8_trim_whitespace(bare[: len(self.array)]), pa.array(list(words)))
+        return replace(self, given=pc.if_else(is_word, None, self.array))
+
+    def missing_words(self) -> set[str]:
+        """The words such as NA that a file's column of numbers has."""
+        if not self.dialect.is_file or self.numbers.null_count == self.array.null_count:
+            return set()
+        unread = self.array.filter(self.numbers.is_null()).unique().drop_null().to_pylist()
+        words = {str(word).strip() for word in unread}
+        # A reader that parses numbers takes NaN for one, and so loses its spelling.
+        return set(filter(is_missing, words - {""})) | ({"NaN"} if "nan" in words else set())
+
+    @cached_property
+    def decimal(self) -> str | None:
+        """The decimal mark of a column of text, if it is given or proven."""
+        return self.dialect.decimal or decimal_mark(text.strip() for text in self.distinct if text)
+
+    @cached_property
+    def _floats(self) -> Any:
+        array = self.array
+        if is_text(array.type):
+            return self._parse_text()
+        if pa.types.is_decimal(array.type):  # Arrow's direct cast can miss the last digit.
+            return array.cast(pa.string()).cast(pa.float64())
+        if is_numeric(array.type) or array.type == pa.bool_():
+            return array.cast(pa.float64(), safe=False)
+        return pc.if_else(array.is_valid(), math.inf, None)
+
+    @cached_property
+    def _is_finite(self) -> bool:
+        """One quick pass rules out both NaN and infinity."""
+        return math.isfinite(pc.sum(self._floats).as_py() or 0)
+
+    @cached_property
+    def numbers(self) -> Any:
+        """The cells as float64. A missing one is null, and one that is no number is infinite."""
+        if self._is_finite and not self.dialect.na:
+            return self._floats
+        marks = pa.array(numeric_marks(self.dialect.na), pa.float64())
+        is_missing = pc.or_(pc.is_nan(self._floats), pc.is_in(self._floats, marks))
+        return pc.if_else(is_missing, None, self._floats)
+
+    @property
+    def has_strays(self) -> bool:
+        return not self._is_finite and bool(pc.any(pc.is_inf(self._floats)).as_py())
+
+    def _parse_text(self) -> Any:
+        """Arrow casts plain numbers. Python reads any other column, one distinct cell at a time."""
+        text, decimal = self.array, self.dialect.decimal
+        if decimal == "," or (decimal is None and "." in self.dialect.doubtful_marks):
+            text = pc.replace_substring(text, ".", "_")  # A point is no decimal mark here.
+            text = pc.replace_substring(text, ",", ".") if decimal else text
+        if (numbers := cast_or_none(text, pa.float64())) is None:
+            is_word = pc.is_in(text, pa.array(["", *MISSING_WORDS, *self.dialect.na], text.type))
+            numbers = cast_or_none(pc.if_else(is_word, None, text), pa.float64())
+        if numbers is None:
+            numbers = self.spread(np.fromiter(map(self._read, self.distinct), float))
+        return numbers
+
+    def _read(self, text: str | None) -> float:
+        if text and not self.decimal and set(text) & set(self.dialect.doubtful_marks):
+            return math.inf
+        return read_number((text or "").strip(), self.decimal or ".")
+
+    def text(self, row: int) -> str:
+        return str(self.array[row]).strip() if self.array[row].is_valid else ""
+
+    def fault(self, row: int, expected: str) -> ValueError:
+        """The error for a cell that is not what its column holds."""
+        text, fix = self.text(row), "correct it, name it as a gap with `na`, or see `kinds`"
+        if expected == "a number" and text.lower().lstrip("+-") in ("inf", "infinity"):
+            expected = "finite"
+        elif expected == "a number" and is_number(text):
+            expected = "clear, as its marks could set off decimals or thousands"
+            fix = "correct it, give `decimal=','` or `decimal='.'`, or see `kinds`"
+        elif row == 0 and self.dialect.is_file:
+            fix += "; if the layout is misread, see `header`, `skip` and `separator`"
+        where = f"{self.dialect.locate(row)}, column {self.index + 1}"
+        where += "" if where.endswith(self.name) else f" ({self.name[:40]!r})"
+        return ValueError(f"{where}: {text[:40]!r} is not {expected}; {fix}")
 
 
-def _are_nan(column: Any) -> np.ndarray:
-    return np.isnan(column if isinstance(column, np.ndarray) else floats(column))
-
-
-def _cast(text: Any) -> Any:
-    """The cells as floats, or None unless all are spelled as Python does."""
-    try:
-        pc.cast(text[:100], pa.float64())  # Failing is slow, so fail on a few.
-        return pc.cast(text, pa.float64())
-    except pa.ArrowInvalid:
-        return None
-
-
-def sorted_unless_text(column: Any) -> Cells:
-    """The column's cells, or just a sample of them if that leaves no doubt that it is text."""
-    if len(column) > FEW_CELLS and not isinstance(column, np.ndarray) and is_string(column.type):
-        some = Cells(sample(column))
-        if not some.is_truth and len(some.words) > FEW_CELLS / 2 + 9 * some.numbers.sum():
-            return some
-    return Cells(column)
-
-
-def decimal_mark(
-    columns: dict[int, Cells], given: str | None, usual: str | None, place: Callable[..., str]
-) -> str:
-    """The one mark that all the numbers use. With nothing to prove it, it is the `usual` one."""
-    spelled = {index: cells for index, cells in columns.items() if cells.text is not None}
-    if (given or usual) == "." and all(cells.plain is not None for cells in spelled.values()):
-        return "."
-    fits = {m: {i: matches(c.text, WITH_MARK[m]) for i, c in spelled.items()} for m in OTHER_MARK}
-    proofs = {
-        mark: sum((fits[mark][i] & ~fits[other][i]).sum() for i in spelled)
-        for mark, other in OTHER_MARK.items()
-    }
-    proven = max(proofs, key=proofs.__getitem__) if any(proofs.values()) else None
-    mark = given or proven or usual or "."
-
-    def refuse(index: int, faulty: np.ndarray, fault: str) -> None:
-        if faulty.any():
-            row = int(faulty.argmax())
-            cell = shown(spelled[index].text[row].as_py())
-            raise ValueError(f"{place(row, index)}: {cell} {fault}")
-
-    for index, cells in spelled.items():
-        foreign = cells.numbers & ~fits[mark][index]
-        refuse(index, foreign, f"is not a number with the decimal mark {mark!r}; correct it")
-        if given:
-            continue
-        doubtful = matches(cells.text, DOUBTFUL[OTHER_MARK[mark]])
-        if not (proven or usual):
-            doubtful |= matches(cells.text, DOUBTFUL[mark])
-        # A lone 1.234 among decimal commas is as likely a slip as a thousand.
-        if not proven or (doubtful.sum() == 1 and not _groups(list(spelled.values()), mark)):
-            refuse(index, doubtful, f"could hold decimals or thousands; {_GIVE_MARK}")
-    return mark
-
-
-def _groups(columns: Sequence[Cells], mark: str) -> bool:
-    """Whether more than one number sets off its thousands with the other mark."""
-    grouped = (c.numbers & matches(c.text, f".*[{OTHER_MARK[mark]}].*") for c in columns)
-    return sum(found.sum() for found in grouped) > 1
+def numeric_marks(na: Sequence[str]) -> list[float]:
+    """The values of the marks that are numbers, and of those fractions as float32 holds them."""
+    exact = [read_number(mark.replace(",", ".")) for mark in na if is_number(mark)]
+    return exact + [float(np.float32(number)) for number in exact if number % 1]

@@ -2,25 +2,24 @@
 
 import math
 import re
-from dataclasses import MISSING, dataclass, fields, replace
+import unicodedata
+from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from spacefill.base.checks import choice, whole
+from spacefill.base.checks import choice
 
-from .spelling import GAPS_AMONG_LABELS, is_gap, is_truth, normalised
+from .spelling import is_missing, read_number
 
 Label = str | bool | int | float
-NANOSECONDS = {
-    "D": 86_400 * 10**9, "h": 3600 * 10**9, "m": 60 * 10**9,
-    "s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1,
-}  # fmt: skip
-_PLAIN_TYPES = r"bool|u?int(8|16|32|64)|float(16|32|64)"
+_UNITS = "D", "h", "m", "s", "ms", "us", "ns"
+NANOSECONDS = {unit: np.array(1, f"m8[{unit}]").astype("m8[ns]").item() for unit in _UNITS}
+_PLAIN_DTYPES = r"bool|u?int(8|16|32|64)|float(16|32|64)"
 _DTYPES = {
-    "number": rf"{_PLAIN_TYPES}|decimal\([1-9]\d?, -?\d+\)",
-    "category": f"{_PLAIN_TYPES}|string",
+    "number": rf"{_PLAIN_DTYPES}|decimal\([1-9]\d?, -?\d+\)",
+    "category": f"{_PLAIN_DTYPES}|string",
     "date": r"date32|(timestamp|duration)\[[mun]?s\]|time32\[m?s\]|time64\[[un]s\]",
     "left out": "float64",
 }
@@ -38,16 +37,16 @@ class Column:
     kind : {"number", "category", "date", "left out"}
         Times of day and durations are of the kind "date".
     labels : tuple
-        The labels that occur in a category. A label's code is its place here.
+        The labels that occur in a category. A label's code is its index here.
     gaps : int
         How many cells were missing.
     dtype : str
         The type of the values, as Arrow names it: "float32", "int64", "bool", "string",
         "date32", "timestamp[us]", "time64[ns]", "duration[s]", or "decimal(10, 2)".
     pandas_dtype : str or None
-        A pandas column's own dtype, where `dtype` does not imply it: "Int64" or "object", say.
+        A pandas column's dtype, where `dtype` does not imply it: "Int64" or "object", say.
     categories : tuple
-        All that a categorical declares, in its order. Empty for other columns.
+        All the labels that a categorical declares, in its order. Empty for other columns.
     ordered : bool
         Whether that order is a ranking.
     unit : str
@@ -68,6 +67,12 @@ class Column:
         How text spelled a date, as for `strftime` with "%3f" for milliseconds, or spelled True.
     reason : str or None
         Why the column is left out, as its notice says. None if it was just not asked for.
+    declared : bool
+        Whether the user gave the kind, in `kinds` or by a categorical dtype.
+    missing_words : tuple of str
+        The words, such as NA, that marked gaps in the file that a category was read from.
+    has_int_name : bool
+        Whether a frame labelled the column with the integer that `name` spells.
     """
 
     name: str | None
@@ -88,31 +93,43 @@ class Column:
     is_local: bool = False
     spelling: str | None = None
     reason: str | None = None
+    declared: bool = False
+    missing_words: tuple[str, ...] = ()
+    has_int_name: bool = False
+
+    @property
+    def family(self) -> str:
+        """For a date: "instant", "time" of day or "duration". Empty for other kinds."""
+        if self.dtype.startswith(("date", "timestamp")):
+            return "instant"
+        return next((name for name in ("time", "duration") if self.dtype.startswith(name)), "")
 
     def code(self, value: Any) -> float:
         """A label's code: NaN for a gap, and `len(labels)` for a label that was never seen.
 
         A label is found in other types too, as 1 for "1", since a new file may be typed otherwise.
         """
-        if value is None:
-            return math.nan
-        label = as_label(value)
+        label = "" if value is None else as_label(value)
         if label in self._codes:
             return self._codes[label]
-        for key in _loose_keys(label, text_is_number=self.dtype != "string"):
-            if key in self._loose_codes:
-                return self._loose_codes[key]
-        text = str(label).strip()
-        missing = text in GAPS_AMONG_LABELS if self.dtype == "string" else is_gap(text)
-        return math.nan if missing else len(self.labels)
+        text, is_text = tidied(label), self.dtype == "string"
+        if text in self._codes:
+            return self._codes[text]
+        if not text or (is_missing(text) and not is_text):
+            return math.nan
+        # Among labels of text, "3.10" is not "3.1". Only a typed number is found by its value.
+        number = None if is_text and isinstance(value, str) else read_number(text)
+        return self._codes_by_value.get(number, len(self.labels))
 
     @cached_property
     def _codes(self) -> dict[Label, int]:
-        return {label: code for code, label in enumerate(self.labels)}
+        exact = {label: code for code, label in enumerate(self.labels)}
+        return {tidied(label): code for label, code in exact.items()} | exact
 
     @cached_property
-    def _loose_codes(self) -> dict[Label, int]:
-        return {key: code for label, code in self._codes.items() for key in _loose_keys(label)}
+    def _codes_by_value(self) -> dict[float | None, int]:
+        values = {read_number(tidied(label)): code for code, label in enumerate(self.labels)}
+        return {value: code for value, code in values.items() if math.isfinite(value)}
 
 
 def as_label(value: Any) -> Label:
@@ -121,71 +138,31 @@ def as_label(value: Any) -> Label:
     return value if isinstance(value, Label) else str(value)
 
 
-def _loose_keys(label: Label, text_is_number: bool = True) -> list[Label]:
-    """A text without its spaces and a spreadsheet's guard, and the number that it spells."""
-    if not isinstance(label, str):
-        return [label]
-    text = normalised(label).removeprefix("'")
-    number = spelled_number(text) if text_is_number else None
-    return [text] if number is None else [text, number]
-
-
-def spelled_number(text: str) -> float | None:
-    if is_truth(text):
-        return text.lower() == "true"
-    try:
-        return int(text) if text.isdecimal() else float(text)
-    except ValueError:
-        return None
-
-
-def expected(column: Column) -> str:
-    """What a column's cells must be, for a message."""
-    if column.kind != "date":
-        return "a number"
-    if column.dtype.startswith(("time32", "time64")):
-        return "a time such as 13:45:00"
-    if column.dtype.startswith("duration"):
-        return "a duration such as '2 days 13:45:00'"
-    return "a date such as 2024-01-31" + ("" if column.zone else ", with no time zone")
+def tidied(label: Label) -> str:
+    """A label's text, without spaces around it or the apostrophe that guards a formula."""
+    return unicodedata.normalize("NFKC", str(label)).strip().removeprefix("'")
 
 
 def column_to_json(column: Column) -> dict[str, Any]:
-    content: dict[str, Any] = {"kind": column.kind}
-    for field in fields(Column):
-        if (value := getattr(column, field.name)) != field.default:
-            content[field.name] = list(value) if isinstance(value, tuple) else value
-    return content
+    changed = (f.name for f in fields(Column) if getattr(column, f.name) != f.default)
+    content = {key: getattr(column, key) for key in ("kind", *changed)}
+    return {key: list(value) if type(value) is tuple else value for key, value in content.items()}
 
 
 def column_from_json(content: Any) -> Column:
-    column = Column(**content)
+    """The column that `column_to_json` gave. Damaged content raises one of the usual errors."""
+    given: Any = {key: tuple(v) if type(v) is list else v for key, v in content.items()}
+    column, usual = Column(**given), vars(Column(None))
+    for key, value in vars(column).items():
+        if not isinstance(value, str | None if usual[key] is None else type(usual[key])):
+            raise ValueError(f"{key} cannot be {value!r}")
     if not re.fullmatch(_DTYPES[choice("a kind", content["kind"], _DTYPES)], column.dtype):
         raise ValueError(f"a {column.kind} cannot have the type {column.dtype!r}")
-    label_type = _LABEL_TYPES.get(column.dtype[0], str)
-    labels = tuple_of(label_type, content.get("labels", []))
-    categories = tuple_of(label_type, content.get("categories", []))
-    if labels and column.kind != "category":
-        raise ValueError(f"a {column.kind} cannot have labels")
-    if column.kind == "category" and not (labels and set(labels) <= set(categories or labels)):
-        raise ValueError("a category lacks labels")
-    for field in fields(Column):
-        value = getattr(column, field.name)
-        if field.default in (None, MISSING) and not isinstance(value, str | None):
-            raise ValueError(f"{field.name} must be text, got {value!r}")
-    whole("gaps", column.gaps, 0)
-    whole("origin", column.origin, -(10**9), 10**9)
-    whole("month_step", column.month_step, 0, 10**9)
-    whole("month", column.month, 0, column.month_step)
-    whole("day", column.day, -1, 30)
-    choice("is_local", column.is_local, (False, True))
-    choice("ordered", column.ordered, (False, True))
-    choice("unit", column.unit, NANOSECONDS)
-    choice("resolution", column.resolution, NANOSECONDS)
-    return replace(column, labels=labels, categories=categories)
-
-
-def tuple_of(kind: type, items: Any) -> tuple[Any, ...]:
-    if type(items) is not list or {*map(type, items)} - {kind} or len({*items}) < len(items):
-        raise ValueError(f"expected a list of distinct {kind.__name__} values")
-    return tuple(items)
+    labels, known = set(column.labels), set(column.categories or column.labels)
+    if bool(labels) != (column.kind == "category") or len(labels & known) < len(column.labels):
+        raise ValueError(f"the labels do not suit a {column.kind}")
+    if set(map(type, known)) - {_LABEL_TYPES.get(column.dtype[0])}:
+        raise ValueError(f"the labels are not of the type {column.dtype}")
+    if min(column.gaps, column.month_step) < 0 or {column.unit, column.resolution} - set(_UNITS):
+        raise ValueError("a count is negative, or a unit is unknown")
+    return column

@@ -1,14 +1,16 @@
-"""Delimited text as a source. Arrow parses it, in the layout that its first lines show."""
+"""Delimited text as a source.
 
-import contextlib
+Arrow reads the file, in the layout that its first rows show. Python's `csv` reads those rows, and
+any file that Arrow cannot: it takes cells that are aligned with spaces, and it knows line numbers.
+"""
+
+import copy
 import csv
 import io
-import os
 import re
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
-from functools import cached_property
-from itertools import islice
+from functools import cache, partial
+from itertools import chain, islice, takewhile
 from statistics import mode
 from typing import Any
 
@@ -16,214 +18,185 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from spacefill.base.checks import notice, whole
+from spacefill.base.checks import notice
 
-from .arrow import may_hold
-from .layout import HEAD_LINES, Layout, find_layout
-from .records import are_rows, filled_width, records
+from .cells import Dialect
+from .layout import HEAD_ROWS, SEPARATORS, Hints, Row, filled_width, find_layout, find_separator
+from .names import counted
 from .source import Source
-from .spelling import DOUBTFUL, GAP, GAPS, OTHER_MARK, PLAIN, is_number
+from .spelling import MISSING, MISSING_WORDS, PLAIN, decimal_mark, is_missing, is_number
 
-_FEWEST_HEAD_LINES, _HEAD_CHARACTERS = 20, 100_000  # Long lines make a shorter head.
-_MOST_LINES_IN_A_CELL = 50_000  # A quote that stays open for longer is a stray.
-_CELLS_PER_BATCH = 5000
-_SEPARATOR_WORDS = {"tab": "\t", "\\t": "\t", "space": " "}
-# These stay text at first, so that it shows if float64 cannot tell them apart.
-_is_long_integer = re.compile(r"[-+]?\d{16,}").fullmatch
+_is_comment = re.compile(r"#( (?!of )|\s*$)").match  # "# of rooms" is a name.
+_QUOTED_WORD = re.compile(f'"(?=[^"]){MISSING}"'.encode())
+_ROWS_FOR_TYPES = 10
+_CELLS_PER_BATCH = 10_000
 
 
-@dataclass
+def arrow_buffer(content: Any) -> Any:
+    """Bytes in Arrow's own memory. Its threads can abort the process if they free Python's."""
+    if isinstance(content, pa.Buffer):
+        return content
+    sink = pa.BufferOutputStream()
+    sink.write(content)
+    return sink.getvalue()
+
+
 class DelimitedText:
-    """A file's path or content, and what the caller says of it."""
+    """A buffer of UTF-8 text, and its layout."""
 
-    content: str | os.PathLike[str] | bytes
-    known_names: Collection[str] = ()
-    separator: str | None = None
-    decimal: str | None = None
-    header: bool | None = None
-    skip: int | None = None
-    encoding: str | None = None
-
-    def __post_init__(self) -> None:
-        self.separator = _SEPARATOR_WORDS.get(self.separator or "", self.separator)
-        if self.separator and (len(self.separator) != 1 or self.separator in '"\r\n'):
-            raise ValueError(
-                f"separator must be one character, tab or space; got {self.separator!r}"
-            )
-
-    @cached_property
-    def layout(self) -> Layout:
-        skip = whole("skip", self.skip or 0, 0)
-        with self._lines() as lines:
-            skipped = ["" for _ in islice(lines, skip)]
-            head = list(islice(lines, _FEWEST_HEAD_LINES))
-            if sum(map(len, head)) < _HEAD_CHARACTERS:
-                head += islice(lines, HEAD_LINES - len(head))
-            if "".join(head).count('"') % 2:
-                head += _rest_of_cell(lines)
-        if "\0" in "".join(head[:1]):
+    def __init__(self, content: Any, hints: Hints) -> None:
+        tail = content[-1000:].to_pybytes()  # Blank lines at the end are no rows.
+        self.content = content[: len(content) - len(tail) + len(tail.rstrip(b"\r\n"))]
+        self.hints = hints
+        above = list(takewhile(lambda s: _is_comment(s) or s.isspace(), self._lines(hints.skip)))
+        self.start = hints.skip + len(above)
+        self.lines = list(islice(self._lines(self.start), HEAD_ROWS))
+        if "\0" in "".join(self.lines[:1]):
             raise UnicodeError("text holds no zero bytes")
-        options = self.separator, self.decimal, self.header, self.known_names
-        return find_layout(skipped + head, *options)
+        self.separator = hints.separator or find_separator(self.lines, self._head, hints)
+        head = self._head(self.separator)
+        self.layout = find_layout(head, hints, self._has_row_labels(list(head.values())))
+        self.names = self.layout.names or self._names_in_comment("".join(above))
+        # The rows may all end in empty cells beyond the last column.
+        self.length = max(mode(map(len, self.layout.sample)), self.layout.width)
 
-    def source(self, as_text: str) -> Source:
-        """The columns, with plain numbers parsed on the way.
-
-        `as_text` says which to leave as they are spelled: "none", "whole" numbers, or "all".
-        """
-        layout = self.layout
+    def source(self) -> Source:
+        first_cells = islice(chain.from_iterable(self.layout.sample), 300)
+        decimal = self.hints.decimal or decimal_mark(first_cells)
         # Semicolons come from the locales that write a thousand as 1.000.
-        usual = None if layout.separator == ";" else "."
-        mark, numeric = (None, set[int]()) if as_text == "all" else self._plain_columns(usual)
-        if as_text == "whole":
-            rows = [row for row in layout.sample if len(row) >= layout.width]
-            numeric = {index for index in numeric if any(str(mark) in row[index] for row in rows)}
-        if columns := self._read(numeric, mark) if numeric else None:
-            usual = mark  # The columns that are still text are held to it.
-        columns = columns or self._read() or self._read_tidied()
-        return Source(
-            layout.names, columns, self._locate, self.decimal, usual, layout.first_line + 1
-        )
+        doubtful = ".," if self.separator == ";" else ","
+        numeric = self._plain_columns(decimal or ".") if decimal or doubtful == "," else ()
+        columns = (numeric and self._read_with_arrow(numeric, decimal or ".")) or self._read_text()
+        unquoted = cache(partial(self._unquoted, columns))
+        dialect = Dialect((), True, decimal, doubtful, self._line, unquoted)
+        return Source(self.names, columns, dialect)
 
-    @contextlib.contextmanager
-    def _lines(self) -> Iterator[Iterator[str]]:
-        with io.TextIOWrapper(self._bytes(), self.encoding or "utf-8", newline="") as file:
-            if file.read(1) != "\ufeff":
-                file.seek(0)
-            yield file
+    def _lines(self, start: int) -> Iterator[str]:
+        file = io.TextIOWrapper(pa.BufferReader(self.content), "utf-8-sig", newline="")
+        return islice(file, start, None)
 
-    def _bytes(self) -> Any:
-        return (
-            io.BytesIO(self.content)
-            if isinstance(self.content, bytes)
-            else open(self.content, "rb")
-        )
-
-    def _plain_columns(self, usual: str | None) -> tuple[str | None, set[int]]:
-        """The decimal mark and the columns of numbers, if the sample leaves no doubt of them."""
-        rows = [row for row in self.layout.sample[:30] if len(row) >= self.layout.width]
-        columns = enumerate(islice(zip(*rows, strict=False), self.layout.width))
-        numeric = {index: cells for index, cells in columns if any(map(is_number, cells))}
-        spelled = {cell for cells in numeric.values() for cell in cells}
-        for mark in self.decimal or OTHER_MARK:
-            proofs = (mark in cell and not re.fullmatch(DOUBTFUL[mark], cell) for cell in spelled)
-            plain = re.compile(f"{PLAIN[mark]}|{GAP}").fullmatch
-            if (mark in (self.decimal, usual) or any(proofs)) and all(map(plain, spelled)):
-                return mark, {i for i in numeric if not any(map(_is_long_integer, numeric[i]))}
-        return None, set()
-
-    def _read(self, numeric: Collection[int] = (), mark: str | None = None) -> list[Any] | None:
-        """The columns, or None if the file needs a closer look."""
-        layout, content = self.layout, self.content
-        extra = max(0, mode(map(len, layout.sample)) - layout.width)
-        types = [pa.float64() if i in numeric else pa.string() for i in range(layout.width)]
-        stream = (
-            pa.BufferReader(content)
-            if isinstance(content, bytes)
-            else pa.OSFile(os.fspath(content))
-        )
+    def _records(self, separator: str, line: int, strict: bool) -> Iterator[tuple[int, Row]]:
+        """Each record's first line, from 0, and its cells. A blank line has none."""
+        start, lines = line, self._lines(line)
+        reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
+        limit = csv.field_size_limit(2**31 - 1)  # The limit is the process's, so it is put back.
         try:
-            with stream:
-                columns = _parse(
-                    stream, types + [pa.null()] * extra, layout.separator, mark or ".",
-                    self._line_bytes(),
-                    skip_rows=layout.body_line, encoding=self.encoding or "utf8",
-                ).columns[: layout.width]  # fmt: skip
+            for cells in reader:
+                yield line, cells[: filled_width(cells)] if separator == " " else cells
+                line = start + reader.line_num
+        except csv.Error as error:
+            raise ValueError(f"line {line + 1} is malformed ({error}); check its quotes") from None
+        finally:
+            csv.field_size_limit(limit)
+
+    def _head(self, separator: str) -> dict[int, Row]:
+        return dict(islice(self._records(separator, self.start, strict=False), HEAD_ROWS))
+
+    def _has_row_labels(self, rows: list[Row]) -> bool:
+        """R's write.table has no name above its row labels. It quotes those, and not numbers."""
+        is_short = len(rows) > 2 and all(len(r) == len(rows[0]) + 1 and r[-1] for r in rows[1:])
+        if not is_short or not all(line.startswith('"') for line in self.lines[:3]):
+            return False
+        has_numbers = any(map(is_number, self.lines[1].strip().split(self.separator)))
+        return has_numbers and len({row[0] for row in rows[1:]}) == len(rows) - 1
+
+    def _names_in_comment(self, comments: str) -> Row | None:
+        """numpy.savetxt puts the names in the last comment above the numbers."""
+        comment = comments.strip().rpartition("\n")[2][1:].strip()
+        if not comment or self.hints.header is not None:
+            return None
+        for separator in self.separator + SEPARATORS:
+            names = next(csv.reader([comment], delimiter=separator, skipinitialspace=True))
+            if len(names) == self.layout.width and not all(map(is_number, names)):
+                return names
+        return None
+
+    def _plain_columns(self, mark: str) -> set[int]:
+        """The columns that start with plain numbers, which Arrow may parse as it reads."""
+        if self.hints.may_parse == "none":
+            return set()
+        # Long integers stay text, so that it shows if float64 merges some.
+        pattern, fewest = rf"(?![-+]?\d{{16}}){PLAIN[mark]}|{MISSING}", 1
+        if self.hints.may_parse == "fractions":  # Such a column is surely used, and is no code.
+            pattern, fewest = rf"((?=.*[{mark}]){PLAIN[mark]})?", _ROWS_FOR_TYPES // 2
+        is_plain = re.compile(pattern).fullmatch
+        columns = enumerate(zip(*self.layout.sample[:_ROWS_FOR_TYPES], strict=False))
+        plain = ((index, cells) for index, cells in columns if all(map(is_plain, cells)))
+        return {index for index, cells in plain if sum(not is_missing(c) for c in cells) >= fewest}
+
+    def _read_with_arrow(self, numeric: Collection[int] = (), mark: str = ".") -> list[Any] | None:
+        """The columns, or None if the file needs a closer look."""
+        width, line = self.layout.width, self.layout.body_line
+        types = {str(i): pa.float64() if i in numeric else pa.string() for i in range(width)}
+        types |= {str(index): pa.null() for index in range(width, self.length)}
+        # Threads take a block each. One costs a little for each column, so wide rows get more.
+        block = min(max(len(self.content) // 16, 2**18), 2**22)
+        block = min(max(block, 200 * max(map(len, self.lines))), 2**30)
+        nulls = ["", *MISSING_WORDS] if self.hints.may_parse == "all" else [""]
+        try:
+            columns = pyarrow.csv.read_csv(
+                pa.BufferReader(self.content),
+                pyarrow.csv.ReadOptions(column_names=list(types), skip_rows=line, block_size=block),
+                # Looking for cells of several lines is slower. Without it, they parse or raise.
+                pyarrow.csv.ParseOptions(
+                    delimiter=self.separator,
+                    newlines_in_values=not numeric,
+                    ignore_empty_lines=width > 1,
+                ),
+                pyarrow.csv.ConvertOptions(
+                    column_types=types,
+                    null_values=nulls,
+                    strings_can_be_null=True,
+                    decimal_point=mark,
+                ),
+            ).columns[:width]
         except ValueError:
             return None
-        # Arrow takes a stray quote to run on over rows, and a quote after a space as text.
-        suspect = rf'(?s)^ +"|[\r\n].*{re.escape(layout.separator)}|[\r\n]$'
-        texts = (c for c in columns if c.type == pa.string() and may_hold(c, b'"\r\n'))
-        if any(pc.any(pc.match_substring_regex(text, suspect)).as_py() for text in texts):
-            return None
-        if not len(columns[0]) or (layout.width == 1 and not columns[0][-1].as_py()):
-            return None  # Blank lines at the end are no rows.
-        return columns
+        texts = (column for column in columns if column.type == pa.string())
+        return None if self.separator == " " or any(map(self._is_suspect, texts)) else columns
 
-    def _read_tidied(self) -> list[Any]:
-        """The columns of a file with aligned cells, stray quotes or rows of uneven length."""
-        rows, parts = (cells for _, cells in self._body(warn=True)), []
-        types, line_bytes = [pa.string()] * self.layout.width, self._line_bytes()
-        while batch := list(islice(rows, max(100, _CELLS_PER_BATCH // len(types)))):
-            tidy = io.StringIO()
-            csv.writer(tidy).writerows(batch)
-            size = max(line_bytes, tidy.tell() // 50)
-            parts.append(_parse(pa.BufferReader(tidy.getvalue().encode()), types, ",", ".", size))
-        return pa.concat_tables(parts).columns
+    def _is_suspect(self, text: Any) -> bool:
+        """Arrow takes a quote after a space for text, and lets a stray quote run on over rows."""
+        contents = (bytes(chunk.buffers()[2] or b"") for chunk in text.chunks)
+        if not any(mark in content for content in contents for mark in b'"\r\n'):
+            return False  # This is far quicker than a pattern.
+        separator = re.escape(self.separator) if self.layout.width > 1 else ""
+        pattern = rf'(?s)^ +"|[\r\n].*{separator}|{separator}.*[\r\n]'
+        return bool(pc.any(pc.match_substring_regex(text, pattern)).as_py())
 
-    def _line_bytes(self) -> int:
-        return max(sum(map(len, row)) + len(row) for row in self.layout.sample)
+    def _read_text(self) -> list[Any]:
+        if columns := self._read_with_arrow():
+            return columns
+        rows, batches = (cells for _, cells in self._body()), []
+        while batch := list(islice(rows, 1 + _CELLS_PER_BATCH // self.layout.width)):
+            batches.append([pa.array(column, pa.string()) for column in zip(*batch, strict=True)])
+        return [pa.chunked_array(chunks) for chunks in zip(*batches, strict=True)]
 
-    def _body(self, warn: bool = False) -> Iterator[tuple[int, list[str]]]:
+    def _body(self) -> Iterator[tuple[int, list[Any]]]:
         """Each row's line, from 1, and its cells: as many as there are columns."""
-        layout, blanks = self.layout, []
-        width, usual_length = layout.width, mode(map(len, layout.sample))
-        # An extra cell might come from a separator in a text, which would shift the numbers.
-        has_text = not all(is_number(cell) for row in layout.sample for cell in row[:width] if cell)
-        with self._lines() as lines:
-            for line, cells in records(islice(lines, layout.body_line, None), layout.separator):
-                line += layout.body_line + 1
-                if not cells:
-                    blanks += [(line, [""])] * (width == 1)  # A gap, if a row follows.
-                    continue
-                if len(cells) != width:
-                    filled = filled_width(cells)
-                    if cells[0] == "#" or cells[0].startswith("# "):
-                        continue
-                    shifted = has_text and len(cells) != usual_length and layout.separator != " "
-                    if filled and (len(cells) < width or filled > width or shifted):
-                        raise self._ragged(line, len(cells))
-                    cells = cells[:width] if filled else [""] * width
-                if warn and "\n" in "".join(cells):
-                    _warn_of_swallowed_rows(line, cells, layout.separator)
-                yield from blanks
-                blanks.clear()
-                yield line, cells
+        width, separator, first = self.layout.width, self.separator, self.layout.first_line + 1
+        for line, cells in self._records(separator, self.layout.body_line, strict=True):
+            text, filled = separator.join(cells), filled_width(cells)
+            if len(cells) != width and (_is_comment(text) or (width > 1 and not text.strip())):
+                continue
+            if filled and (len(cells) not in (width, self.length) or filled > width):
+                raise ValueError(
+                    f"line {line + 1} has {counted(len(cells), 'cell')} and line {first} has "
+                    f"{width}; correct it, set `separator`, or drop a title with `skip={first}`"
+                )
+            if "\n" in text and all(s.count(separator) == width - 1 for s in text.splitlines()):
+                message = f"line {line + 1} opens a quote that holds what look like more rows"
+                if separator == "\t":  # Many programs write such files without quoting.
+                    raise ValueError(f"{message}; check its quotes")
+                notice(message)
+            yield line + 1, [cell or None for cell in cells[:width]] if filled else [None] * width
 
-    def _locate(self, row: int) -> str:
-        with contextlib.closing(self._body()) as rows:  # type: ignore[type-var]
-            return f"line {next(islice(rows, row, None))[0]}"
+    def _line(self, row: int) -> int:
+        return next(islice(self._body(), row, None))[0]
 
-    def _ragged(self, line: int, length: int) -> ValueError:
-        layout, fix = self.layout, "correct the row"
-        first, width = layout.first_line + 1, layout.width
-        if line <= first + 1 or width == 1:
-            fix += f", set `separator`, or drop a title with `skip={first}`"
-        return ValueError(
-            f"line {line} has {length} cell{'s' * (length != 1)} and line {first} has {width}, "
-            f"split at {layout.separator!r} (see column {min(length, width) + 1}); {fix}"
-        )
-
-
-def _rest_of_cell(lines: Iterator[str]) -> list[str]:
-    """The lines up to the quote that closes an open one, if there is one."""
-    rest = []
-    for line in islice(lines, _MOST_LINES_IN_A_CELL):
-        rest.append(line)
-        if line.count('"') % 2:
-            return rest
-    return []
-
-
-def _warn_of_swallowed_rows(line: int, cells: list[str], separator: str) -> None:
-    if are_rows(separator.join(cells).splitlines(), separator):
-        notice(f"line {line} opens a quote that holds what look like more rows; it is read as text")
-
-
-def _parse(
-    stream: Any, types: list[Any], separator: str, mark: str, line_bytes: int, **reading: Any
-) -> Any:
-    names = list(map(str, range(len(types))))
-    block = min(max(2**20, 200 * line_bytes), 2**30)  # Each block costs a little for each column.
-    # Looking for cells of several lines costs a third more. Without it they parse or raise.
-    multiline = pa.float64() not in types
-    return pyarrow.csv.read_csv(
-        stream,
-        pyarrow.csv.ReadOptions(column_names=names, block_size=block, **reading),
-        pyarrow.csv.ParseOptions(
-            delimiter=separator, newlines_in_values=multiline, ignore_empty_lines=len(types) > 1
-        ),
-        pyarrow.csv.ConvertOptions(
-            column_types=dict(zip(names, types, strict=True)), null_values=GAPS, decimal_point=mark
-        ),
-    )
+    def _unquoted(self, columns: list[Any]) -> list[Any]:
+        """The columns, with other text in place of each quoted word for a missing value."""
+        content, count = _QUOTED_WORD.subn(b'"quoted"', self.content)
+        other = copy.copy(self)
+        other.content = arrow_buffer(content)
+        return other._read_text() if count else columns

@@ -1,141 +1,97 @@
-"""Put values into the gaps of a table's own cells, and leave all else as it is."""
+"""Put values into the missing cells of a table's own columns, and leave all else as it is."""
 
-import sys
-from collections.abc import Iterator
+import contextlib
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
-from numpy.typing import ArrayLike
 
-from . import values
-from .arrow import decoded, floats, from_numpy, in_arrow
-from .column import as_label
-from .frames import is_frame, is_pandas
+from .arrays import as_integers, is_numeric, is_text, to_arrow
+from .cells import Cells
+from .column import Column
+from .decoding import as_series, as_text, held
 from .table import Table
-from .writing import with_whole_numbers
 
 
-def filled(data: Any, table: Table, rows: ArrayLike) -> Any:
-    if isinstance(data, Table):
-        return replace(table, rows=np.where(_gaps(table, rows), rows, table.rows), _original=None)
-    if not is_frame(data):
-        return _filled_array(data, table, rows)
-    if is_pandas(data):
-        result = data.copy()
-        for index, where, fills in _fills(table, rows):
-            result.isetitem(index, _filled_series(data.iloc[:, index], where, fills))
-        return result
-    whole = data if isinstance(data, pa.Table) else pa.table(data)
-    changed = filled_columns(table, rows)
-    polars = sys.modules.get("polars")
-    if polars and isinstance(data, polars.DataFrame):
-        series = (_polars_series(polars, data.to_series(i), cells) for i, cells in changed.items())
-        return data.with_columns(series)
-    for index, cells in changed.items():
-        whole = whole.set_column(index, whole.field(index).with_type(cells.type), cells)
-    return whole.combine_chunks().to_batches()[0] if isinstance(data, pa.RecordBatch) else whole
-
-
-def filled_columns(table: Table, rows: ArrayLike) -> dict[int, Any]:
-    """The source's columns that had gaps, by their places, as Arrow's arrays."""
-    assert table._original
-    given = table._original.columns
-    return {i: _filled_cells(given[i], where, fills) for i, where, fills in _fills(table, rows)}
-
-
-def parsed_numbers(table: Table, rows: ArrayLike) -> dict[int, Any]:
-    """The filled columns of numbers by their places, typed as such whatever the source had."""
-    assert table._original
-    columns = {}
-    parts = table._original.used, table.schema.used, _gaps(table, rows).T, table.schema.split(rows)
-    for index, column, where, new, known in zip(*parts, table.rows.T, strict=True):
-        is_whole = "int" in column.dtype
-        is_rounded = is_whole and (abs(known) >= 2**53).any()  # Its own cells keep every digit.
-        if column.kind == "number" and not is_rounded:
-            numbers = known.copy()
-            numbers[where] = floats(values.cells(column, new[where]))
-            columns[index] = with_whole_numbers(in_arrow(numbers)) if is_whole else numbers
-    return columns
-
-
-def _gaps(table: Table, rows: ArrayLike) -> np.ndarray:
-    """The gaps that `rows` has values for."""
-    if np.shape(rows) != table.rows.shape:
-        raise ValueError(f"rows must have the shape {table.rows.shape}, got {np.shape(rows)}")
-    gaps = np.isnan(table.rows) & ~np.isnan(rows)
-    if table.total is not None:
-        gaps[table.total] = False
-    return gaps
-
-
-def _filled_array(data: Any, table: Table, rows: ArrayLike) -> np.ndarray:
-    result, gaps = np.array(data, order="C"), _gaps(table, rows)
-    view = result.reshape(len(gaps), -1)
-    places = range(gaps.shape[1]) if view.shape == gaps.shape else table.schema.order
-    for place, where, column in zip(places, gaps.T, np.transpose(rows), strict=True):
-        view[where, place] = column[where]
-    return result
-
-
-def _fills(table: Table, rows: ArrayLike) -> Iterator[tuple[int, np.ndarray, Any]]:
-    """Each column with gaps: its place, which cells they are, and their values in its type."""
-    gaps, original = _gaps(table, rows), table._original
-    if original is None:
+def filled_columns(table: Table, rows: np.ndarray, decimal: str = ".") -> dict[int, pd.Series]:
+    """The source's columns that get values from `rows`, by index."""
+    if table._origin is None:
         raise ValueError("table must come from reading the data with `schema`")
-    whole = np.where(gaps, rows, table.rows)
-    parts = original.used, table.schema.used, gaps.T, table.schema.split(whole)
-    for index, column, where, numbers in zip(*parts, strict=True):
-        if where.any():
-            kind = decoded(in_arrow(original.columns[index][:1])).type
-            yield index, where, values.as_type(column, numbers[where], kind, original.decimal)
+    (source, indices), filled = table._origin, {}
+    parts = indices, table.schema.used, table.rows.T, table.schema.split(rows)
+    for index, column, known, numbers in zip(*parts, strict=True):
+        new = np.where(np.isnan(known), numbers, np.nan)
+        if not np.isnan(new).all():
+            filled[index] = _filled_series(source.cells[index], column, new, decimal)
+    return filled
 
 
-def _filled_cells(given: Any, where: np.ndarray, fills: Any) -> Any:
-    own = in_arrow(given)
-    known = decoded(own)
-    if known.null_count == len(known):  # With no values, a reader could only guess the type.
-        known = in_arrow(pa.nulls(len(known), fills.type))
-    elif known.type != fills.type:  # Such as the label "3+" among numbers.
-        known, fills = known.cast(pa.string()), fills.cast(pa.string())
-    places = np.arange(len(known))
-    places[where] = len(known) + np.arange(len(fills))
-    result = pa.chunked_array([*known.chunks, fills]).take(from_numpy(places))
-    if not pa.types.is_dictionary(own.type):
-        return result.cast(own.type) if own.type == pa.string_view() else result
-    return _with_dictionary(result, own)
+def _filled_series(cells: Cells, column: Column, new: np.ndarray, decimal: str) -> pd.Series:
+    given, kind, where = cells.given, cells.stored.type, ~np.isnan(new)
+    if not isinstance(given, pd.Series):
+        given = cells.array.to_pandas(types_mapper=pd.ArrowDtype)
+        if pa.types.is_dictionary(kind):
+            categories = cells.stored.combine_chunks().dictionary.to_pylist()
+            given = given.astype(object).astype(pd.CategoricalDtype(categories, kind.ordered))
+    is_guess = kind == pa.null() or (pa.types.is_floating(kind) and column.kind != "number")
+    if is_guess and given.isna().all():  # With no values, a reader could only guess the type.
+        return as_series(column, new).set_axis(given.index)
+    if is_text(kind) and pd.api.types.infer_dtype(given) == "string":
+        fills = as_text(column, new[where], decimal).to_pylist()
+    else:
+        spelling = column.spelling if is_numeric(kind) else None
+        numbers = np.rint(new[where]) if pa.types.is_integer(kind) else new[where]
+        fills = as_series(replace(column, spelling=spelling, pandas_dtype=None), numbers).tolist()
+    dtype, merged = given.dtype, given.to_numpy(object, copy=True)
+    if isinstance(dtype, pd.CategoricalDtype):  # Labels such as intervals are known by their text.
+        labels = {str(label): label for label in dtype.categories}
+        fills = [labels.setdefault(str(label), label) for label in fills]
+        dtype = pd.CategoricalDtype(list(labels.values()), dtype.ordered)
+    merged[where] = fills
+    series = pd.Series(merged, given.index, object)
+    with contextlib.suppress(TypeError, ValueError):  # As for the label "3+" among numbers.
+        return series.astype(dtype)
+    return series
 
 
-def _with_dictionary(cells: Any, like: Any) -> Any:
-    """`cells` with the dictionary of `like`, in its order, and then any new labels."""
-    declared = [decoded(chunk.dictionary).cast(cells.type) for chunk in like.chunks]
-    labels = pc.unique(pa.chunked_array([*declared, *cells.chunks])).drop_null()
-    indices = pc.index_in(cells, labels).combine_chunks().cast(like.type.index_type)
-    return in_arrow(pa.DictionaryArray.from_arrays(indices, labels, ordered=like.type.ordered))
-
-
-def _polars_series(polars: Any, given: Any, cells: Any) -> Any:
-    series = polars.Series(given.name, cells)
-    same = series.cast(given.dtype, strict=False) if given.dtype == polars.Enum else series
-    return same if same.null_count() == series.null_count() else series
-
-
-def _filled_series(given: Any, where: np.ndarray, fills: Any) -> Any:
-    new, result = values.to_pandas(fills), given.copy()
-    if given.dtype.name == "category":
-        own = {key: c for c in given.cat.categories for key in (as_label(c), str(c))}
-        labels = [own.get(label, label) for label in fills.to_pylist()]
-        result = result.cat.add_categories(list(dict.fromkeys(x for x in new if x not in own)))
-        result.iloc[where] = labels
+def filled_frame(frame: Any, table: Table, rows: np.ndarray) -> Any:
+    """A copy of a pandas, polars or Arrow frame."""
+    changed = filled_columns(table, rows)
+    if isinstance(frame, pd.DataFrame):
+        result = frame.copy()
+        for index, series in changed.items():
+            result.isetitem(index, series)
         return result
-    if given.dtype.name.startswith("Sparse"):
-        return _filled_series(given.sparse.to_dense(), where, fills).astype(given.dtype)
-    try:
-        result.iloc[where] = new.astype(given.dtype).array
-    except (TypeError, ValueError):  # As for labels, in a column that pandas took for numbers.
-        result = given.astype(object)
-        result.iloc[where] = new.astype(object).array
-        return result.infer_objects()
-    return result
+    result = frame if isinstance(frame, pa.Table) else pa.table(frame)
+    for index, series in changed.items():
+        cells, field = pa.array(series), result.field(index)
+        # pandas may pick another width for text, or for a categorical's codes.
+        if all(is_text(c) or pa.types.is_dictionary(c) for c in (cells.type, field.type)):
+            cells = cells.cast(field.type)
+        result = result.set_column(index, field.with_type(cells.type), cells)
+    if isinstance(frame, pa.RecordBatch):
+        return result.combine_chunks().to_batches()[0]
+    return result if isinstance(frame, pa.Table) else type(frame)(result)
+
+
+def columns_for_file(table: Table, rows: np.ndarray, in_text: bool) -> tuple[list[Any], str]:
+    """All of the source's columns with their gaps filled, and their decimal mark."""
+    source, indices = table._origin  # type: ignore[misc]
+    cells = [source.cells[index] for index in indices]
+    numeric = [j for j, column in enumerate(table.schema.used) if column.kind == "number"]
+    spelled = [j for j in numeric if is_text(cells[j].array.type)]
+    keeps_text = in_text and spelled == numeric
+    decimal = "," if keeps_text and any(cells[j].decimal == "," for j in spelled) else "."
+    columns = list(source.columns)
+    for index, series in filled_columns(table, rows, decimal).items():
+        columns[index] = series if isinstance(columns[index], pd.Series) else to_arrow(series)
+    for j in () if keeps_text else spelled:
+        column, known = table.schema.used[j], table.rows[:, j]
+        numbers = to_arrow(np.where(np.isnan(known), held(column, rows[:, j]), known))
+        if "int" not in column.dtype:
+            columns[indices[j]] = numbers
+        elif not (abs(known) >= 2**53).any():  # Longer integers stay text, with every digit.
+            columns[indices[j]] = as_integers(numbers)
+    return columns, decimal

@@ -1,106 +1,224 @@
-"""Text, NumPy and Parquet files as sources."""
+"""The public functions that make a `Table` of a file, a frame or an array.
 
-import bz2
-import gzip
-import lzma
+Rows that are already numbers need neither pandas nor pyarrow, so those are imported late.
+"""
+
 import os
-import zipfile
-import zlib
-from collections.abc import Callable
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 
-from spacefill.base.files import PathLike
+from spacefill.base.checks import choice, finite_array, finite_rows, real_array, whole
 
-from .frames import array_source, frame_source
-from .picking import listed
-from .source import Source
+from .layout import Hints
+from .names import Columns, blaming
+from .schema import Kinds, Schema
+from .table import Table
 
-
-def _open_zip(file: IO[bytes]) -> IO[bytes]:
-    archive = zipfile.ZipFile(file)
-    # macOS adds a folder of its own.
-    names = [n for n in archive.namelist() if not n.endswith("/") and not n.startswith("__MACOSX")]
-    if len(names) != 1:
-        raise ValueError(f"holds {len(names)} files ({listed(names)}); unpack the one to read")
-    return archive.open(names[0])
+Marks = str | float | Sequence[str | float]
+_SEPARATOR_WORDS = {"tab": "\t", "\\t": "\t", "space": " "}
 
 
-def _open_zstandard(file: IO[bytes]) -> IO[bytes]:
-    import pyarrow as pa
+def read_table(
+    path: str | os.PathLike[str],
+    columns: Columns = None,
+    *,
+    kinds: Kinds = None,
+    mixed: bool | None = None,
+    schema: Schema | None = None,
+    subset: bool = False,
+    by_name: Sequence[str] | None = None,
+    keep_gaps: bool = False,
+    drop_gaps: bool = True,
+    na: Marks = (),
+    sheet: str | int | None = None,
+    separator: str | None = None,
+    decimal: str | None = None,
+    header: bool | None = None,
+    skip: int | None = None,
+    encoding: str | None = None,
+) -> Table:
+    """Read a table's file.
 
-    return pa.input_stream(file, compression="zstd")
+    Parameters
+    ----------
+    path : str or path
+        A file, or a folder of Parquet files.
+    columns : sequence of str or int, optional
+        Columns to use, by name or by position from 1. By default, all that can be used. With
+        `schema` or `by_name`, the columns that stand for those, in their order.
+    kinds : mapping, optional
+        What some columns hold, by name or position: "number", "category", "date", or "skip" to
+        leave one out. A spelling such as "%d/%m/%Y" declares a date too.
+    mixed : bool, optional
+        Use categories and dates as well as numbers, and keep the rows that have gaps. By default,
+        only if `kinds` declares one.
+    schema : Schema, optional
+        Code the rows as an earlier table's were. Each row gives one row.
+    subset : bool
+        The file has only some of the columns of `schema`, by name. Unless `columns` picks them,
+        a column that the earlier table did not have is an error.
+    by_name : sequence of str, optional
+        The columns that a network expects: by name if the file has a header, else by position.
+    keep_gaps : bool
+        Give one row for each row, with NaN for gaps, and the remaining columns in `others`.
+    drop_gaps : bool
+        If False, a row is left out only if it has no number at all, or holds totals.
+    na : str, number, or a sequence of them
+        More marks for gaps, such as -200. The table's schema remembers them.
+    sheet : str or int, optional
+        A workbook's sheet, by name or by position from 1.
+    separator, decimal, header, skip, encoding : optional
+        These describe a text file where it cannot speak for itself.
+
+    Returns
+    -------
+    Table
+        A fault in the file raises a one-line ValueError that names the cause and the fix.
+
+    Examples
+    --------
+    >>> table = read_table("people.csv", mixed=True, kinds={"zip": "category", "id": "skip"})
+    >>> new_rows = read_table("more_people.csv", schema=table.schema).rows
+    """
+    from .files import read_file
+
+    columns, mixed = _as_list(columns), _is_mixed(mixed, kinds)
+    named = [c for c in columns or () if isinstance(c, str) and not c.isdecimal()]
+    # Columns that may be carried or declared keep their spelling.
+    is_spelled = keep_gaps or schema or kinds or (mixed and (columns or by_name))
+    may_parse = "none" if is_spelled else "fractions" if mixed else "all"
+    with blaming(path):
+        separator = _SEPARATOR_WORDS.get(separator or "", separator)
+        if separator and (len(separator) != 1 or separator in '"\r\n'):
+            raise ValueError(f"separator must be one character, tab or space; got {separator!r}")
+        choice("decimal", decimal or ".", (".", ","))
+        names, skip = named or by_name or (schema and schema.names), whole("skip", skip or 0, 0)
+        hints = Hints(separator, decimal, header, skip, encoding, sheet, names or (), may_parse)
+        source = read_file(Path(path), hints)
+    data = np.transpose(source.columns) if schema and source.is_array else source
+    more: Any = {"by_name": by_name, "keep_gaps": keep_gaps, "drop_gaps": drop_gaps, "na": na}
+    return as_table(
+        data, columns, str(path), kinds=kinds, mixed=mixed, schema=schema, subset=subset, **more
+    )
 
 
-COMPRESSIONS: dict[str, Callable[[IO[bytes]], Any]] = {
-    ".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open,
-    ".zip": _open_zip, ".zst": _open_zstandard,
-}  # fmt: skip
+def as_table(
+    data: Any,
+    columns: Columns = None,
+    name: str = "data",
+    *,
+    kinds: Kinds = None,
+    mixed: bool | None = None,
+    schema: Schema | None = None,
+    subset: bool = False,
+    by_name: Sequence[str] | None = None,
+    keep_gaps: bool = False,
+    drop_gaps: bool = True,
+    na: Marks = (),
+) -> Table:
+    """The table in a data frame, a `Table` or an array.
 
+    Parameters
+    ----------
+    data : data frame, Table or array_like
+        A bare array must be finite, unless gaps are kept. With `schema`, it is already coded.
+    columns : sequence of str or int, optional
+        As for `read_table`. If the data has no names, it may instead give one to each column.
+    name : str
+        What errors call the data.
+    kinds, mixed, schema, subset, by_name, keep_gaps, drop_gaps, na
+        As for `read_table`.
 
-def _content(path: PathLike) -> PathLike | bytes:
-    """A compressed file's bytes, or any other file's path."""
-    suffix = Path(path).suffix.lower()
-    if suffix not in COMPRESSIONS:
-        return path
-    with open(path, "rb") as file:
-        try:
-            with COMPRESSIONS[suffix](file) as unpacked:
-                return unpacked.read()
-        except (
-            OSError, EOFError, RuntimeError, zlib.error, lzma.LZMAError, zipfile.BadZipFile
-        ) as error:  # fmt: skip
-            raise ValueError(f"is not a complete {suffix} file ({error})") from None
+    Returns
+    -------
+    Table
+    """
+    columns, mixed = _as_list(columns), _is_mixed(mixed, kinds)
+    marks = [str(mark).strip() for mark in np.ravel(np.array(na, object))]
+    if kinds and (schema or by_name):
+        raise ValueError("`kinds` applies when fitting; this network's columns are decided")
+    if not is_named(data):
+        if schema is not None and columns is None:
+            return _already_coded(name, data, schema)
+        has_gaps = keep_gaps or mixed or schema is not None or not drop_gaps
+        rows = real_array(name, data) if has_gaps else finite_rows(name, data, dtype=np.float64)
+        data = Table(rows, None)
+    if isinstance(data, Table):
+        if columns and not data.names and all(isinstance(label, str) for label in columns):
+            data, columns = replace(data, names=tuple(map(str, columns))), None
+        if not (columns or kinds or marks) and _is_ready(data, mixed, schema, by_name):
+            return replace(data, rows=np.asarray(data.rows, np.float64))
+        decided = {i + 1: c.kind for i, c in enumerate(data.schema.used) if c.kind != "number"}
+        kinds = decided | dict(kinds or {}) if mixed else kinds
+    from . import building
 
-
-def read_text(path: PathLike, as_text: str, sheet: None, **options: Any) -> Source:
-    from .delimited import DelimitedText
-
-    try:
-        return DelimitedText(_content(path), **options).source(as_text)
-    except UnicodeError:
-        raise ValueError(
-            f"is not {options['encoding'] or 'UTF-8'} text; save it as UTF-8, or name its "
-            "encoding, such as `encoding='cp1252'` or `encoding='utf-16'`"
-        ) from None
-    except LookupError as error:
-        if type(error) is not LookupError:  # IndexError and KeyError would be bugs.
-            raise
-        raise ValueError(f"{error}; try cp1252 or utf-16") from None
-
-
-def read_npy(path: PathLike, **_: Any) -> Source:
-    try:
-        stored = np.lib.format.open_memmap(os.fspath(path), mode="r")
-    except Exception as error:  # A damaged header raises whatever Python's tokenizer does.
-        if isinstance(error, OSError):
-            raise
-        raise ValueError(
-            f"is not a complete .npy file of numbers ({str(error).splitlines()[0]}); "
-            "save a float array with numpy.save"
-        ) from None
-    return array_source("the array", stored)
-
-
-def read_parquet(path: PathLike, **_: Any) -> Source:
-    """One file, or a folder of them, whose subfolders such as `year=2024` give columns."""
-    import pyarrow as pa
-    import pyarrow.fs
-    import pyarrow.parquet
-
-    os.stat(path)  # A missing file is an OSError, and not a damaged one.
-    try:
-        if os.path.isdir(path):
-            local = pyarrow.fs.LocalFileSystem()
-            table = pyarrow.parquet.read_table(os.path.abspath(path), filesystem=local)
+    with blaming(name):
+        source = building.source_of(data).with_marks([*(schema.na if schema else ()), *marks])
+        if by_name and not schema:
+            indices = source.match(by_name, len(by_name), columns)
+            columns = [source.names[index] if source.names else index + 1 for index in indices]
+        if schema is not None and subset:
+            table = building.encoded_table(source, *building.subset_of(source, schema, columns))
+        elif schema is not None:
+            table = building.encoded_table(source, schema, schema._match(source, columns))
+        elif keep_gaps:
+            inferred = building.schema_for_every_row(source, columns, kinds, mixed)
+            table = building.encoded_table(source, inferred, inferred.order)
         else:
-            with pa.OSFile(os.fspath(path)) as file:
-                table = pyarrow.parquet.ParquetFile(file).read()
-    except PermissionError:
-        raise
-    except (pa.ArrowException, OSError) as error:
-        what = "folder of Parquet files" if os.path.isdir(path) else "Parquet file"
-        raise ValueError(f"is not a complete {what} ({' '.join(str(error).split())})") from None
-    return frame_source(table)
+            table = building.fitted_table(source, columns, kinds, mixed, drop_gaps and not mixed)
+    if not isinstance(data, Table):
+        return table
+    others = data.others + table.others if schema else table.others
+    return replace(table, row_numbers=data.row_numbers[table.row_numbers - 1], others=others)
+
+
+def _is_ready(
+    table: Table, mixed: bool, schema: Schema | None, by_name: Sequence[str] | None
+) -> bool:
+    """Whether a table can be used as it is. If not, its cells are read again as a frame's are."""
+    used = table.schema.used
+    if schema is not None:
+        return used == schema.used
+    if by_name and tuple(by_name) != table.names:
+        return False
+    if mixed:  # A table that was made by hand has plain numbers, and is yet to be judged.
+        return table.schema != Schema.of_numbers(table.names, len(used))
+    is_numbers = all(column.kind == "number" for column in used) and np.ndim(table.rows) == 2
+    return is_numbers and bool(np.isfinite(table.rows).all())
+
+
+def _already_coded(name: str, data: Any, schema: Schema) -> Table:
+    given, width = real_array(name, data), len(schema.used)
+    is_flat = given.shape == (width,) or given.ndim == width == 1  # One row, or one column.
+    rows = given.reshape(-1, width) if is_flat else given
+    if rows.ndim == 2 and width != rows.shape[1] == len(schema.columns):
+        rows = rows[:, schema.order]
+    if rows.ndim != 2 or rows.shape[1] != width:
+        raise ValueError(f"{name} must have shape (rows, {width}), got {given.shape}")
+    if np.isinf(rows).any():
+        finite_array(name, np.where(np.isnan(given), 0, given))  # Raises, and names the cell.
+    return Table(np.ascontiguousarray(rows, np.float64), schema.names, schema=schema)
+
+
+def as_numbers(data: Any, **options: Any) -> Table:
+    """The columns of numbers, gaps included. NaN in a bare array is refused, as a likely bug."""
+    return as_table(data, mixed=False, drop_gaps=not is_named(data), **options)
+
+
+def is_named(data: Any) -> bool:
+    """Whether `data` is a frame or a `Table`, which can name its columns as an array cannot."""
+    return isinstance(data, Table) or hasattr(data, "columns")
+
+
+def _is_mixed(mixed: bool | None, kinds: Kinds) -> bool:
+    return bool(set(dict(kinds or {}).values()) - {"number", "skip"}) if mixed is None else mixed
+
+
+def _as_list(columns: Columns) -> Columns:
+    if columns is not None and not len(columns):
+        raise ValueError("`columns` must pick at least one column")
+    return None if columns is None else [columns] if isinstance(columns, str) else list(columns)

@@ -1,30 +1,24 @@
-"""A table's columns, and the way between their cells and rows of numbers."""
+"""A table's columns: decided once, and then obeyed on the way to numbers and back.
 
-import difflib
-import math
-import numbers
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+The modules that do the work import pandas and pyarrow, so each method imports them when called.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from spacefill.base.checks import whole
+from spacefill.base.checks import choice, whole
 
-from .column import (
-    Column,
-    Label,
-    column_from_json,
-    column_to_json,
-    expected,
-    spelled_number,
-    tuple_of,
-)
-from .picking import counted, find, listed
-from .spelling import is_amount, is_gap, normalised
+from .column import Column, column_from_json, column_to_json
+from .names import Columns, blaming, distinct_names, find, offered
+
+Kinds = Mapping[Any, str] | None
+KINDS = "number", "category", "date", "skip"
 
 
 @dataclass(frozen=True)
@@ -36,16 +30,16 @@ class Schema:
     columns : tuple of Column
         All of the source's columns, in its order.
     order : tuple of int, optional
-        The places in `columns` of those that are used, if they were picked in another order.
+        The indices in `columns` of those that are used, if they were picked in another order.
     na : tuple of str
         The marks for gaps that the caller named. New rows are read with them too.
 
     Examples
     --------
     >>> frame = pandas.DataFrame({"age": [30, 41, 52], "sex": ["m", "f", "f"]})
-    >>> schema = as_table(frame, mixed=True).schema
-    >>> schema.encode("sex", "m")
-    1.0
+    >>> schema = Schema.infer(frame)
+    >>> schema.encode_rows(frame).tolist()
+    [[30.0, 1.0], [41.0, 0.0], [52.0, 0.0]]
     >>> schema.frame([[33.4, 0]]).values.tolist()
     [[33, 'f']]
     """
@@ -60,11 +54,40 @@ class Schema:
             object.__setattr__(self, "order", tuple(used))
 
     @classmethod
+    def infer(
+        cls, frame: Any, columns: Columns = None, kinds: Kinds = None, mixed: bool = True
+    ) -> "Schema":
+        """Decide what each column of a frame holds.
+
+        Parameters
+        ----------
+        frame : data frame
+        columns, kinds, mixed : optional
+            As for `read_table`.
+
+        Returns
+        -------
+        Schema
+        """
+        from .inference import infer_columns
+        from .source import as_source
+
+        source, kinds = as_source(frame), dict(kinds or {})
+        for kind in kinds.values():
+            if "%" not in str(kind):  # Any other is a date's spelling.
+                choice("a value of `kinds`", kind, KINDS)
+        picked = source.find(columns or ())
+        if len(set(picked)) < len(picked):
+            raise ValueError("`columns` picks a column more than once")
+        declared = dict(zip(source.find(kinds), kinds.values(), strict=True))
+        found = infer_columns(source, picked, declared, mixed)
+        order = (index for index in picked if found[index].kind != "left out")
+        return cls(tuple(found), tuple(order), source.dialect.na)
+
+    @classmethod
     def of_numbers(cls, names: Sequence[str] | None, width: int) -> "Schema":
         """The schema of `width` columns of float64, with these names or none."""
-        if names is not None and len(names) != width:
-            raise ValueError(f"got {len(names)} names for {width} columns")
-        return cls(tuple(map(Column, [None] * width if names is None else names)))
+        return cls((Column(None),) * width).with_names(names and tuple(names))
 
     @cached_property
     def used(self) -> tuple[Column, ...]:
@@ -85,47 +108,58 @@ class Schema:
         new = dict(zip(self.order, used, strict=True))
         return replace(self, columns=tuple(new.get(i, old) for i, old in enumerate(self.columns)))
 
-    def with_precision(self, dtypes: Sequence[str]) -> "Schema":
-        """This schema for new rows of these dtypes, which may be float32 where it is not."""
-        used = list(self.used)
-        for index, (column, dtype) in enumerate(zip(used, dtypes, strict=True)):
-            is_narrow = {"float16", "float32"} & {dtype, column.dtype}
-            if column.kind == "number" and dtype != column.dtype and is_narrow:
-                used[index] = replace(column, dtype=dtype, pandas_dtype=None)
-        return self if used == list(self.used) else self.with_used(used)
+    def with_names(self, names: Sequence[str] | None) -> "Schema":
+        """This schema with these names for the used columns, or with none."""
+        if names == self.names:
+            return self
+        if names and len(names) != len(self.used):
+            raise ValueError(f"got {len(names)} names for {len(self.used)} columns")
+        pairs = zip_longest(self.used, names or ())
+        return self.with_used(replace(old, name=name, has_int_name=False) for old, name in pairs)
 
     def notices(self) -> list[str]:
         """A line for each reason why columns are left out, and for labels that may be slips."""
-        names = defaultdict(list)
-        for index, column in enumerate(self.columns):
-            if column.reason:
-                names[column.reason].append(column.name or f"column {index + 1}")
-        lines = [
-            f"left out {counted(len(left), 'column')} {reason}: {listed(left)}"
-            for reason, left in names.items()
-        ]
-        texts = (column for column in self.used if column.dtype == "string")
-        if amounts := [c.name or "" for c in texts if all(is_amount(str(x)) for x in c.labels)]:
-            lines.append(f"took amounts with units or symbols as labels in {listed(amounts)}")
-        alike = [(pair, c.name) for c in self.used for pair in _look_alikes(c.labels)]
-        if alike:
-            (first, second), name = alike[0]
-            lines.append(
-                f"kept apart {counted(len(alike), 'pair')} of labels that differ only in case or "
-                f"a last dot, such as {first!r} and {second!r}" + (f" in {name!r}" if name else "")
-            )
-        return lines
+        from .notices import about_columns
+
+        return list(about_columns(self.columns))
 
     def index(self, name: str | int) -> int:
-        """A used column's place from 0, by its name or by its position from 1."""
-        for column in self.columns:
-            if column.kind == "left out" and column.name == name and name not in (self.names or ()):
-                raise ValueError(f"the column {name!r} was left out of the table")
-        try:
+        """A used column's index from 0, by its name or by its position from 1."""
+        if name not in (self.names or ()) and any(name == c.name for c in self.columns):
+            raise ValueError(f"the column {name!r} was left out of the table")
+        with blaming("the table"):
             return find([name], self.names, len(self.used))[0]
-        except ValueError as error:
-            message = f"the table {error}" if str(error).startswith("has") else str(error)
-            raise ValueError(message + _near(name, self.names or ())) from None
+
+    def _match(self, source: Any, columns: Columns = None) -> list[int]:
+        """The indices of a source's columns for the used ones."""
+        has_all = len(source.beside_index) == len(self.columns)
+        if columns is None and has_all and not (source.names and self.names):
+            every = source.match(None, len(self.columns), None)
+            return [every[index] for index in self.order]
+        distinct = distinct_names(column.name for column in self.columns)  # Old ones may repeat.
+        names = self.names and [distinct[index] for index in self.order]
+        return source.match(names, len(self.used), columns)
+
+    def encode_rows(self, frame: Any) -> np.ndarray:
+        """A frame's rows as numbers. Its columns are found by name, and nothing is guessed.
+
+        Parameters
+        ----------
+        frame : data frame
+
+        Returns
+        -------
+        ndarray of float64, shape (rows, len(used))
+            A category is its code, a date is its number, and a gap is NaN.
+        """
+        from .arrays import stack
+        from .encoding import encode_columns, encode_few_rows
+        from .source import as_source
+
+        if (rows := encode_few_rows(self.used, frame, self.na)) is not None:
+            return rows
+        source = as_source(frame).with_marks(self.na)
+        return stack(encode_columns(self.used, [source.cells[i] for i in self._match(source)]))
 
     def encode(self, name: str | int, value: Any) -> float:
         """The number that stands for one value in a `Table`'s rows.
@@ -143,25 +177,17 @@ class Schema:
             NaN for a gap. An unknown label, a value of another kind, or one that `check_held`
             refuses raises ValueError.
         """
-        column = self.used[self.index(name)]
-        text = str(value).strip()
-        if text in self.na:
-            return math.nan
-        if column.kind == "category":
-            if (code := column.code(value)) == len(column.labels):
-                known = f"its labels are {listed(column.labels)}{_near(value, column.labels)}"
-                raise ValueError(f"the column {name!r} has no label {value!r}; {known}")
-            return float(code)
-        if is_gap(text):
-            return math.nan
-        if column.kind == "date":
-            from .dates import number_of
+        from .dates import EXPECTED
+        from .encoding import encode_value
 
-            number: float | None = number_of(value, column)
-        else:
-            number = float(value) if isinstance(value, numbers.Real) else spelled_number(text)
-        if number is None or not math.isfinite(number):
-            raise ValueError(f"{value!r} is not {expected(column)}, as the column {name!r} needs")
+        column = self.used[self.index(name)]
+        number = encode_value(column, value, self.na)
+        if number == np.inf:
+            wanted = EXPECTED.get(column.family, "a number")
+            raise ValueError(f"{value!r} is not {wanted}, as the column {name!r} needs")
+        if column.labels and number == len(column.labels):
+            labels = offered(value, column.labels)
+            raise ValueError(f"the column {name!r} has no label {value!r}; its labels are {labels}")
         self.check_held(name, [number])
         # The table's float32 cells were widened exactly, so 0.1 must be widened likewise.
         return float(np.float32(number) if column.dtype == "float32" else number)
@@ -179,17 +205,15 @@ class Schema:
         column, given = self.used[self.index(name)], np.asarray(numbers, np.float64)
         if column.kind == "category" or column.dtype.startswith("float"):
             return
-        from .values import as_text, would_change
+        from .decoding import as_text, held
 
-        if (changed := would_change(column, given)).any():
+        # The tolerance is for the conversions' rounding.
+        if (changed := abs(held(column, given) - given) > 4 * np.spacing(abs(given))).any():
             nearest = as_text(column, given[changed][:1])[0]
-            raise ValueError(
-                f"a value given for {name!r} lies between or beyond those that the column can "
-                f"hold; the nearest is {nearest}"
-            )
+            raise ValueError(f"a value given for {name!r} cannot be held; the nearest is {nearest}")
 
     def cells(self, rows: ArrayLike) -> list[Any]:
-        """The values that rows of numbers stand for.
+        """Decode rows of numbers into the values that they stand for.
 
         Parameters
         ----------
@@ -201,9 +225,9 @@ class Schema:
             One for each used column, in its own labels and type. Integers and dates are
             rounded. NaN, and a code that is no label's, become null.
         """
-        from .values import cells
+        from .decoding import decode
 
-        return list(map(cells, self.used, self.split(rows)))
+        return list(map(decode, self.used, self.split(rows)))
 
     def frame(self, rows: ArrayLike) -> Any:
         """The same values as `cells` gives, for pandas.
@@ -217,51 +241,35 @@ class Schema:
         pandas.DataFrame
             With the table's own dtypes. Integers and booleans that have gaps are nullable.
         """
-        from .values import frame
+        from .decoding import as_frame
 
-        return frame(self.used, self.split(rows))
+        return as_frame(self.used, self.split(rows))
 
     def split(self, rows: ArrayLike) -> np.ndarray:
         """`rows` as a float64 array for each used column, with monthly dates on their calendar."""
+        from .decoding import on_calendars
+
         array = np.asarray(rows, np.float64)
         if array.ndim != 2 or array.shape[1] != len(self.used):
             raise ValueError(f"rows must have shape (rows, {len(self.used)}), got {array.shape}")
-        if not any(column.month_step for column in self.used):
-            return array.T
-        from .dates import kept_in_order
-
-        return kept_in_order(self.used, array.T)
+        return on_calendars(self.used, array.T)
 
     def to_json(self) -> dict[str, Any]:
         """Plain data for `json.dumps`, which `from_json` reads back."""
         columns = list(map(column_to_json, self.columns))
-        return {"columns": columns, "order": list(self.order), "na": list(self.na)}
+        return {"format": 4, "columns": columns, "order": list(self.order), "na": list(self.na)}
 
     @classmethod
     def from_json(cls, content: Any) -> "Schema":
         """The schema that `to_json` gave. Damaged content raises ValueError."""
         try:
             columns = tuple(map(column_from_json, content["columns"]))
-            order = tuple(whole("a column's place", place, 0) for place in content["order"])
-            schema = cls(columns, order, tuple_of(str, content["na"]))
+            order = tuple(whole("a column's index", index, 0) for index in content["order"])
+            schema = cls(columns, order, tuple(map(str.strip, content["na"])))
             if not order or tuple(sorted(order)) != cls(columns).order:
                 raise ValueError("its order does not list the used columns")
             if schema.names and len(set(schema.names)) != len(order):
                 raise ValueError("its columns lack distinct names")
-        except (KeyError, TypeError, ValueError) as error:
+        except (AttributeError, KeyError, TypeError, ValueError) as error:
             raise ValueError(f"the table's schema is damaged ({error})") from None
         return schema
-
-
-def _look_alikes(labels: Sequence[Label]) -> list[tuple[Label, Label]]:
-    """These may be slips, or as different as mb and Mb are, so only the user can merge them."""
-    groups = defaultdict(list)
-    for label in labels:
-        groups[normalised(str(label)).casefold().rstrip(".")].append(label)
-    return [(first, other) for first, *others in groups.values() for other in others]
-
-
-def _near(wanted: Any, options: Iterable[Any]) -> str:
-    by_text = {str(option).casefold(): option for option in options}
-    near = difflib.get_close_matches(str(wanted).casefold(), by_text)
-    return f"; did you mean {' or '.join(repr(by_text[text]) for text in near)}?" if near else ""

@@ -1,66 +1,110 @@
-"""Columns as a file or a frame holds them, before any rule is applied."""
+"""A table's columns as a file, a frame or an array holds them, before anything is decided."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+import re
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
-from .picking import listed
-from .spelling import shown
+import numpy as np
+import pandas as pd
+import pyarrow as pa
 
-UNNAMED_INDEX = "__index_level_"  # How pandas starts the name of such a column in Arrow.
+from .arrays import to_arrow
+from .cells import Cells, Dialect
+from .names import UNNAMED_INDEX, Columns, distinct_names, find, listed
+
+# The pandas dtypes that Arrow's own types do not bring back.
+is_extension_dtype = re.compile(
+    r"U?Int\d+|Float\d+|boolean|string|period.*|\w+\[pyarrow\]"
+).fullmatch
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Source:
-    """Each column is a NumPy array, or one of Arrow's chunked arrays."""
+    """Each column is a series, a NumPy array or an Arrow array."""
 
-    names: Sequence[str] | None
+    header: Sequence[Any] | None  # A frame's labels may be of any type.
     columns: Sequence[Any]
-    locate: Callable[[int], str] = lambda row: f"row {row + 1}"
-    decimal: str | None = None
-    usual_decimal: str | None = "."
-    header_line: int | None = None  # Only a text file or a workbook has one.
-    pandas_dtypes: Mapping[int, str] = field(default_factory=dict)
-    # For a column that mixes typed numbers with text, the cells to read its numbers from.
-    among_text: Mapping[int, Any] = field(default_factory=dict)
-    index: Sequence[int] = ()  # The columns that were a pandas index.
-    as_given: Sequence[Any] = ()  # The columns before the caller's marks became gaps.
-    frame: Any = None  # The Arrow table that the columns are of.
+    dialect: Dialect = Dialect()
+    pandas_index: Collection[int] = ()  # The columns that were a saved frame's index.
+    arrow: Any = None  # The Arrow table that the columns are from, if any.
+
+    def __len__(self) -> int:
+        return len(self.columns[0])
 
     @property
-    def is_file_text(self) -> bool:
-        """Whether people may have typed the cells, with spaces around them and words for gaps."""
-        return self.header_line is not None
+    def is_array(self) -> bool:
+        return all(isinstance(column, np.ndarray) for column in self.columns)
 
-    def for_numbers(self, column: int) -> Any:
-        return self.among_text.get(column, self.columns[column])
+    @cached_property
+    def names(self) -> tuple[str, ...] | None:
+        return None if self.header is None else distinct_names(map(str, self.header))
 
-    def place(self, row: int, column: int) -> str:
-        name = f" ({shown(self.names[column])})" if self.names else ""
-        return f"{self.locate(row)}, column {column + 1}{name}"
+    @cached_property
+    def cells(self) -> list[Cells]:
+        names = self.names or distinct_names([None] * len(self.columns))
+        return [Cells(column, i, names[i], self.dialect) for i, column in enumerate(self.columns)]
 
-    def cell(self, row: int, column: int) -> str:
-        value = self.columns[column][row]
-        if hasattr(value, "item"):
-            return str(value.item())
-        try:  # Python has no type for some of Arrow's, such as times in nanoseconds.
-            return (value.cast("string").as_py() or "").strip()
-        except (ValueError, NotImplementedError):
-            return str(value.type)
+    @property
+    def beside_index(self) -> list[int]:
+        return [index for index in range(len(self.columns)) if index not in self.pandas_index]
 
-    def name(self, column: int) -> str:
-        return self.names[column] if self.names and self.names[column] else f"column {column + 1}"
+    def with_marks(self, na: Iterable[str]) -> "Source":
+        return replace(self, dialect=self.dialect._replace(na=tuple(dict.fromkeys(na))))
 
-    def labels(self, columns: Sequence[int]) -> str:
-        return listed(list(map(self.name, columns)))
+    def find(self, wanted: Iterable[str | int]) -> list[int]:
+        """The indices of columns, by name or by position from 1. A frame's labels are names."""
+        labels = set(self.header or ())
+        return find([str(c) if c in labels else c for c in wanted], self.names, len(self.columns))
 
-    def fault(self, row: int, column: int, expected: str) -> ValueError:
-        """The error for a cell that is not what its column holds."""
-        cell = self.cell(row, column)
-        fix = "check its quotes" if '"' in cell else "correct it"
-        if '"' not in cell and expected != "finite":
-            fix += ", name it as a gap with `na`"
-        fix += ", or leave the column out with `columns`"
-        if row == 0 and self.header_line and expected != "finite":
-            fix += "; if the layout is misread, see `header`, `skip` and `separator`"
-        return ValueError(f"{self.place(row, column)}: {shown(cell)} is not {expected}; {fix}")
+    def match(self, names: Sequence[str] | None, count: int, columns: Columns) -> list[int]:
+        """The indices of the `count` columns that a network takes, which may have `names`."""
+        indices, labels = self.beside_index, list(self.header or ())
+        is_numbered = set(labels) == set(range(len(self.columns)))  # As pandas labels an array.
+        if columns is not None:
+            indices = self.find(columns)
+        elif is_numbered and not set(names or ()) & set(self.names or ()):
+            indices = np.argsort(labels).tolist()
+        elif names and self.names:
+            indices = find(names, self.names)
+        if len(indices) != count:
+            takes = f"{count} ({listed(names)})" if names else count
+            fix = "pick them in that order with `columns`"
+            raise ValueError(f"gives {len(indices)} columns, and the network takes {takes}; {fix}")
+        return indices
+
+    def others(self, used: Collection[int]) -> tuple[tuple[str, Any], ...]:
+        """The remaining columns as they came, with a saved index first."""
+        header = self.header or [cells.name for cells in self.cells]
+        rest = (i for i in (*self.pandas_index, *self.beside_index) if i not in used)
+        return tuple((str(header[index]), self.columns[index]) for index in rest)
+
+
+def as_source(frame: Any) -> Source:
+    """From pandas, or from any frame that Arrow can take, such as its own and polars's."""
+    if isinstance(frame, pd.DataFrame):
+        frame = Source(frame.columns.tolist(), [series for _, series in frame.items()])
+    elif not isinstance(frame, Source):
+        frame = _from_arrow(frame if isinstance(frame, pa.Table) else pa.table(frame))
+    if not frame.beside_index or not len(frame):
+        raise ValueError("is empty")
+    return frame
+
+
+def _from_arrow(table: Any) -> Source:
+    """If pandas saved the table, its index and its nullable dtypes are restored."""
+    names, saved = table.column_names, table.schema.pandas_metadata or {}
+    columns = list(map(to_arrow, table.columns))
+    dtypes = {column["field_name"]: column["numpy_type"] for column in saved.get("columns", ())}
+    levels = saved.get("index_columns", [])
+    index = [i for i, name in enumerate(names) if name in levels or name.startswith(UNNAMED_INDEX)]
+    for i, name in enumerate(names):
+        if is_extension_dtype(dtypes.get(name, "")) and i not in index:
+            columns[i] = table.select([i]).to_pandas().iloc[:, 0]
+    for level in levels:  # Of a range, pandas saves just the ends.
+        if isinstance(level, dict) and (level["name"] or (level["start"], level["step"]) != (0, 1)):
+            index.append(len(names))
+            names.append(str(level["name"] or f"{UNNAMED_INDEX}0__"))
+            columns.append(level["start"] + level["step"] * np.arange(len(table)))
+    return Source(names, columns, pandas_index=index, arrow=table)

@@ -1,43 +1,48 @@
-"""How cells spell numbers and gaps. Python's `re` and Arrow both read these patterns."""
+"""How text spells numbers and missing values. Python's `re` and Arrow both read these patterns."""
 
+import math
 import re
-import unicodedata
+from collections.abc import Iterable
+from itertools import islice
 
-OTHER_MARK = {".": ",", ",": "."}
-GROUP_SPACES = " '\u2019\xa0\u2009\u202f"
-GAPS = (
-    "", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "None", "<NA>", "NaT", "#N/A", "?", "***",
-)  # fmt: skip
-GAP = "(?i:" + "|".join(map(re.escape, GAPS)) + "|-nan)"
-GAPS_AMONG_LABELS = frozenset(GAPS) - {"None"}  # As in None, Mild and Severe.
-TRUTH = "(?i:true|false)"
+MISSING_WORDS = ["NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "None", "<NA>", "NaT", "#N/A"]
+MISSING_WORDS += ["?", "***"]
+MISSING = "(?i:" + "|".join(map(re.escape, MISSING_WORDS)) + "|-nan)?"
+TRUTHS = {"false": False, "true": True}
 
-_SIGN, _POWER = "[-+−]?", "([eE][-+]?[0-9]+)?"
+# These are keyed by the decimal mark.
+_GROUP_MARKS = {".": ", '\u2019\xa0\u2009\u202f", ",": ". '\u2019\xa0\u2009\u202f"}
 PLAIN = {
-    ".": rf"{_SIGN}(([0-9]+(\.[0-9]*)?|\.[0-9]+){_POWER}|(?i:inf|infinity))",
-    ",": rf"{_SIGN}(([0-9]+(,[0-9]+)?|,[0-9]+){_POWER}|(?i:inf|infinity))",
+    ".": r"[-+−]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?",
+    ",": r"[-+−]?([0-9]+(,[0-9]+)?|,[0-9]+)([eE][-+]?[0-9]+)?",
 }
-GROUPED = {
-    mark: rf"{_SIGN}[1-9][0-9]{{0,2}}([{other}{GROUP_SPACES}][0-9]{{3}})+([{mark}][0-9]*)?"
-    for mark, other in OTHER_MARK.items()
+_NUMBER = {
+    mark: re.compile(rf"{PLAIN[mark]}|[-+−]?[1-9]\d?\d?([{groups}]\d{{3}})+([{mark}]\d*)?")
+    for mark, groups in _GROUP_MARKS.items()
 }
-WITH_MARK = {mark: f"{PLAIN[mark]}|{GROUPED[mark]}" for mark in OTHER_MARK}
-NUMBER = "|".join(WITH_MARK.values())
-# 1,234 and 1.234: the mark could set off decimals or thousands.
-DOUBTFUL = {mark: rf"{_SIGN}[1-9][0-9]{{0,2}}[{mark}][0-9]{{3}}" for mark in OTHER_MARK}
+_TO_PYTHON = {
+    mark: str.maketrans(mark + "−", ".-", groups) for mark, groups in _GROUP_MARKS.items()
+}
+NUMBER = "|".join(pattern.pattern for pattern in _NUMBER.values())
+_VOTES = 100
 
 is_number = re.compile(NUMBER).fullmatch
-is_plain_number = re.compile(PLAIN["."]).fullmatch
-is_amount = re.compile(
-    rf"-?[$€£¥(] ?({NUMBER})\)?|({NUMBER})( ?[-%$€£¥]| ?°.?| ([^\W\d_]|/){{1,4}})"
-).fullmatch
-is_gap = re.compile(GAP).fullmatch
-is_truth = re.compile(TRUTH).fullmatch
+_AMOUNT = rf"-?[$€£¥(] ?({NUMBER})\)?|({NUMBER})( ?[-%$€£¥]| ?°.?| [A-Za-z/]{{1,4}})"
+is_amount = re.compile(_AMOUNT).fullmatch
+is_missing = re.compile(MISSING).fullmatch
 
 
-def normalised(text: str) -> str:
-    return unicodedata.normalize("NFKC", text).strip()
+def decimal_mark(cells: Iterable[str]) -> str | None:
+    """The mark that most of these cells prove. 1,234 fits both marks, and so proves neither."""
+    votes = (bool(_NUMBER["."].fullmatch(c)) - bool(_NUMBER[","].fullmatch(c)) for c in cells)
+    proofs = list(islice(filter(None, votes), _VOTES))
+    if not proofs:
+        return None
+    return "." if sum(proofs) >= 0 else ","
 
 
-def shown(text: str) -> str:
-    return repr(text if len(text) <= 40 else text[:37] + "...")
+def read_number(text: str, decimal: str = ".") -> float:
+    """The value of a number or a truth, NaN for a missing cell, or infinity for any other."""
+    if _NUMBER[decimal].fullmatch(text):
+        return float(text.translate(_TO_PYTHON[decimal]))
+    return math.nan if is_missing(text) else float(TRUTHS.get(text.lower(), math.inf))

@@ -1,173 +1,143 @@
-"""Write columns, which are NumPy arrays with NaN for gaps or Arrow's chunked arrays."""
+"""The public functions that write rows of numbers, and fill a table's gaps with them."""
 
-import contextlib
-import csv
-import io
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from typing import IO, Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from spacefill.base.machine import usable_cores
+from spacefill.base.checks import choice
 
-from .source import UNNAMED_INDEX
-from .spelling import NUMBER
+from .reading import is_named
+from .schema import Schema
+from .table import Table
 
-_CELLS_PER_BLOCK = 200_000
-Names = Sequence[str] | None
-
-
-def _blocks(columns: Sequence[Any]) -> list[slice]:
-    step = max(100, _CELLS_PER_BLOCK // len(columns))
-    return [slice(start, start + step) for start in range(0, len(columns[0]), step)]
+SUFFIXES = ".csv", ".tsv", ".npy", ".parquet"
+_SEPARATORS = {".csv": ",", ".tsv": "\t"}
 
 
-def write_npy(file: IO[bytes], columns: Sequence[Any], names: Names) -> None:
-    # numpy.save asks a real file for its position, which a pipe does not have.
-    kind = np.result_type(*{column.dtype for column in columns})
-    shape = len(columns[0]), len(columns)
-    description = {"descr": kind.str, "fortran_order": False, "shape": shape}
-    np.lib.format.write_array_header_1_0(file, description)
-    for block in _blocks(columns):
-        file.write(np.stack([column[block] for column in columns], axis=1).tobytes())
+def write_table(
+    file: IO[bytes],
+    rows: ArrayLike,
+    names: Sequence[str] | None,
+    suffix: str,
+    others: Sequence[tuple[str, Any]] = (),
+    schema: Schema | None = None,
+) -> None:
+    """Write rows of numbers. NaN leaves a cell empty.
+
+    Parameters
+    ----------
+    file : binary file or pipe
+    rows : array_like, shape (rows, columns)
+        Written as float32 if they are, and else as float64.
+    names : sequence of str, or None
+    suffix : str
+        The format, from `SUFFIXES`. A .npy file keeps just the rows, as numbers.
+    others : sequence of (name, cells)
+        A `Table`'s remaining columns, which go first.
+    schema : Schema, optional
+        Write the labels, dates and types that the rows stand for.
+    """
+    suffix, array = choice("the suffix", suffix.lower(), SUFFIXES), np.asarray(rows)
+    if array.ndim != 2 or array.shape[1] == 0:
+        raise ValueError(f"rows must have shape (rows, columns), got {array.shape}")
+    if names is not None and len(names) != array.shape[1]:
+        raise ValueError(f"got {len(names)} names for {array.shape[1]} columns")
+    array = np.ascontiguousarray(array, np.float32 if array.dtype == np.float32 else np.float64)
+    if suffix == ".npy":  # numpy.save would ask for the file's position, which a pipe lacks.
+        np.lib.format.write_array_header_1_0(file, np.lib.format.header_data_from_array_1_0(array))
+        file.write(array.data)
+        return
+    from .decoding import for_file
+
+    columns = list(array.T)
+    if schema is not None:
+        pairs = zip(schema.used, schema.split(array), strict=True)
+        columns = [for_file(column, numbers, suffix in _SEPARATORS) for column, numbers in pairs]
+    header = None if names is None else [*(name for name, _ in others), *names]
+    _write(file, [*(cells for _, cells in others), *columns], header, _SEPARATORS.get(suffix))
 
 
-def write_parquet(file: IO[bytes], columns: Sequence[Any], names: Names) -> None:
-    import pyarrow as pa
+def _write(
+    file: IO[bytes], columns: Sequence[Any], names: Sequence[str] | None, separator: str | None
+) -> None:
+    from .writers import write_parquet, write_text
 
-    from .arrow import as_stored
-
-    labels = names or [f"column {i + 1}" for i in range(len(columns))]
-    fields, cells = zip(*map(as_stored, labels, columns), strict=True)
-    write_arrow(file, pa.Table.from_arrays(cells, schema=pa.schema(fields)))
-
-
-def write_arrow(file: IO[bytes], table: Any) -> None:
-    """An Arrow table as Parquet."""
-    import pyarrow.parquet
-
-    pyarrow.parquet.write_table(table, file, use_dictionary=False)
-
-
-def write_text(file: IO[bytes], columns: Sequence[Any], names: Names, separator: str) -> None:
-    """Each number gets the fewest digits that read back as the same value."""
-    import pyarrow as pa
-    import pyarrow.csv
-
-    def lines(block: slice) -> bytes:
-        cells = [_for_text(column[block]) for column in columns]
-        texts = (column for column in cells if column.type == pa.string())
-        splits = any(_needs_quotes(text, separator == "," or len(cells) == 1) for text in texts)
-        options = pyarrow.csv.WriteOptions(
-            include_header=False, delimiter=separator, quoting_style="needed" if splits else "none"
-        )
-        sink = pa.BufferOutputStream()
-        pyarrow.csv.write_csv(pa.Table.from_arrays(cells, [""] * len(cells)), sink, options)
-        if len(cells) == 1 and cells[0].null_count:  # Readers would skip an empty line.
-            return b"".join((s or b'""') + b"\n" for s in sink.getvalue().to_pybytes().splitlines())
-        return sink.getvalue()
-
-    columns = list(map(_spellable, columns, names or range(1, len(columns) + 1)))
-    if names is not None:
-        first = "" if names[0].startswith(UNNAMED_INDEX) else names[0]  # As pandas writes it.
-        file.write(header_line([first, *names[1:]], separator).encode())
-    blocks, threads = _blocks(columns), min(8, usable_cores())
-    with ThreadPoolExecutor(threads) as pool:
-        for start in range(0, len(blocks), 4 * threads):  # A slow reader must not fill memory.
-            file.writelines(pool.map(lines, blocks[start : start + 4 * threads]))
-
-
-def _needs_quotes(text: Any, commas_split: bool) -> bool:
-    """Whether a cell holds any locale's separator. A decimal comma is one if `commas_split`."""
-    import pyarrow.compute as pc
-
-    from .arrow import matches
-
-    risky = text.filter(pc.match_substring_regex(text, '[",;\t\r\n]'))
-    return bool(len(risky)) and (commas_split or not matches(risky, f" *({NUMBER}) *").all())
-
-
-def with_whole_numbers(column: Any) -> Any:
-    """Floats that are all whole as integers, since large ones would get an exponent as text."""
-    import pyarrow as pa
-
-    from .arrow import floats, from_numpy
-
-    if not pa.types.is_floating(column.type):
-        return column
-    values = floats(column)
-    gaps = np.isnan(values)
-    if (gaps | ((values == np.rint(values)) & (abs(values) < 2**53))).all():
-        return from_numpy(np.nan_to_num(values).astype(np.int64), ~gaps)
-    return column.cast(pa.float32()) if column.type == pa.float16() else column
-
-
-def _spellable(column: Any, name: str | int) -> Any:
-    """`column`, unless text cannot say what it holds."""
-    import pyarrow as pa
-
-    kind = getattr(column, "type", pa.null())
-    extension = getattr(kind, "extension_name", None)
-    is_bytes = "binary" in str(kind) and not pa.types.is_nested(kind)
-    if extension in (None, "arrow.uuid") and not is_bytes:
-        return _in_coarsest_unit(column)
-    if extension in (None, "arrow.json"):
-        with contextlib.suppress(pa.ArrowInvalid):  # Some writers save text as bytes.
-            return column.cast(pa.string())
-    held = getattr(kind, "type_name", extension or "bytes")
-    raise ValueError(
-        f"the column {name!r} holds {held}, which text cannot carry; "
-        "write a .parquet file, or leave the other columns out with `outputs_only`"
-    )
-
-
-def _in_coarsest_unit(column: Any) -> Any:
-    """Times without the decimals that are zero in every row."""
-    import pyarrow as pa
-
-    kind = getattr(column, "type", pa.null())
-    if pa.types.is_timestamp(kind):
-        coarser = [pa.timestamp(unit, kind.tz) for unit in ("s", "ms", "us")]
+    if separator is None:
+        write_parquet(file, columns, names)
     else:
-        coarser = [pa.time32("s"), pa.time32("ms")] if pa.types.is_time(kind) else []
-    for other in coarser:
-        with contextlib.suppress(pa.ArrowInvalid):
-            return column.cast(other)
-    return column
+        write_text(file, columns, names, separator)
 
 
-def _for_text(column: Any) -> Any:
-    import pyarrow as pa
-    import pyarrow.compute as pc
+def filled(data: Any, table: Table, rows: ArrayLike) -> Any:
+    """A copy of `data` in which only the gaps have changed.
 
-    from .arrow import decoded, flags, from_numpy, from_strings, in_arrow, matches, only
-    from .dates import durations_as_text
+    Parameters
+    ----------
+    data : array_like, Table, or a pandas, polars or Arrow frame
+    table : Table
+        What `as_table(data, schema=...)` gave.
+    rows : array_like
+        `table.rows`, with values in its gaps. Its other cells are not read.
 
-    column = decoded(in_arrow(column))
-    if pa.types.is_floating(column.type) or pa.types.is_integer(column.type):
-        return with_whole_numbers(column)
-    if pa.types.is_duration(column.type):
-        return durations_as_text(column)
-    if pa.types.is_nested(column.type) or column.type == pa.uuid():
-        texts = from_strings([str(cell) for cell in column.to_pylist()])
-        column = only(texts, flags(pc.is_valid(column)))
-    text = pc.cast(column, pa.string())
-    formulas = matches(text, r"(?s)\s*[-+=@].+")
-    if formulas.any():
-        formulas &= ~matches(text, rf"\s*({NUMBER})\s*")
-        guarded = pc.utf8_replace_slice(text, 0, 0, "'")
-        return pc.if_else(from_numpy(formulas), guarded, text)
-    return text
+    Returns
+    -------
+    object
+        Of the same kind as `data`. A column changes its type only if that cannot hold a value,
+        or if it had no values to give it one.
+    """
+    merged = _merged(table, rows)
+    if isinstance(data, Table):
+        return replace(table, rows=merged, _origin=None)
+    if is_named(data):
+        from .filling import filled_frame
+
+        return filled_frame(data, table, merged)
+    result = np.array(data, order="C")
+    view = result.reshape(len(merged), -1)
+    indices = range(merged.shape[1]) if view.shape == merged.shape else table.schema.order
+    for index, known, numbers in zip(indices, table.rows.T, merged.T, strict=True):
+        view[np.isnan(known), index] = numbers[np.isnan(known)]
+    return result
 
 
-def header_line(names: Sequence[str], separator: str) -> str:
-    """A text file's first line, with names that a spreadsheet keeps as text."""
-    # A leading apostrophe keeps a spreadsheet from running the name as a formula.
-    safe = ["'" + name if name.lstrip().startswith(tuple("=+-@")) else name for name in names]
-    # Other locales split cells at other separators, so a name that holds one is quoted too.
-    splits = any(mark in name for name in names for mark in ",;\t")
-    line = io.StringIO()
-    quote_all = csv.writer(line, delimiter=separator, quoting=csv.QUOTE_ALL)
-    (quote_all if splits else csv.writer(line, delimiter=separator)).writerow(safe)
-    return line.getvalue().removesuffix("\r\n") + "\n"
+def _merged(table: Table, rows: ArrayLike) -> np.ndarray:
+    if np.shape(rows) != table.rows.shape:
+        raise ValueError(f"rows must have the shape {table.rows.shape}, got {np.shape(rows)}")
+    return np.where(np.isnan(table.rows), rows, table.rows)
+
+
+def write_filled(
+    file: IO[bytes], table: Table, rows: ArrayLike, suffix: str, others: bool = True
+) -> None:
+    """Write all the columns of a table's file, in their order, with only the gaps changed.
+
+    Parameters
+    ----------
+    file : binary file or pipe
+    table : Table
+        What `read_table(path, schema=...)` gave.
+    rows : array_like
+        `table.rows`, with values in its gaps.
+    suffix : str
+        The format, from `SUFFIXES`. A .npy file keeps just the rows, as numbers. Text with
+        decimal commas keeps them, and as .csv gets semicolons between its cells.
+    others : bool
+        If False, write just the columns that the table uses.
+    """
+    suffix, merged = choice("the suffix", suffix.lower(), SUFFIXES), _merged(table, rows)
+    if suffix == ".npy" or table._origin is None:
+        carried = table.others if others else ()
+        return write_table(file, merged, table.names, suffix, carried, table.schema)
+    from .filling import columns_for_file, filled_frame
+    from .writers import write_arrow
+
+    (source, used), separator = table._origin, _SEPARATORS.get(suffix)
+    if others and source.arrow is not None and not separator:  # This keeps pandas's metadata.
+        return write_arrow(file, filled_frame(source.arrow, table, merged))
+    columns, decimal = columns_for_file(table, merged, in_text=bool(separator))
+    indices = range(len(columns)) if others else sorted(used)
+    names = source.header and [str(source.header[index]) for index in indices]
+    _write(file, [columns[i] for i in indices], names, ";" if separator == decimal else separator)

@@ -2,7 +2,7 @@
 
 import dataclasses
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
@@ -153,6 +153,7 @@ class _Gaussianize(Controls, GaussianizeSettings):
     layers: Sequence[int] | None = None
     _: KW_ONLY
     columns: Sequence[str] | None = None
+    kinds: Mapping[Any, str] | None = None
     given: Sequence[str | int] | None = None
     rng: Any = None
 
@@ -266,6 +267,9 @@ def gaussianize(rows: Any, layers: Sequence[int] | None = None, **options: Any) 
         The widths from inputs to outputs. By default they suit the table.
     columns : sequence of str, optional
         The columns to use, or names for those of an array. Names are saved with the network.
+    kinds : mapping, optional
+        What some columns hold, by name: "number", "category", "date", or "skip" to leave one out.
+        A spelling such as "%d/%m/%Y" declares a date too. The others are inferred.
     given : sequence of str or int, optional
         The columns that `network.sample(given=...)` will name. They go first in the map, which
         makes draws given them exact.

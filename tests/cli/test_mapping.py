@@ -151,16 +151,25 @@ def test_a_mixed_table_comes_back_in_its_own_words(people):
     pd.testing.assert_frame_equal(back.astype({"wage": float}), people.astype({"wage": float}))
 
 
-def test_gaps_and_new_labels_have_a_density_and_totals_have_none(people):
+def test_gaps_and_new_labels_have_a_density(people):
     rows = people.iloc[:30].astype({"age": int, "wage": float})
     rows.loc[0, "sex"], rows.loc[1, "day"] = "Other", None
-    totals = pd.DataFrame([{"age": rows.age.sum(), "id": "Total", "wage": rows.wage.sum()}])
-    pd.concat([rows, totals]).to_csv("in.csv", index=False)
+    rows.to_csv("in.csv", index=False)
+    assert "'sex' has new labels" in run("apply map.npz in.csv --log-density").stderr
     found = read("apply map.npz in.csv --log-density")
-    assert list(found["id"]) == [*rows["id"], "Total"]
     expected = sf.load("map.npz").log_density(rows)
-    assert np.isfinite(expected).all()
-    np.testing.assert_array_equal(found["log_density"], [*expected, np.nan])
+    assert np.isfinite(expected).all() and list(found["id"]) == list(rows["id"])
+    np.testing.assert_array_equal(found["log_density"], expected)
+
+
+def test_columns_are_declared_on_the_command_line(people):
+    kinds = "--kind age=category --kind wage=skip"
+    CliRunner().invoke(commands, f"gaussianize people.csv {kinds} --steps 1 --out kinds.npz")
+    columns = sf.load("kinds.npz").schema.columns
+    declared = {column.name: column.kind for column in columns if column.declared}
+    assert declared == {"age": "category", "wage": "left out"}
+    assert "NAME=KIND" in run("gaussianize people.csv --kind age", code=2).stderr
+    assert "--kind must be one of" in run("gaussianize people.csv --kind age=old", code=2).stderr
 
 
 def test_samples_have_the_given_values(people):
@@ -181,7 +190,7 @@ def test_samples_have_the_given_values(people):
         ("sex=Femal", "did you mean 'Female'"),
         ("sex=Male --given sex=Female", "names 'sex' twice"),
         ("nowhere.csv", "NAME=VALUE, or else one table's file"),
-        ("misspelt.csv", "pick with --columns: the table has no column 'sx'"),
+        ("misspelt.csv", "pick with --columns; the table: has no column 'sx'"),
     ],
 )
 def test_a_wrong_context_is_refused(people, given, message):

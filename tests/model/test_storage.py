@@ -73,7 +73,7 @@ def test_any_damage_gives_a_clear_error_or_the_same_network(saved):
 @pytest.mark.parametrize(
     ("changes", "words"),
     [
-        ({"meta": {"format": 4}}, "newer format 4"),
+        ({"meta": {"format": 5}}, "newer format 5"),
         ({"meta": {"layers": [2, 6, 3]}}, "its metadata"),
         ({"meta": {"activation": "swish"}}, "activation must be one of"),
         ({"2.bias": None}, "lacks '2.bias'"),

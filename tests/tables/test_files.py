@@ -6,6 +6,7 @@ import io
 import subprocess
 import sys
 import uuid
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -27,6 +28,11 @@ FRAME = pd.DataFrame({"a": [1.5, 3], "b": [-2, 4.25]})
 ROWS = FRAME.values.tolist()
 
 
+def needs_calamine():
+    if not hasattr(pytest.importorskip("python_calamine"), "CellError"):
+        pytest.skip("needs python-calamine 0.12")
+
+
 @pytest.fixture(autouse=True)
 def in_a_new_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
@@ -39,6 +45,7 @@ def read(text, name="t.csv", **options):
 
 
 def workbook(**sheets):
+    needs_calamine()
     book = pytest.importorskip("openpyxl").Workbook()
     book.remove(book.active)
     for name, rows in sheets.items():
@@ -81,6 +88,12 @@ def test_a_workbook_keeps_its_types_and_its_errors():
     assert [c.dtype for c in table.schema.used] == ["int64", "timestamp[us]", "bool", "float64"]
     with pytest.raises(ValueError, match="line 5, column 4 .*'#DIV/0!' is not a number"):
         read_table(workbook(data=[*rows, [3, noon, True, "#DIV/0!"]]))
+
+
+def test_the_older_format_of_workbooks():
+    needs_calamine()
+    table = read_table(Path(__file__).parents[1] / "data" / "two-rows.xls")
+    assert (table.names, table.rows.tolist()) == (("a", "b"), ROWS)
 
 
 def test_a_sheet_is_chosen_by_name_or_position():
@@ -132,7 +145,7 @@ def test_any_column_is_carried_as_it_came_or_refused_for_text():
         with open("out.parquet", "wb") as file:
             write_table(file, table.rows, table.names, ".parquet", table.others)
     """
-    subprocess.run([sys.executable, "-c", code], check=True)  # There, periods are unknown to Arrow.
+    subprocess.run([sys.executable, "-c", code], check=True)  # There, only we register periods.
     assert pq.read_table("out.parquet").equals(expected)
     for name in "month", "bytes":
         with pytest.raises(ValueError, match=f"'{name}' holds .*write a .parquet"):
@@ -181,8 +194,9 @@ def test_marks_for_gaps_count_in_any_spelling_and_are_remembered():
 
 
 def test_whole_numbers_are_held_to_the_decimal_mark_of_the_others():
-    with pytest.raises(ValueError, match="line 302.*decimals or thousands"):
-        read("a\tb\n" + "1,5\t2\n" * 300 + "1,5\t1.200\n", mixed=True)
+    table = read("a\tb\n" + "1,5\t2\n" * 300 + "1,5\t1.200\n", mixed=True)
+    assert table.rows[-1].tolist() == [1.5, 1200]
+    assert read("a;b\n" + "1;2\n" * 300 + "1,5;2\n").rows[-1].tolist() == [1.5, 2]
 
 
 def test_stars_and_question_marks_are_gaps():
@@ -205,15 +219,15 @@ def test_years_name_columns_of_whole_numbers_below_titles():
 @pytest.mark.parametrize("first", ["1958-0{}", "land{}", '"day {}"', "{}"])
 def test_a_header_that_is_one_name_short_is_refused(first):
     text = "Date,Average,Trend\n" + "".join(f"{first.format(i)},1.5,-2,{i}\n" for i in (1, 2, 3))
-    with pytest.raises(ValueError, match="one name short.*`skip=1` and `header=False`"):
+    with pytest.raises(ValueError, match="1 name short.*`skip=1` and `header=False`"):
         read(text)
     assert read(text, skip=1, header=False).rows[0, -3:].tolist() == [1.5, -2, 1]
 
 
 def test_labels_that_are_typed_in_several_ways():
-    labels = ["caf\xe9 x", "cafe\u0301 x", "caf\xe9\xa0x", "caf\xe9 x", "mb", "mb", "Mb", "Mb"]
+    labels = ["caf\xe9 x", "cafe\u0301 x", "caf\xe9 x", "mb", "mb", "Mb", "Mb"]
     text = "a,kind\n" + "".join(f"1,{label}\n" for label in labels)
-    with pytest.warns(Notice, match="kept apart.*'Mb' and 'mb' in 'kind'"):
+    with pytest.warns(Notice, match="kept apart.*'Mb', 'mb' in 'kind'"):
         table = read(text, mixed=True)
     assert table.schema.used[1].labels == ("Mb", "caf\xe9 x", "mb")
     assert_array_equal(read(text, schema=table.schema).rows, table.rows)

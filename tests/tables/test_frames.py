@@ -42,7 +42,7 @@ def test_text_dates_and_gaps_are_left_out_of_frames_and_files_alike(take, tmp_pa
         table = take(FRAME, tmp_path)
     assert table.names == ("a", "b", "flag", "spelled")
     assert table.rows.tolist() == [[1.5, 5, 1, 1], [3, 7, 0, 0.125]]
-    assert table.place(1) == "row 3"
+    assert table.row_numbers.tolist() == [1, 3]
     assert [str(notice.message) for notice in notices] == [
         "left out 3 columns of text or dates: 'who', 'day', 'kind'",
         "left out 1 column with no values: 'none'",
@@ -54,7 +54,8 @@ def test_text_dates_and_gaps_are_left_out_of_frames_and_files_alike(take, tmp_pa
 def test_categories_as_polars_spells_them():
     words = pa.array(["1.5", "2"], pa.string_view())
     column = pa.DictionaryArray.from_arrays(pa.array([1, 0, 1], pa.uint32()), words)
-    assert as_table(pa.table({"a": column})).rows.tolist() == [[2], [1.5], [2]]
+    table = as_table(pa.table({"a": column}), mixed=True)
+    assert (table.schema.used[0].labels, table.rows.tolist()) == (("1.5", "2"), [[1], [0], [1]])
 
 
 def test_a_networks_columns_keep_their_gaps():
@@ -68,7 +69,7 @@ def test_columns_select_from_names_and_label_an_array():
     assert (named.names, named.rows.tolist()) == (("a", "b"), rows.tolist())
     for data in named, pd.DataFrame(rows, columns=["a", "b"]):
         assert as_table(data, ["b", "a"]).rows.tolist() == [[2, 1], [4, 3]]
-    assert as_table(pd.DataFrame(rows)).names is None
+    assert as_table(pd.DataFrame(rows)).names == ("0", "1")
     assert as_table(rows, [2]).rows.tolist() == [[2], [4]]
     with pytest.warns(Notice):
         gappy = as_table(FRAME, ["a", "flag"])
@@ -99,5 +100,5 @@ def test_each_null_is_a_gap_in_its_own_row_of_a_long_sliced_column(dtype):
     values, missing = rng.integers(0, 2, 30_000), rng.random(30_000) < 0.1
     cells = pa.array(values, mask=missing).cast(dtype)
     column = pa.chunked_array([cells[3:5000], cells[5000:5000], cells[5000:]])
-    rows = as_table(pa.table({"a": column}), keep_gaps=True).rows
+    rows = as_table(pa.table({"a": column}), ["a"], keep_gaps=True).rows
     np.testing.assert_array_equal(rows[:, 0], np.where(missing, np.nan, values)[3:])

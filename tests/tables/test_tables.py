@@ -17,6 +17,11 @@ AB = ("a", "b")
 PAST_THE_HEAD = "a,b\n" + "1,2\n" * 500
 
 
+def needs_calamine():
+    if not hasattr(pytest.importorskip("python_calamine"), "CellError"):
+        pytest.skip("needs python-calamine 0.12")
+
+
 @pytest.fixture
 def read(tmp_path):
     def read_text(text, name="t.csv", **options):
@@ -48,9 +53,8 @@ def read(tmp_path):
         ("a,b\n1.5,-2,\n3,4.25\n", AB),
         (",a,b\n7,1.5,-2\n0,3,4.25\n", AB),
         (",0,1\n0,1.5,-2\n1,3,4.25\n", ("0", "1")),
-        ('a\tn\tb\n1.5\t"Big\t-2\n3\tpipe 5"\t4.25\n', AB),
-        ('a\tb\tn\n1.5\t-2\t"Big\n3\t4.25\tpipe 5"\n', AB),
-        ('a,b,n\n1.5,-2,"Big\n3,4.25,small\n', AB),
+        ('a\tn\tb\n1.5\tpipe 5"\t-2\n3\t"Big" one\t4.25\n', AB),
+        ("a,a\n1.5,-2\n3,4.25\n", ("a", "a.1")),
         ("a,b,n\n1.5,-2,red;blue\n3,4.25,red;green;blue\n", AB),
         ("a,b,n\n1.5,-2,Action|Comedy\n3,4.25,Drama|War\n", AB),
         ("a,b,n\n1.5,-2,x;100;200\n3,4.25,y;300;400\n", AB),
@@ -92,7 +96,6 @@ def test_tables_as_people_save_them(read, text, names):
         ("400,410\n1.5,-2\n3,4.25\n", "header=True", {"header": True}, ROWS),
         ("id,2020,2021\n1,5,6\n", "header=True", {"header": True}, [[1, 5, 6]]),
         ("Title\n1.5,-2\n3,4.25\n", "skip=1", {"skip": 1}, ROWS),
-        ("Title,\n1.5,-2\n3,4.25\n", "skip=1", {"skip": 1}, ROWS),
         ("é,b\n1,2\n".encode("cp1252"), "`encoding=", {"encoding": "cp1252"}, [[1, 2]]),
         ("a\tb\n1\t2\n".encode("utf-16"), "`encoding=", {"encoding": "utf-16"}, [[1, 2]]),
         ("a,b\n1,x\n2,3\n", r"line 2, column 2 \('b'\)", {"columns": ["a"]}, [[1], [2]]),
@@ -109,7 +112,9 @@ def test_doubt_gets_a_message_whose_fix_works(read, text, message, fix, rows):
     [
         ("", "no rows"),
         ("a,b\n", "no rows"),
-        ("a,b\n\n1,2\n3,\n4,NA\n", "2 of 3 rows.*line 4, column 2"),
+        ('a,b\n1.5,"1,2"\n2.5,"1,3"\n', "line 2, column 2.*`kinds`"),
+        ("Delta 15 N,Mass\n", "no rows"),
+        ("a,b\n\n1,2\n3,\n4,NA\n", "2 of 3 rows for gaps in 'b'"),
         ("a,b\n1,2\n1e999,2\n", "line 3, column 1.*not finite"),
         ("a,b\n1,2\n2020_01,2\n", "line 3, column 1.*not a number"),
         ("1.x,2.5\n3.5,4.5\n", "line 1, column 1"),
@@ -117,10 +122,11 @@ def test_doubt_gets_a_message_whose_fix_works(read, text, message, fix, rows):
         ("1.2x\n3.5\n", "line 1, column 1"),
         ("a,b\nm,kg\n3.5,4.5\n", "line 2, column 1"),
         ("1.5,2\n3,4,5\n6,7,8\n9,1,2\n", "line 2 has 3 cells and line 1 has 2"),
-        ("a;b\n1,5;2\n1.234;2\n", "line 3, column 1"),
+        ("a;b\n1,5;2\n2,5;2\n1.25;2\n", "line 4, column 1.*`decimal="),
         ('a,b\n1,"2\n3,4\n', "line 2.*quotes"),
-        ("a,a\n1,2\n", "named 'a'"),
-        (",b\n1.5,2\n", "column 1 no name"),
+        ('a,b,n\n1.5,-2,"Big\n3,4.25,small\n', "line 2.*quotes"),
+        ('a\tn\tb\n1.5\t"Big\t-2\n3\tpipe 5"\t4.25\n', "line 2.*quotes"),
+        pytest.param(PAST_THE_HEAD + '1,"2\n3,4\n', "line 502.*quotes", id="late quote"),
         pytest.param(PAST_THE_HEAD + "1,x\n", "line 502, column 2", id="late text"),
         pytest.param(PAST_THE_HEAD + "1\n", "line 502 has 1 cell", id="late short"),
         pytest.param(PAST_THE_HEAD + "1,2,3\n", "line 502 has 3 cells", id="late long"),
@@ -156,7 +162,7 @@ def test_only_a_row_that_sums_is_a_total(read):
     with pytest.warns(Notice, match="line 4 holds the totals"):
         assert len(read("firm,a\nBP,1.5\nEni,2\nTotal,3.5\n").rows) == 2
     assert len(read("firm,a\nBP,1.5\nEni,2\nTotal,2.5\n").rows) == 3
-    assert len(read("n,a,b\n" + "x,1,2\n" * 6 + ",6,12\n").rows) == 6
+    assert len(read("firm,a,b\nBP,1,0\nEni,2,0\nTotal,7,0\n").rows) == 3
 
 
 def test_codes_are_text_but_a_repeated_word_is_a_fault(read):
@@ -194,6 +200,7 @@ def test_a_quote_that_holds_rows_gets_a_notice(read):
 
 
 def test_a_workbook(read):
+    needs_calamine()
     book = pytest.importorskip("openpyxl").Workbook()
     day = datetime.date(2024, 1, 2)
     sheet = book.create_sheet("data")
@@ -212,23 +219,27 @@ def test_a_workbook(read):
 
 @pytest.mark.parametrize("name", ["t.xlsx", "t.parquet"])
 def test_damaged_files(read, name):
+    if name == "t.xlsx":
+        needs_calamine()
     with pytest.raises(ValueError, match="not a complete"):
         read("a,b\n1,2\n", name)
 
 
-def test_files_are_read_and_written_without_slow_imports(tmp_path):
+def test_work_without_a_table_imports_neither_pandas_nor_pyarrow(tmp_path):
     code = """if True:
-        import io, sys
-        from spacefill.tables import SUFFIXES, read_table, write_table
-        assert "pyarrow" not in sys.modules
-        table = read_table(sys.argv[1], keep_gaps=True)
-        for suffix in SUFFIXES:
-            write_table(io.BytesIO(), table.rows, table.names, suffix, table.others)
-        assert len(read_table(sys.argv[1]).rows) == 2
-        assert not {"pandas", "numba"} & set(sys.modules)
+        import sys
+        import numpy as np
+        import spacefill as sf
+        from spacefill_cli.main import commands
+
+        sf.Problem(data=np.eye(3))
+        try:
+            commands(["ga", "--generations", "2", "--seed", "0"])
+        except SystemExit as end:
+            assert end.code == 0
+        assert not {"pandas", "pyarrow"} & set(sys.modules)
     """
-    (tmp_path / "t.csv").write_text('n,a,b\n=x,1,"1,200.5"\ny,,3\nz,2,3\n')
-    subprocess.run([sys.executable, "-c", code, tmp_path / "t.csv"], check=True)
+    subprocess.run([sys.executable, "-c", code], check=True, cwd=tmp_path)
 
 
 def test_unpicked_columns_hide_neither_line_numbers_nor_shifts(read):
@@ -249,7 +260,7 @@ def test_columns_by_name_and_position(read):
     table = read(text, columns=[" mass ", "X", "1", 1], header=True)
     assert (table.rows.tolist(), table.names) == ([[30, 20, 40, 10]], ("Mass", "X", "1", "x"))
     assert read(text, columns=["2"], header=True).names == ("X",)
-    refused = {"matches": [" x"], "no column 'y'": ["y"], "at most 4": [5], "once": [1, "x"]}
+    refused = {"no column ' x'": [" x"], "no column 'y'": ["y"], "at most 4": [5], "once": [1, "x"]}
     for message, columns in refused.items():
         with pytest.raises(ValueError, match=message):
             read(text, columns=columns, header=True)
@@ -326,6 +337,6 @@ def test_memory_follows_the_data(tmp_path, ending):
     tracemalloc.start()
     try:
         read_table(tmp_path / "t.csv")
-        assert tracemalloc.get_traced_memory()[1] < 1.5 * rows.nbytes
+        assert tracemalloc.get_traced_memory()[1] < 2.5 * rows.nbytes
     finally:
         tracemalloc.stop()

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from spacefill.spec.gaps import filled_table
-from spacefill.spec.units import find_outliers
+from spacefill.stats.hot_deck import filled_table
+from spacefill.stats.outliers import find_outliers
 from spacefill.training.splitting import split_rows
 
 

@@ -13,7 +13,8 @@ from scipy.spatial import cKDTree
 from spacefill_cli.main import commands
 
 import spacefill as sf
-from spacefill.spec.units import centre_and_scales, find_outliers
+from spacefill.stats.outliers import find_outliers
+from spacefill.stats.scales import centre_and_scales
 from spacefill.training.methods import prepared
 
 NORMAL, UNSEEN = np.random.default_rng(0).standard_normal((2, 2000, 2))

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 
 from spacefill.base import checks
-from spacefill.tables import Schema, Table, as_table, is_named
+from spacefill.tables import Schema, as_table, is_named
+from spacefill.tables.names import column_labels
 
 from .walks import Walkable
 
@@ -37,7 +38,7 @@ class Given(NamedTuple):
     @classmethod
     def of(cls, net: Walkable, given: Any) -> "Given":
         if hasattr(given, "iloc") and given.ndim == 1:  # One row of a frame.
-            given = dict(given)
+            given = given.to_frame().T
         if not (is_named(given) or isinstance(given, Mapping)):
             raise ValueError(f"given must map columns to values, or be a frame; got {type(given)}")
         columns = (_of_frame if is_named(given) else _of_mapping)(net.schema, given)
@@ -139,16 +140,9 @@ def _of_mapping(schema: Schema, given: Mapping[Any, Any]) -> dict[int, np.ndarra
 
 def _of_frame(schema: Schema, frame: Any) -> dict[int, np.ndarray]:
     """Columns that the map left out, such as ids, say nothing."""
-    names = frame.names or () if isinstance(frame, Table) else getattr(frame, "column_names", None)
-    left_out = {column.name for column in schema.columns if column.kind == "left out"}
-    names = [name for name in (frame.columns if names is None else names) if name not in left_out]
-    if not names:
-        raise ValueError("given has none of the map's columns")
-    places = [column_place(schema, name) for name in names]
-    rows = as_table(
-        frame,
-        None if schema.names else [str(name) for name in names],
-        "given",
-        schema=schema.select(places),
-    ).rows
-    return dict(zip(places, rows.T, strict=True))
+    if schema.names is None:  # Its own frames are labelled 0, 1, ..., and its files x1, x2, ...
+        is_numbered = not any(isinstance(label, str) for label in column_labels(frame))
+        numbers = tuple(map(str, range(len(schema.used))))
+        schema = schema.with_names(numbers if is_numbered else column_names(schema))
+    table = as_table(frame, name="given", schema=schema, subset=True)
+    return dict(zip(map(schema.index, table.names or ()), table.rows.T, strict=True))

@@ -6,7 +6,6 @@ from spacefill.base import checks
 from spacefill.base.seeds import key
 from spacefill.kernels.flow.inverse import COMPLETE
 from spacefill.model.network import normal_draws
-from spacefill.tables import Table
 
 from .contexts import contexts_for, uncertain_cells
 from .particles import Particles
@@ -18,14 +17,14 @@ CHUNK_CELLS = 2**20
 
 
 def imputed(
-    net: Walkable, table: Table, quantile: float | None, draw: bool, seed: int
+    net: Walkable, given: np.ndarray, quantile: float | None, draw: bool, seed: int
 ) -> np.ndarray:
-    """The table's rows, with a value in each gap."""
+    """The `given` rows, with a value in each gap."""
     if draw and quantile is not None:
         raise ValueError("give quantile or draw, not both")
     share = 0.5 if quantile is None else checks.real("quantile", quantile, 0, 1)
     labels = np.array([len(column.labels) for column in net.schema.used])
-    rows, rng = table.rows.copy(), np.random.default_rng(key(seed, "impute"))
+    rows, rng = given.copy(), np.random.default_rng(key(seed, "impute"))
     needy = np.flatnonzero(np.isnan(rows).any(axis=1))
     size = max(CHUNK_CELLS // (PARTICLES * net.inputs + len(net.maps.lookups)), 1)
     spread = _stratified(net.inputs, rng)

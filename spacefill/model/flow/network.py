@@ -1,7 +1,6 @@
 """The one-to-one Gaussianizer: a rising curve for each column, then a triangular tanh network."""
 
 import copy
-import dataclasses
 import json
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -13,9 +12,11 @@ from spacefill.base import checks
 from spacefill.base.seeds import key, seed_from
 from spacefill.kernels.flow import inverse, layout
 from spacefill.kernels.flow.passes import flow_density, flow_forward
+from spacefill.migrations.schema import schema_from_format_3
 from spacefill.model.columns import rows_by_name
 from spacefill.model.network import Network, rows_per_call
 from spacefill.tables import Schema, as_table, filled, is_named
+from spacefill.tables.names import column_labels
 
 from .imputing import imputed
 from .maps import ColumnMaps
@@ -26,6 +27,10 @@ from .wiring import tables_for, views, wire
 
 def can_be_one_to_one(layers: Sequence[int]) -> bool:
     return layers[0] == layers[-1] == min(layers)
+
+
+def _saved_schema(content: Any) -> Schema:
+    return Schema.from_json(content if "format" in content else schema_from_format_3(content))
 
 
 class Flow(Network):
@@ -67,9 +72,7 @@ class Flow(Network):
     @property
     def schema(self) -> Schema:
         """The table's columns: their names, kinds, labels and types."""
-        if self._schema.names != self.columns:
-            used = zip(self._schema.used, self.columns or [None] * self.inputs, strict=True)
-            self._schema = self._schema.with_used(dataclasses.replace(c, name=n) for c, n in used)
+        self._schema = self._schema.with_names(self.columns)
         return self._schema
 
     def __call__(self, x: Any, rng: Any = None) -> np.ndarray:
@@ -121,7 +124,7 @@ class Flow(Network):
         ndarray of float64, or pandas.DataFrame
         """
         names = [f"z{j + 1}" for j in range(self.outputs)]
-        has_names = type(z) is not np.ndarray and set(names) <= set(getattr(z, "columns", ()))
+        has_names = is_named(z) and set(names) <= set(column_labels(z))
         given = rows_by_name("z", z, self.outputs, names if has_names else None)
         outputs = given.reshape(-1, self.outputs)
         if outputs.dtype != np.float32:
@@ -181,11 +184,10 @@ class Flow(Network):
             A copy of `data`, in which only the gaps have changed.
         """
         table = as_table(data, schema=self.schema)
-        return filled(data, table, imputed(self, table, quantile, draw, seed_from(rng)))
+        return filled(data, table, imputed(self, table.rows, quantile, draw, seed_from(rng)))
 
     def _rows(self, argument: str, x: Any) -> np.ndarray:
-        schema = self.schema if type(x) is not np.ndarray and is_named(x) else None
-        return rows_by_name(argument, x, self.inputs, self.columns, schema)
+        return rows_by_name(argument, x, self.inputs, self.columns, self.schema)
 
     def _by_rows(self, kernel: Any, given: np.ndarray, rng: Any, has_outputs: bool) -> np.ndarray:
         rows, (ints, numbers) = np.ascontiguousarray(given, np.float64), self.tables
@@ -230,7 +232,7 @@ class Flow(Network):
     @classmethod
     def rebuild(cls, plain: Network, arrays: Mapping[str, np.ndarray]) -> "Flow":
         maps, is_old = ColumnMaps.from_arrays(arrays), "order" not in arrays
-        schema = None if is_old else Schema.from_json(json.loads(arrays["schema"].tobytes()))
+        schema = None if is_old else _saved_schema(json.loads(arrays["schema"].tobytes()))
         heads = np.zeros(wire(maps, plain.layers).size - len(plain.params)) if is_old else None
         flat = np.concatenate([plain.params, arrays["heads"] if heads is None else heads])
         net = cls(maps, plain.layers, schema).with_flat(flat)

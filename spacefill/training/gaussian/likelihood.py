@@ -17,7 +17,7 @@ from spacefill.model.flow.network import Flow
 from spacefill.model.flow.wiring import wire
 from spacefill.model.network import Network
 from spacefill.spec.gaussianize_settings import GaussianizeSettings
-from spacefill.tables import Schema, Table
+from spacefill.tables import Schema
 from spacefill.training.gradient.optimizers import fresh_state, layer_scales
 from spacefill.training.gradient.schedule import with_optimizer
 from spacefill.training.gradient.stepper import Stepper
@@ -102,20 +102,24 @@ class RawRows(Rows):
 
 
 def arrange(
-    table: Table, split: Split, widths: Sequence[int] | None,
-    given: Sequence[int], rng: np.random.Generator,
-) -> tuple[Flow, RawRows]:  # fmt: skip
+    data: np.ndarray,
+    schema: Schema,
+    split: Split,
+    widths: Sequence[int] | None,
+    given: Sequence[int],
+    rng: np.random.Generator,
+) -> tuple[Flow, RawRows]:
     """The copula, in a network of the right shape, and the rows. No held-out row shapes it."""
     compile_ahead(nearest_other)  # For the review.
-    held_out, validation, training = (table.rows[part] for part in split)
+    held_out, validation, training = (data[part] for part in split)
     width = training.shape[1]
     units, depth = next(shape for most, shape in SHAPES.items() if width <= most)
     layers = widths or (width, *[units * width] * depth, width)
-    maps = fit_maps(np.vstack([validation, training]), table.schema, given, rng)
+    maps = fit_maps(np.vstack([validation, training]), schema, given, rng)
     rows = RawRows(
         training=training, validation=validation, held_out=held_out, given=np.array(given, np.int64)
     )
-    return Flow(maps, layers, table.schema), rows
+    return Flow(maps, layers, schema), rows
 
 
 def fit_copula(rows: np.ndarray, schema: Schema, rng: np.random.Generator) -> Flow:

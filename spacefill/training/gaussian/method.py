@@ -14,9 +14,11 @@ from spacefill.base.seeds import key
 from spacefill.model.flow.given import column_place
 from spacefill.model.flow.network import can_be_one_to_one
 from spacefill.spec.fields import Inapplicable
-from spacefill.spec.gaps import filled_table, with_every_row
 from spacefill.spec.gaussianize_settings import GaussianizeSettings
+from spacefill.stats.hot_deck import filled_table
 from spacefill.tables import as_table
+from spacefill.tables.reading import as_numbers
+from spacefill.tables.schema import Kinds
 from spacefill.training.splitting import split_rows
 from spacefill.training.trainer import Job, Trainer
 
@@ -27,9 +29,14 @@ FEWEST_ROWS, FEWEST_SET_ASIDE = 50, 10
 
 
 def prepare(
-    layers: Sequence[int] | None, settings: GaussianizeSettings, seed: int, rows: Any,
-    columns: Sequence[str] | None = None, given: Sequence[str | int] | None = None,
-) -> Job:  # fmt: skip
+    layers: Sequence[int] | None,
+    settings: GaussianizeSettings,
+    seed: int,
+    rows: Any,
+    columns: Sequence[str] | None = None,
+    given: Sequence[str | int] | None = None,
+    kinds: Kinds = None,
+) -> Job:
     """Check the data, and split it into rows for the report, for validation and for training."""
     rng = np.random.default_rng(key(seed, "data"))
     if callable(rows):
@@ -43,9 +50,9 @@ def prepare(
     if given is not None and not is_one_to_one:
         raise Inapplicable("given does not apply here: it needs the likelihood's one-to-one map")
     if is_one_to_one:
-        table = as_table(rows, columns, "rows", mixed=True)
+        table = as_table(rows, columns, "rows", kinds=kinds, mixed=True)
     else:
-        table = with_every_row(rows, columns=columns, name="rows")
+        table = as_numbers(rows, columns=columns, name="rows", kinds=kinds)
     count, width = table.rows.shape
     checks.fits_in_memory(f"Gaussianizing {count:,} rows", 96 * count * width + 64 * width**2)
     _check_widths(widths or (width,), width)
@@ -59,7 +66,9 @@ def prepare(
         return Job(*sliced.arrange(table, split, widths, settings), settings, seed)
     names = [given] if isinstance(given, str | int) else list(() if given is None else given)
     first = list(dict.fromkeys(column_place(table.schema, name) for name in names))
-    return Job(*likelihood.arrange(table, split, widths, first, rng), settings, seed)
+    return Job(
+        *likelihood.arrange(table.rows, table.schema, split, widths, first, rng), settings, seed
+    )
 
 
 def defaults(job: Job) -> GaussianizeSettings:

@@ -10,7 +10,7 @@ from spacefill.measure.fidelity import compare
 from spacefill.measure.normality import ROUND_TRIP, Report, normality_report
 from spacefill.model.flow.given import column_names
 from spacefill.model.flow.network import Flow
-from spacefill.tables.picking import listed
+from spacefill.tables.names import listed
 from spacefill.training.task import Outcome, Verdict
 
 from .normalizer import OVERFLOWED

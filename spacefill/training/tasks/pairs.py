@@ -12,10 +12,10 @@ from spacefill.base import checks
 from spacefill.model.network import Network
 from spacefill.model.whitening import fold_whitening
 from spacefill.spec.fields import Inapplicable
-from spacefill.spec.gaps import filled_table
 from spacefill.spec.problem import Problem
 from spacefill.spec.settings import GDSettings
-from spacefill.spec.units import centre_and_scales
+from spacefill.stats.hot_deck import filled_table
+from spacefill.stats.scales import centre_and_scales
 from spacefill.tables import Table, as_table, is_named
 from spacefill.training.task import Holdout, Outcome, Stopping
 from spacefill.training.trainer import Job

@@ -10,8 +10,8 @@ from spacefill.base import checks
 from spacefill.base.seeds import key
 from spacefill.model.network import Network
 from spacefill.model.whitening import raw_outputs
-from spacefill.spec.units import find_outliers, is_far_out
-from spacefill.tables.picking import listed
+from spacefill.stats.outliers import find_outliers, is_far_out
+from spacefill.tables.names import listed
 from spacefill.training.splitting import cut_rows, find_originals
 from spacefill.training.task import Stopping, Task
 

@@ -1,0 +1,1 @@
+"""Bringing what older formats saved up to date, as it is read."""

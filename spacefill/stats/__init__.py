@@ -1,0 +1,1 @@
+"""Robust statistics of rows of numbers, in NumPy alone."""
