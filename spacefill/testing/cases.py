@@ -145,4 +145,6 @@ def fixed_cases() -> tuple[Case, ...]:
         embedding(2, 1, 3.0, Problem(3, 2)),
         # In many dimensions, all targets have like norms, so a fault in their scale shows.
         constant([0.0] * 256, Problem(3, 2)),
+        # Among many outputs in many dimensions, another metric often picks another as the nearest.
+        embedding(16, 0, 3.0, Problem(100, 1)),
     )

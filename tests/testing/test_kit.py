@@ -58,6 +58,20 @@ def test_planted_faults_are_caught(fault, targets):
     assert problem.n <= 3
 
 
+@pytest.mark.parametrize("targets", [1, 16])
+@pytest.mark.parametrize("order", [1, np.inf])
+def test_picking_the_nearest_output_by_another_metric_is_caught(order, targets):
+    def estimate(net, problem, rng):
+        y = problem.scale * rng.standard_normal((targets, 1, net.outputs))
+        y = y.clip(-problem.clip, problem.clip) if problem.clip else y
+        offsets = net(rng.standard_normal((problem.n, net.inputs))) - y
+        picked = offsets[range(targets), np.linalg.norm(offsets, order, axis=2).argmin(axis=1)]
+        return np.mean(np.linalg.norm(picked, axis=1) ** problem.power)
+
+    net, problem, _ = failing_case(estimate, examples=1)
+    assert net.outputs > 1 and problem.n > 1
+
+
 @pytest.mark.parametrize("factor", [0.99, 1.01])
 def test_a_bias_of_one_percent_is_caught_from_single_terms_and_reported(factor):
     net, _, message = failing_case(lambda *given: factor * plain(*given))
@@ -67,7 +81,7 @@ def test_a_bias_of_one_percent_is_caught_from_single_terms_and_reported(factor):
 
 def test_a_fault_outside_the_fixed_cases_is_found_and_shrunk():
     def faulty(net, problem, rng):
-        return plain(net, problem, rng, 8) * (2 if 4 <= net.outputs < 100 else 1)
+        return plain(net, problem, rng, 8) * (2 if 4 <= net.outputs < 16 else 1)
 
     net, problem, _ = failing_case(faulty, seconds=600)
     assert net.outputs <= 6 and problem.n == 1
@@ -102,7 +116,8 @@ def test_cases_agree_with_plain_sampling(case):
 def test_the_measured_bias_has_an_interval_around_the_truth():
     bias = measure_bias(lambda *given: oracle(*given) * given[2].normal(1.02, 0.01))
     assert bias.value == pytest.approx(0.02, abs=0.002)
-    assert (bias.high - bias.low) / 2 == pytest.approx(1.98 * 0.01 / 1000**0.5, rel=0.15)
+    calls = 100 * len(fixed_cases())
+    assert (bias.high - bias.low) / 2 == pytest.approx(1.98 * 0.01 / calls**0.5, rel=0.15)
 
 
 def test_the_command_prints_each_bias_and_fails_on_a_biased_estimator(capsys):
