@@ -68,8 +68,15 @@ def _composed(outputs: torch.Tensor, targets: torch.Tensor, power: int) -> torch
     """All but the search is torch's own arithmetic, which it can differentiate in any way."""
     index, spoiled = nearest(outputs.detach(), targets.detach())
     gaps = outputs.flatten(0, -2).index_select(0, index.flatten()).view(*index.shape, -1) - targets
-    terms = torch.linalg.vector_norm(gaps, dim=-1) if power == 1 else gaps.square().sum(-1)
+    terms = _lengths(gaps) if power == 1 else gaps.square().sum(-1)
     return terms.mean() * torch.where(spoiled.any(), torch.nan, 1.0).to(terms.dtype)
+
+
+def _lengths(vectors: torch.Tensor) -> torch.Tensor:
+    """At a length of zero, every derivative is zero. torch's own second derivative is NaN there."""
+    is_zero = torch.linalg.vector_norm(vectors.detach(), dim=-1, keepdim=True) == 0
+    nonzero = torch.where(is_zero, 1.0, vectors)
+    return torch.where(is_zero, 0.0, torch.linalg.vector_norm(nonzero, dim=-1, keepdim=True))
 
 
 class _Fused(torch.autograd.Function):

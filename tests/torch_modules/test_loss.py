@@ -126,6 +126,21 @@ def test_a_zero_distance_has_zero_slope(power):
     assert loss == 0 and not outputs.grad.any()
 
 
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+@pytest.mark.parametrize("hessian", ["backward twice", "forward over backward"])
+def test_a_zero_distance_adds_no_curvature(hessian, dtype):
+    output, targets = (torch.tensor(rows, dtype=dtype) for rows in ([[0, 0]], [[0, 0], [3, 4]]))
+    loss = functools.partial(sf_loss, targets=targets)
+    if hessian == "backward twice":
+        found = torch.autograd.functional.hessian(loss, output)
+    else:
+        found = func.hessian(loss)(output)
+    # The other target, at distance 5 in the direction u, gives (I - u u') / 5 to a mean of two.
+    expected = torch.tensor([[0.64, -0.48], [-0.48, 0.36]], dtype=dtype) / 10
+    torch.testing.assert_close(found.reshape(2, 2), expected)
+
+
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
 @pytest.mark.parametrize("value", [torch.nan, torch.inf])
 @pytest.mark.parametrize("side", [0, 1])
