@@ -62,12 +62,6 @@ def installed_in(folder):
     return folder
 
 
-def leave_a_kernel_as_0_2_did(site_packages):
-    folder = site_packages / "spacefill/kernels/__pycache__"
-    folder.mkdir(parents=True, exist_ok=True)
-    (folder / "rank.0.0.kernel").touch()
-
-
 @pytest.fixture
 def install(tmp_path):
     return installed_in(tmp_path)
@@ -98,7 +92,6 @@ def test_the_cache_is_shared_and_survives_damage_and_edits(install):
 
 def test_a_run_leaves_nothing_that_imports_once_the_installed_files_are_gone(install):
     installed = set(install.rglob("*"))
-    leave_a_kernel_as_0_2_did(install)
     python(RANK, install, NUMBA_CACHE_DIR=None, PYTHONDONTWRITEBYTECODE="1")
     left = [path for path in set(install.rglob("*")) - installed if path.is_file()]
     assert left
@@ -110,7 +103,8 @@ def test_building_removes_the_folder_that_0_2_left(tmp_path):
     (site_packages,) = tmp_path.glob("[Ll]ib/**/site-packages")
     (interpreter,) = [*tmp_path.glob("bin/python"), *tmp_path.glob("Scripts/python.exe")]
     (site_packages / "setuptools.py").write_text("def setup(): pass")
-    leave_a_kernel_as_0_2_did(site_packages)
+    (folder := site_packages / "spacefill/kernels/__pycache__").mkdir(parents=True)
+    (folder / "rank.0.0.kernel").touch()
     subprocess.run([interpreter, "-IB", Path(__file__).parents[2] / "setup.py"], check=True)
     assert [path.name for path in site_packages.iterdir()] == ["setuptools.py"]
 
@@ -152,6 +146,13 @@ sys.addaudithook(refuse)
     assert finish(unwarmed, errors=advice) == "-1.0 1"
     assert python(RANK, install, NUMBA_CACHE_DIR=None) == "-1.0 1"
     assert python(read_only + RANK, install, NUMBA_CACHE_DIR=None) == "-1.0 0"
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs the POSIX table of users")
+def test_a_user_with_no_home_folder_uses_the_cache_beside_the_package(install):
+    unlisted_user = "import pwd; pwd.getpwuid = pwd.getpwnam = {}.__getitem__"
+    unset = dict.fromkeys(["HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"])
+    assert [python(unlisted_user + RANK, install, **unset) for _ in "12"] == ["-1.0 1", "-1.0 0"]
 
 
 def test_users_cached_functions_run_again(tmp_path, cold):

@@ -57,7 +57,10 @@ def cache_folders() -> Iterator[Path]:
     yield PACKAGE.parent / ".spacefill_cache"
     import platformdirs
 
-    yield platformdirs.user_cache_path("numba", appauthor=False) / _OWN_NAME
+    # A user with no home folder has no cache. platformdirs then raises, or leaves "~" in the path.
+    with contextlib.suppress(RuntimeError):
+        if (shared := platformdirs.user_cache_path("numba", appauthor=False)).is_absolute():
+            yield shared / _OWN_NAME
 
 
 @functools.cache
@@ -94,8 +97,6 @@ def _delete_stale_kernels(folder: Path) -> None:
     for path in files_in(folder, f"*.{_ANY_DIGEST}.{_ANY_DIGEST}*"):
         if SOURCES not in path.name:
             path.unlink()
-    for path in PACKAGE.glob("kernels/__pycache__/*.kernel"):  # Release 0.2.0 kept them here.
-        path.unlink()
 
 
 def _delete_missing_installs(shared: Path) -> None:
