@@ -1,30 +1,17 @@
 """The search as kernels on rows."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import prange
 
 from spacefill.kernels.runtime.jit import OutFloats, OutInts, Rows, kernel
 from spacefill.kernels.runtime.workers import worker
+from spacefill.kernels.vector import team
 from spacefill.kernels.vector.pointers import Ptr, bit_vectors, integers, scalars
 from spacefill.kernels.vector.simd import LANES
-from spacefill.kernels.vector.team import (
-    BOARD,
-    CLOSE,
-    DISBANDED,
-    ITEMS,
-    KIND,
-    MEMBERS,
-    MOST_ITEMS,
-    disband,
-    form_team,
-    join,
-    next_item,
-    open_phase,
-    threads_for,
-)  # fmt: skip
+from spacefill.kernels.vector.team import BOARD, ITEMS, KIND, MEMBERS, MOST_ITEMS
 from spacefill.kernels.vector.tiles import floats_for, rows_to_tiles, tiles_for, workspace
 
 from .finder import BRANCHES, STAGES, AnySize, find, index_size, index_stage, plan, spare_size
@@ -34,13 +21,13 @@ from .leaves import Points
 @worker
 def _team_and_room(points: Rows, m: int) -> tuple[int, int]:
     n, width = points.shape
-    members = threads_for(float(n) * (m + LANES) * (width + 1))
+    members = team.threads_for(float(n) * (m + LANES) * (width + 1))
     index = index_size(n, width) if plan(n, m, width) else 0
-    return members, floats_for(BOARD + members * own_size(width) + index)
+    return members, floats_for(BOARD + members * member_size(width) + index)
 
 
 @worker
-def own_size(width: int) -> int:
+def member_size(width: int) -> int:
     return 2 + width + spare_size(width)
 
 
@@ -48,7 +35,7 @@ def own_size(width: int) -> int:
 def _begin(points: Rows, m: int, members: int, room: np.ndarray) -> None:
     indexed = plan(len(points), m, points.shape[1]) > 0
     items = 1 if indexed else min(tiles_for(m), 8 * members, MOST_ITEMS)
-    form_team(integers(workspace(room)), members, 0 if indexed else STAGES, items)
+    team.form_team(integers(workspace(room)), members, 0 if indexed else STAGES, items)
 
 
 @worker
@@ -56,7 +43,7 @@ def match_tile(
     job: Any, points: Points, targets: Ptr, number: int, others: bool, squared: Ptr, index: Ptr,
     best: Ptr,
 ) -> None:  # fmt: skip
-    """One tile of the rows at `targets`. `best` has room for `own_size` vectors."""
+    """One tile of the rows at `targets`. `best` has room for `member_size` vectors."""
     start, width = number * LANES, points.width
     winners, tile, count = bit_vectors(best + 1), best + 2, min(points.m - start, LANES)
     rows_to_tiles(targets + start * width, count, width, tile)
@@ -65,31 +52,48 @@ def match_tile(
         squared[start + lane], index[start + lane] = scalars(best)[lane], scalars(winners)[lane]
 
 
+class _Search(NamedTuple):
+    """A phase for each of the STAGES of the points' index, and then one that matches targets."""
+
+    points: Points
+    targets: Ptr
+    others: bool
+    squared: Ptr
+    nearest: Ptr
+    scratch: Ptr
+
+
+@team.item_of(_Search)
+def _do_share(search: _Search, board: Ptr, item: int, member: int) -> None:
+    points, stage, items = search.points, board[KIND], board[ITEMS]
+    best, tiles = search.scratch + member * member_size(points.width), tiles_for(points.m)
+    if stage < STAGES:
+        index_stage(AnySize(0), points, stage, item, items, best + (2 + points.width))
+        return
+    targets, squared, index = search.targets, search.squared, search.nearest
+    for tile in range(item * tiles // items, (item + 1) * tiles // items):
+        match_tile(AnySize(0), points, targets, tile, search.others, squared, index, best)
+
+
+@team.closer_of(_Search)
+def _next_phase(search: _Search, board: Ptr) -> None:
+    stage = board[KIND] + 1
+    if stage > STAGES:
+        return team.disband(board)
+    items = min(tiles_for(search.points.m), MOST_ITEMS) if stage == STAGES else BRANCHES
+    team.open_phase(board, stage, items)
+
+
 @worker
-def _serve(
+def _join(
     rows: Rows, targets: Rows, others: bool, squared: OutFloats, index: OutInts,
     room: np.ndarray,
 ) -> None:  # fmt: skip
-    (n, width), m, board = rows.shape, len(targets), integers(workspace(room))
-    own, size, member = workspace(room) + BOARD, own_size(width), join(board)
-    best = own + member * size
-    points = Points(scalars(rows), width, 1, n, width, m, own + board[MEMBERS] * size)
-    spare, source, distances = best + (2 + width), scalars(targets), scalars(squared)
-    while True:
-        item = next_item(board, member)
-        if item == DISBANDED:
-            return
-        stage, items = board[KIND], board[ITEMS]
-        if item == CLOSE and stage == STAGES:
-            disband(board)
-        elif item == CLOSE:
-            shares = min(tiles_for(m), MOST_ITEMS) if stage + 1 == STAGES else BRANCHES
-            open_phase(board, stage + 1, shares)
-        elif stage < STAGES:
-            index_stage(AnySize(0), points, stage, item, items, spare)
-        else:
-            for t in range(item * tiles_for(m) // items, (item + 1) * tiles_for(m) // items):
-                match_tile(AnySize(0), points, source, t, others, distances, scalars(index), best)
+    (n, width), board, scratch = rows.shape, integers(workspace(room)), workspace(room) + BOARD
+    index_room = scratch + board[MEMBERS] * member_size(width)
+    points = Points(scalars(rows), width, 1, n, width, len(targets), index_room)
+    search = _Search(points, scalars(targets), others, scalars(squared), scalars(index), scratch)
+    team.serve(search, board)
 
 
 @worker
@@ -117,7 +121,7 @@ def nearest(points: Rows, targets: Rows, squared: OutFloats, index: OutInts) -> 
     room = np.empty(size, np.float32)
     _begin(points, len(targets), members, room)
     for _member in prange(members):
-        _serve(points, targets, False, squared, index, room)
+        _join(points, targets, False, squared, index, room)
     spoil_if_not_finite(scalars(points), points.size, scalars(squared), len(squared))
 
 
@@ -132,4 +136,4 @@ def nearest_other(rows: Rows, squared: OutFloats, index: OutInts) -> None:
     room = np.empty(size, np.float32)
     _begin(rows, len(rows), members, room)
     for _member in prange(members):
-        _serve(rows, rows, True, squared, index, room)
+        _join(rows, rows, True, squared, index, room)

@@ -15,7 +15,7 @@ from spacefill.kernels.vector.tiles import fill, floats_for, poison, tiles_for, 
 
 from .finder import SmallSize, plan
 from .leaves import Points
-from .nearest import match_tile, nearest, own_size, spoil_if_not_finite
+from .nearest import match_tile, nearest, member_size, spoil_if_not_finite
 from .scan import POINTS, scan
 
 # Turning LANES sets into tiles takes as long as scanning them for up to this many targets.
@@ -89,7 +89,7 @@ def _scan_sets(
     squared: OutFloats, index: OutInts,
 ) -> None:  # fmt: skip
     """With no index, which compiles in a fifth of the time."""
-    size = floats_for(own_size(points.shape[2]))
+    size = floats_for(member_size(points.shape[2]))
     for pair in prange(len(point_sets)):
         start, scratch = signed(pair) * targets.shape[1], np.empty(size, np.float32)
         _scan_pair(
