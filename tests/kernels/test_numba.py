@@ -67,10 +67,10 @@ def test_an_untested_numba_is_used_through_its_public_modules():
     script = """
 import builtins, numba
 numba.__version__, used, usual = "0.99.0", set(), builtins.__import__
-def noting(name, scope=None, local=None, names=(), level=0):
-    if name.startswith("numba") and (scope or {}).get("__name__", "").startswith("spacefill"):
-        used.update(f"{name}.{each}" for each in names or ())
-    return usual(name, scope, local, names, level)
+def noting(name, globals=None, locals=None, fromlist=(), level=0):
+    if name.startswith("numba") and (globals or {}).get("__name__", "").startswith("spacefill"):
+        used.update(f"{name}.{each}" for each in fromlist or ())
+    return usual(name, globals, locals, fromlist, level)
 builtins.__import__ = noting
 import spacefill as sf
 for name in sf.__all__:

@@ -15,7 +15,7 @@ from spacefill.kernels.vector.tiles import fill, floats_for, poison, tiles_for, 
 
 from .finder import SmallSize, plan
 from .leaves import Points
-from .nearest import match_tile, nearest, member_size, spoil_if_not_finite
+from .nearest import match_tile, member_size, nearest, spoil_if_not_finite
 from .scan import POINTS, scan
 
 # Turning LANES sets into tiles takes as long as scanning them for up to this many targets.
