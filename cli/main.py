@@ -66,7 +66,7 @@ class Commands(cloup.Group):
         def worded(message: object) -> str:
             return in_flags(message, self.commands.get(context.invoked_subcommand or ""))
 
-        def show_warning(message: object, *place: Any, **more: Any) -> None:
+        def show_warning(message: object, *origin: Any, **more: Any) -> None:
             with contextlib.suppress(OSError):  # A lost terminal must not end a run.
                 click.echo(f"Note: {worded(message)}", err=True)
 
@@ -120,7 +120,7 @@ def stop_on_signals() -> None:
     terminals = [descriptor for descriptor in (1, 2) if os.isatty(descriptor)]
 
     def stop(number: int, frame: object) -> None:
-        for each in numbers:  # They often come in pairs, and the second would spoil the checkpoint.
+        for each in numbers:  # A second signal often follows, and would interrupt the checkpoint.
             signal.signal(each, lambda *_: None)
         for descriptor in terminals:
             if not os.isatty(descriptor):  # It has closed, and any write to it would fail.

@@ -23,7 +23,7 @@ writing = shared.several(shared.force, shared.threads, shared.as_json)
 
 @dataclass(frozen=True)
 class Output:
-    """Made before any work, so that a file that cannot be written wastes none."""
+    """A destination for rows. It is checked when it is made, so a bad path wastes no work."""
 
     out: Path | None
     force: bool
@@ -79,7 +79,7 @@ class Output:
 
 
 def _renamed(others: Others, outputs: Sequence[str]) -> Others:
-    """The outputs keep their names, so that the next command finds them."""
+    """Rename carried columns that share an output's name, which later commands look for."""
     taken, renamed = {*outputs, *(name for name, _ in others)}, []
     for name, cells in others:
         free = name

@@ -30,7 +30,7 @@ class _Log:
 
 
 class _CompileNotice(logging.Handler):
-    """A warning means that the kernels cannot be kept, and its own text says what to do."""
+    """Says once that kernels are compiling. A warning about the cache is shown word for word."""
 
     shown = logging.NOTSET
 
@@ -62,7 +62,7 @@ def _heartbeat() -> Iterator[None]:
 
 
 def announce_compiling() -> None:
-    """Have the running command explain its waits."""
+    """Make the running command say when it compiles, and keep its log alive while it works."""
     log = logging.getLogger("spacefill.compile")
     log.setLevel(logging.INFO)
     log.handlers, log.propagate = [_CompileNotice()], False

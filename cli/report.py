@@ -16,7 +16,7 @@ RUN_FIELDS = (
 
 
 def _plain(value: Any) -> Any:
-    """JSON has no NaN or infinity."""
+    """`value` with None for NaN and infinity, which JSON lacks."""
     if isinstance(value, dict):
         return {name: _plain(item) for name, item in value.items()}
     if isinstance(value, list | tuple):
@@ -91,14 +91,14 @@ def describe_sf(
     if holdout:
         on = f"{holdout.rows:,} held-out rows" if holdout.rows else "the training rows"
     units = ", in each column's spread" if settings.get("standardize") else ""
-    more_facts, lines = describe_efficiency(estimate, problem, net.layers)
+    efficiency_facts, lines = describe_efficiency(estimate, problem, net.layers)
     net_facts, net_lines = describe_network(net)
-    facts = net_facts | facts | more_facts | {"ideal": None}
+    facts = net_facts | facts | efficiency_facts | {"ideal": None}
     lines |= net_lines
     lines["SF"] = f"{estimate}  (n = {problem.n}, power {problem.power}{units}, on {on})"
     if bound is not None:
-        more_facts, more_lines = describe_ideal(net.layers, problem)
-        facts, lines = facts | more_facts, lines | more_lines
+        ideal_facts, ideal_lines = describe_ideal(net.layers, problem)
+        facts, lines = facts | ideal_facts, lines | ideal_lines
         lines["bound"] = f"{bound:.5g}  (proved: no network of any size scores less)"
     if holdout and holdout.without_outliers is not None:
         facts["sf_without_outliers"] = holdout.without_outliers

@@ -24,7 +24,7 @@ TOPICS = {
     "polish": "Gradient steps",
     "islands": "Islands",
 }
-# What a command line cannot use: its data is never a function.
+# These apply only when the data is a function, which a command line cannot give.
 API_ONLY = ("samples",)
 
 

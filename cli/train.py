@@ -22,7 +22,6 @@ from .report import show_result
 from .settings import settings_options
 
 BESIDE_THE_RESULT = "auto"
-EXIT_CODES = {"finished": 0, "stopped": 1, "diverged": 1, "inadequate": 1}
 
 drawing = click.option(
     "--plot", is_flag=False, flag_value=BESIDE_THE_RESULT, metavar="[FILE]",
@@ -86,7 +85,7 @@ def _run(options: Options, train: Callable[..., Any], default_out: Path | None) 
     show_result(result, as_json, plot)
     if not result.success:
         click.echo(f"Warning: {result.message}", err=True)
-    sys.exit(2 if unsaved else EXIT_CODES[result.status])
+    sys.exit(2 if unsaved else int(not result.success))
 
 
 def _rescued(result: Any, out: Path) -> Any:
@@ -101,7 +100,7 @@ def _rescued(result: Any, out: Path) -> Any:
 
 
 def _sf_inputs(options: Options) -> Options:
-    """A saved network brings the problem that it was trained on, unless options change it."""
+    """The start, problem and pairs of ga or gd. A saved start brings its problem as the default."""
     from spacefill.training.tasks.shapes import problem_for, usual_layers
 
     layers, path, pairs = options.pop("layers"), options.pop("start"), options.pop("pairs", None)
@@ -114,9 +113,9 @@ def _sf_inputs(options: Options) -> Options:
         options, saved or problem_for(None, options["preset"]), bool(pairs)
     )
     inputs = {"layers": start or layers or usual_layers(problem), "problem": problem}
-    names = (
-        start and start.columns and start.output_columns and start.columns + start.output_columns
-    )
+    names = None
+    if start and start.columns and start.output_columns:
+        names = start.columns + start.output_columns
     if table := shared.read_table(pairs, options, by_name=names, drop_gaps=False):
         first, *_, last = getattr(start, "layers", inputs["layers"])
         if table.rows.shape[1] != first + last:
@@ -133,7 +132,7 @@ def _sf_inputs(options: Options) -> Options:
 
 
 def _row_inputs(options: Options) -> Options:
-    """Only the likelihood's one-to-one map takes categories and dates."""
+    """The rows to Gaussianize. They include categories and dates only for the likelihood loss."""
     from spacefill.training.gaussian.method import loss_for
 
     settings = GaussianizeSettings(loss=options["loss"], activation=options["activation"])

@@ -1,4 +1,4 @@
-"""Writing files so that a crash or a full disk loses nothing, and nobody new may read them."""
+"""Atomic writes: a crash or a full disk loses nothing, and a replaced file keeps its mode."""
 
 import contextlib
 import itertools
@@ -15,7 +15,7 @@ from typing import BinaryIO
 PathLike = str | os.PathLike[str]
 OWNER_ONLY = 0o600
 _ABANDONED_SECONDS = 86_400  # No live writer leaves its file untouched for a day.
-# What each file that this process made private would otherwise have had: None for a new file.
+# The mode to restore for each file that this process made private. None means the default mode.
 _public_modes: dict[Path, int | None] = {}
 
 
@@ -91,7 +91,7 @@ def _tag(text: str) -> str:
 
 @contextlib.contextmanager
 def _partial(target: Path) -> Iterator[Path]:
-    """A hidden name beside `target`, which says what is being written, where and by whom."""
+    """A hidden temporary name beside `target`. It encodes the target, the host and the process."""
     writer = f"{_tag(platform.node())}-{os.getpid()}"
     partial = target.with_name(f".{_tag(target.name)}-{writer}-{uuid.uuid4().hex[:8]}.partial")
     try:
@@ -101,7 +101,7 @@ def _partial(target: Path) -> Iterator[Path]:
 
 
 def _clear_abandoned(target: Path) -> None:
-    """Remove what killed writers left. Only its age can show that for another machine's file."""
+    """Remove temporary files whose writer has died. Another host's are judged by age alone."""
     import psutil
 
     for partial in target.parent.glob(f".{_tag(target.name)}-*-*-*.partial"):

@@ -25,8 +25,8 @@ def _memory_cgroups() -> set[Path]:
         controllers, _, group = line.partition(":")[2].partition(":")
         if controllers == "" or "memory" in controllers.split(","):
             root = CGROUP_ROOT / "memory" if controllers else CGROUP_ROOT
-            own = Path(group.lstrip("/"))
-            folders.update(root / part for part in (own, *own.parents))
+            leaf = Path(group.lstrip("/"))
+            folders.update(root / part for part in (leaf, *leaf.parents))
     return folders
 
 
@@ -74,7 +74,7 @@ def _blas() -> Any:
 def serial_blas() -> contextlib.AbstractContextManager[object]:
     """Hold BLAS to one thread, in a `with` block.
 
-    The count is process-wide, so a task that finds it lowered leaves it to whoever did that.
+    The count is shared by the process. If it is already 1, whoever set it will restore it.
     """
     if any(library["num_threads"] != 1 for library in _blas().info()):
         return _blas().limit(limits=1)

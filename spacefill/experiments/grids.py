@@ -43,7 +43,7 @@ def check_name(trainer: str, name: str) -> None:
 
 
 def _checked(trainer: str, name: str, value: Any) -> Any:
-    """Refuse misspelt words. A number that does not suit a run fails that run alone."""
+    """A grid's value, unless it is a misspelt word. A bad number fails only its own runs."""
     if value is None or isinstance(value, Network) and name == "layers":
         return value
     if name == "layers":
@@ -62,7 +62,7 @@ def digest(content: bytes) -> str:
 
 @dataclass(frozen=True, eq=False)
 class Point:
-    """One choice of every setting: all that decides a run, but for its seed."""
+    """One choice of every setting. With a seed, it defines a run."""
 
     trainer: str
     given: dict[str, Any]

@@ -12,7 +12,7 @@ from spacefill.base.files import PathLike, atomic_write, check_writable
 from spacefill.tables import header_line
 
 Row = dict[str, Any]
-# Every log starts with these columns, which is how one is told from someone else's file.
+# Every log starts with these columns. A file that does not is someone else's, and is refused.
 LEADING = ("run", "trainer", "seed", "status")
 _TEXT_COLUMNS = ("run", "data", "message")
 

@@ -23,7 +23,7 @@ Meta = dict[str, Any]
 
 FORMAT = 4
 _META_KEY = "spacefill"
-# Names that promise a table, a picture or another program's model.
+# A reader would take a file with one of these suffixes for a table, a picture or another's model.
 _FOREIGN_SUFFIXES = (
     ".csv", ".tsv", ".txt", ".npy", ".parquet", ".feather", ".xlsx", ".xls", ".json", ".jsonl",
     ".gz", ".png", ".jpg", ".jpeg", ".gif", ".svg", ".pdf", ".webp", ".tif", ".tiff", ".eps",
@@ -100,7 +100,7 @@ def read(path: PathLike) -> tuple[Meta, dict[str, np.ndarray]]:
 
 @contextlib.contextmanager
 def blaming(path: PathLike) -> Iterator[None]:
-    """Report contents that make no sense as a fault of the file."""
+    """Turn any error in interpreting a file's contents into a ValueError that names the file."""
     try:
         yield
     except KeyError as error:

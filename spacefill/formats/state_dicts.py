@@ -12,8 +12,8 @@ from spacefill.base import checks
 
 Arrays = dict[str, np.ndarray]
 OUTPUT_UNITS = "output_scale", "output_offset"
-FLOW = "column_"  # How the names of a one-to-one map's own entries start.
-MOST_FAMILIES = 7  # Every order of them is tried.
+FLOW = "column_"  # The prefix of the entries that only a one-to-one map has.
+MOST_FAMILIES = 7  # `_layer_order` tries every permutation of up to this many families of names.
 
 
 class Chain(NamedTuple):
@@ -27,8 +27,8 @@ class Chain(NamedTuple):
 def named(layers: Iterable[tuple[np.ndarray, np.ndarray]]) -> Arrays:
     """(weights, biases) under the names that an `nn.Sequential` with activations gives them."""
     return {
-        f"{2 * place}.{part}": array
-        for place, layer in enumerate(layers)
+        f"{2 * index}.{part}": array
+        for index, layer in enumerate(layers)
         for part, array in zip(("weight", "bias"), layer, strict=True)
     }
 
@@ -36,8 +36,8 @@ def named(layers: Iterable[tuple[np.ndarray, np.ndarray]]) -> Arrays:
 def in_sequence(names: Collection[str]) -> list[str]:
     """The keys that `to_torch(net)` gives the entries which an .npz file calls `names`.
 
-    Offsets are in a first or last layer of their own, and a first moves the rest. A one-to-one map
-    is a single layer.
+    Input and output offsets are separate layers, so an input offset adds 1 to every later index. A
+    one-to-one map is a single layer.
     """
     if any(name.startswith(FLOW) for name in names):
         return [f"0.{name}" for name in names]
@@ -55,7 +55,7 @@ def in_sequence(names: Collection[str]) -> list[str]:
 
 
 def end_layers(state: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The entries that act before the linear layers, and those after, by their own names."""
+    """The entries that act before the linear layers, and those after, without their prefixes."""
     parts = {key.rpartition(".")[2]: value for key, value in state.items()}
     after = {part: parts.pop(part) for part in OUTPUT_UNITS if part in parts}
     return {part: parts[part] for part in parts if part not in ("weight", "bias")}, after
@@ -130,7 +130,7 @@ def chain(
 
 
 def _at_the_ends(extras: Arrays, order: Sequence[str]) -> Arrays:
-    """The extras by their own names. Each must act before all the linear layers, or after all."""
+    """The extras without their prefixes. Each must act before all the linear layers, or after."""
     found: Arrays = {}
     for key, array in extras.items():
         layer, _, part = key.rpartition(".")
@@ -139,7 +139,7 @@ def _at_the_ends(extras: Arrays, order: Sequence[str]) -> Arrays:
         holds_end = not layer or end.startswith(f"{layer}.")  # A FlowLayer, or 0.2's keys.
         in_one_sequence = end.startswith(layer.rstrip("0123456789."))
         is_outside = in_one_sequence and (_numbers(layer) > _numbers(end)) == is_output
-        if part.startswith(FLOW):  # It holds all of its layers, and is read alone.
+        if part.startswith(FLOW):  # A FlowLayer must contain every linear layer.
             holds_end, is_outside = holds_end and order[-1].startswith(layer and f"{layer}."), False
         if part in found or not (holds_end or is_outside):
             raise ValueError(

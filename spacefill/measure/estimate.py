@@ -28,7 +28,7 @@ METHODS = ("shared", "fresh")
 Callback = Callable[[int, int], object]
 # Terms can be skewed, and Student's interval needs about this many to cover as it should.
 WANTED_TERMS = 256
-LARGEST_PILOT = 2**16  # Terms. By then the variance is known well enough.
+LARGEST_PILOT = 2**16  # This many terms estimate the variance well enough.
 MOST_TARGETS = 10**12  # Hours of work even for a tiny network, so more is taken for a mistake.
 DEFAULT_WORK = 2e10  # The multiply-adds of a default estimate: a fraction of a second.
 # Each coordinate of a target adds to the relative precision, so many outputs need fewer targets.
@@ -70,7 +70,7 @@ class Estimate:
         Parameters
         ----------
         level : float
-            The chance that it holds the true value.
+            The probability that it holds the true value.
 
         Returns
         -------
@@ -164,7 +164,7 @@ def estimate_sf(
 
 
 def sizes_of(problem: Problem) -> np.ndarray:
-    """The one size of set that estimating this problem takes."""
+    """The problem's n, as the array of set sizes that a source of terms takes."""
     return np.array([1 if problem.n == math.inf else problem.n])
 
 
@@ -249,7 +249,7 @@ def sample_size(
     fresh = checks.choice("method", method, METHODS) == "fresh"
     infinite = problem.n == math.inf
     per_term = 1 if fresh or infinite else targets_per_term(int(sizes[-1]), net.outputs)
-    wanted = WANTED_TERMS * (4 if net.outputs == 1 else 1)  # Gaps on a line are the most skewed.
+    wanted = WANTED_TERMS * (4 if net.outputs == 1 else 1)  # Terms on a line are most skewed.
     if n_targets is not None:
         n_targets = checks.whole("n_targets", n_targets, 2, MOST_TARGETS)
         if not open_ended:
@@ -302,7 +302,7 @@ class _Progress:
 
 
 def _count_for(rtol: float, pilot: Mean, least: int, progress: _Progress) -> int:
-    """A sample whose own error set its size would be biased, so a separate pilot sets it."""
+    """The terms that `rtol` needs. A separate pilot decides, since stopping early would bias."""
 
     def needed() -> int:
         relative = pilot.stderr[0] / pilot.value[0] if pilot.value[0] > 0 else 0.0

@@ -65,7 +65,7 @@ def as_generator(net: Generator, inputs: int | None) -> Network | Function:
         raise ValueError(f"net must be a Network, a module or a function, got {type(net).__name__}")
     if inputs is None:
         raise ValueError("a module or a function needs its number of inputs, as in inputs=2")
-    if sys.modules.get("torch"):  # Whoever has a module has imported it already.
+    if sys.modules.get("torch"):  # A caller who has a torch module has imported torch already.
         from .modules import on_arrays
 
         net = on_arrays(net)

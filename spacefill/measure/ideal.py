@@ -12,7 +12,8 @@ from .clipping import clipped_variance
 from .radial_bound import radial_bound
 from .radial_grid import chi_moment
 
-# The search for an n that matches an SF interpolates once it is within this ratio.
+# `efficiency` brackets the n that matches an SF, and interpolates once the ends are within the
+# first ratio. Each trial overshoots the secant's answer by the second.
 NEAR_ENOUGH, OVERSHOOT = 1.7, 1.12
 
 
@@ -46,7 +47,7 @@ def ideal_sf(layers: Sequence[int], problem: Problem | None = None) -> float:
     1.81
     """
     layers = checks.widths(layers)
-    bound = lower_bound(layers[-1], problem)
+    bound = lower_bound(layers[-1], problem)  # This also refuses a problem with data.
     return max(bound, _ideal(layers, as_problem(problem)))
 
 
@@ -71,7 +72,7 @@ def efficiency(layers: Sequence[int], problem: Problem, sf: float) -> float:
     floor = _ideal(layers, dataclasses.replace(problem, n=math.inf))
 
     def log_gap(n: int) -> float:
-        """It is nearly linear in log(n), so a secant step lands close."""
+        """The log of the ideal's height above its floor, which is nearly linear in log(n)."""
         return math.log(max(_ideal(layers, dataclasses.replace(problem, n=n)) - floor, 1e-300))
 
     if not sf <= collapsed_sf(layers[-1], problem):

@@ -34,7 +34,7 @@ class Grid:
     mass: Array  # (shells,) weight of each shell: its probability, or a little less
     width: Array  # (shells, bands) increase of distance^power across each band
     radii: Array  # (radii,) where outputs may lie
-    cover: Array  # (radii, shells, bands) chance that one output is within the distance
+    cover: Array  # (radii, shells, bands) probability that one output is within the distance
     guess: Array  # (radii,) logarithm of a rough radial density, to start a search from
 
 
@@ -54,8 +54,8 @@ def radial_grid(dim: int, n: int, power: int, limit: float = math.inf, unreached
     mass = _chi_masses(dim, edges)
     norms = chi_moment(dim, 1) * _chi_masses(dim + 1, edges) / mass
 
-    # A Gaussian guess at the best outputs, right for huge dim and for huge n. It only places
-    # the grid, so a poor guess weakens the bound and never invalidates it.
+    # Guess that the best outputs are Gaussian, which is right for huge dim and for huge n. The
+    # guess only positions the grid, so a poor one weakens the bound and never invalidates it.
     variance = min((1 + power / dim) * (1 - per_axis**-2), top**2 / dim)
     distances = _band_edges(dim, n, norms, variance, top)
     likely = top if crowded else min(top, 2 * math.sqrt(dim * variance) + 3)
@@ -114,9 +114,9 @@ def _band_edges(dim: int, n: int, norms: Array, variance: float, top: float) -> 
     return np.hstack([np.zeros((len(norms), 1)), likely, beyond])
 
 
-def _distance_quantile(dim: int, norms: Array, variance: float, chance: float) -> Array:
+def _distance_quantile(dim: int, norms: Array, variance: float, level: float) -> Array:
     """A saddle-point quantile of the distance from N(0, variance I) to points of these norms."""
-    score = special.ndtri(chance)
+    score = special.ndtri(level)
     low, high = np.full_like(norms, -80.0), np.full_like(norms, 8.0)
     for _ in range(32):
         tilt = (low + high) / 2
@@ -132,7 +132,7 @@ def _point_cover(dim: int, norms: Array, distances: Array, radii: Array) -> Arra
     """The cover of one target per shell, averaged over each band in the squared distance."""
     # The squared distance is (norm - radius)^2 + 4 norm radius B, where B ~ Beta(shape, shape).
     # So the average is a difference quotient of the integral of B's cdf, which is tabulated
-    # against sqrt(B) to resolve the tiny chances that matter at large n.
+    # against sqrt(B) to resolve the tiny probabilities that matter at large n.
     shape = max((dim - 1) / 2, 1e-12)
     spread = min(0.5, 5 / math.sqrt(dim))
     first, last = 0.5 - spread, 0.5 + spread
@@ -173,9 +173,9 @@ def _overlap(dim: int, size: float, centres: Array, sizes: Array) -> Array:
     if size == 0:
         return np.zeros_like(sizes)
     depth = (size - centres + sizes) / (4 * centres)
-    own = _cap(dim, depth * (centres - size + sizes) / size)
-    other = _cap(dim, depth * (centres + size - sizes) / sizes)
-    return size**dim * own + sizes**dim * other
+    first = _cap(dim, depth * (centres - size + sizes) / size)
+    second = _cap(dim, depth * (centres + size - sizes) / sizes)
+    return size**dim * first + sizes**dim * second
 
 
 def _cap(dim: int, height: Array) -> Array:

@@ -38,7 +38,7 @@ def range_terms(net: Network, problem: Problem) -> Terms:
 
 
 def _search(net: Network, pool: np.ndarray, targets: np.ndarray) -> np.ndarray:
-    """The least squared distance found, by Barzilai-Borwein steps that are undone if they fail."""
+    """The least squared distance found by Barzilai-Borwein steps. An uphill step is undone."""
     squared, index = np.empty(len(targets), np.float32), np.empty(len(targets), np.int64)
     kernels.nearest(net(pool), targets, squared, index)
     if np.isnan(squared).any():

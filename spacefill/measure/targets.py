@@ -35,14 +35,14 @@ def sampling_law(problem: Problem, outputs: int, per_set: int, fresh: bool) -> L
 
 
 def _slots(data: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Row numbers, with the far ones repeated, and their weights.
+    """Row indices to draw from, in which far rows are repeated, and each entry's weight.
 
-    Repeats fall as 1 / rank, which gives the farthest row, the next ten and the next hundred like
-    shares, and a row that holds much of the variance gets more. Only rows well beyond the median
-    are repeated, and the slots at most double, so no weight is over 2.
+    Repeats fall as 1 / rank, so the farthest row, the next ten and the next hundred get similar
+    shares. A row that holds much of the variance gets more. Only rows well beyond the median
+    distance are repeated, and the list at most doubles, so no weight is over 2.
     """
-    gaps = data - data.mean(axis=0, dtype=np.float64).astype(np.float32)
-    squared = np.einsum("ij,ij->i", gaps, gaps, dtype=np.float64)
+    offsets = data - data.mean(axis=0, dtype=np.float64).astype(np.float32)
+    squared = np.einsum("ij,ij->i", offsets, offsets, dtype=np.float64)
     order = np.argsort(-squared, kind="stable")
     squared = squared[order] + 1e-60  # So that identical rows divide by no zero.
     by_rank = 1 / np.arange(1, len(data) + 1)
@@ -50,8 +50,8 @@ def _slots(data: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     farness = (squared / squared[len(data) // 2]) ** 2
     repeats = np.clip(farness, 1, 1 + share * len(data)).astype(int)
     weights = (repeats.mean() / repeats).astype(np.float32)
-    # Evenly spread targets would hit a solid run of repeats equally often in all but a rare set,
-    # and a sample without that set would understate the error.
+    # The list is shuffled. Sobol targets would hit an unbroken run of repeats the same number of
+    # times in nearly every set, so most samples would understate the error.
     slots = np.random.default_rng(0).permutation(np.repeat(np.arange(len(data)), repeats))
     return read_only(order[slots]), read_only(weights[slots])
 

@@ -37,23 +37,24 @@ def set_work(net: Network, n: int, targets: int) -> float:
 
 
 def power_of_two_up_to(limit: int) -> int:
-    """The largest one, or 1. Sobol points are evenly spread only in such numbers."""
+    """The largest power of two up to `limit`, or 1. Sobol sets are balanced only at such sizes."""
     return 2 ** (max(limit, 1).bit_length() - 1)
 
 
 def targets_per_term(n: int, outputs: int = 1) -> int:
-    """More would gain a little on trained networks, and lose on untrained ones.
+    """How many targets share one set of n outputs.
 
+    More targets would gain a little precision on trained networks, and lose some on untrained ones.
     With many outputs, most noise is in the targets' norms, which a larger Sobol set evens out.
     """
-    return min(max(power_of_two_up_to(n // 8), min(power_of_two_up_to(outputs), 512), 64), 1024)
+    return power_of_two_up_to(min(max(n // 8, min(outputs, 512), 64), 1024))
 
 
 @dataclass(frozen=True)
 class Terms:
     """`draw(seed, stream, out, advance)` fills each row of `out` with a term for each size of set.
 
-    It tells `advance` of the terms, or parts of terms, that it has made since it last did so.
+    It reports progress by calling `advance` with the number of new terms, which may be a fraction.
     """
 
     draw: Callable[[int, int, np.ndarray, Advance], None]
@@ -62,7 +63,7 @@ class Terms:
 
 
 def for_scoring(net: Network, problem: Problem) -> tuple[Network, Problem]:
-    """Both as the kernels take them, in the units that the problem measures distance in."""
+    """The network and the problem, in the units that the problem measures distance in."""
     if net.kind or net.input_offset is not None:
         raise ValueError("this network takes raw data rows, not N(0, I), so it has no SF")
     checks.finite_array("params", net.params)
@@ -127,6 +128,7 @@ def sliced_terms(
 
 
 def _nearest(points: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """Each target's squared distance to the nearest point of the set with the same index."""
     squared, sets = np.empty(targets.shape[:2], np.float32), np.arange(len(points))
     nearest_in_sets(points, sets, targets, sets, squared.ravel(), np.empty(squared.size, np.int64))
     return squared

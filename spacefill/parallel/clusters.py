@@ -12,7 +12,7 @@ from typing import Any, Protocol
 from spacefill.base import checks
 
 CONNECT_SECONDS = 3  # A scheduler that is up answers at once, and dask's default is 30.
-# dask's executors do not show their clients, so only those that were made here have one.
+# The client behind each executor that `as_executor` made. dask has no public way to ask for it.
 CLIENTS: weakref.WeakKeyDictionary[Executor, Any] = weakref.WeakKeyDictionary()
 INSTALLED: dict[str, Any] = {}  # On a worker, the values that `installing` has put there.
 
@@ -45,7 +45,7 @@ def has_lost_scheduler(executor: Executor) -> bool:
     if not type(executor).__module__.startswith("distributed"):
         return False
     try:
-        executor.map(int, [])  # No task, but it needs the connection.
+        executor.map(int, [])  # This submits nothing, but fails without a connection.
     except Exception:  # The class depends on dask's version.
         return True
     return False
@@ -73,7 +73,8 @@ def connected(address: str) -> Iterator[Executor]:
             client.close()
 
 
-# The plugin is pickled by value, with copies of its globals. It finds these two by name instead.
+# The plugin is pickled by value, so it would fill a copy of INSTALLED. These functions are pickled
+# by name, and so reach the worker's real one.
 def _install(name: str, content: bytes) -> None:
     INSTALLED[name] = pickle.loads(content)
 

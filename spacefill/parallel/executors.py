@@ -21,7 +21,7 @@ _GONE = "the dask scheduler has gone away"
 
 
 def _on_one_thread(function: Callable[..., T], *arguments: Any) -> T:
-    """An executor already runs a task on each core that it was given."""
+    """Run a task on one thread, because its executor already has a task on each core."""
     values = [given.value() if isinstance(given, Shared) else given for given in arguments]
     before = get_threads()
     set_threads(1)
@@ -51,7 +51,7 @@ def _explaining(executor: Executor) -> Iterator[None]:
 
 
 def _as_completed(futures: Collection[Future[T]], executor: Executor) -> Iterator[Future[T]]:
-    """Never waits for ever: dask leaves a future pending if its scheduler dies during delivery."""
+    """Like `as_completed`, but raises if dask's scheduler dies, which can leave futures pending."""
     done: queue.SimpleQueue[Future[T]] = queue.SimpleQueue()
     for future in futures:
         future.add_done_callback(done.put)

@@ -32,10 +32,10 @@ def _start_worker(from_parent: Connection) -> None:
 
 @contextlib.contextmanager
 def _ctrl_c_blocked() -> Iterator[None]:
-    """Workers inherit the block, which shields them until they can ignore the signal."""
+    """Block SIGINT. New workers inherit the mask, which protects them until they ignore it."""
     with contextlib.ExitStack() as undo:
         if os.name == "posix":
-            resource_tracker.ensure_running()  # Its start would lift the block.
+            resource_tracker.ensure_running()  # Starting it later would unblock the signal.
             mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
             undo.callback(signal.pthread_sigmask, signal.SIG_SETMASK, mask)
         yield

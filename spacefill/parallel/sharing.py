@@ -46,7 +46,7 @@ def sharing(value: Any, executor: AnyExecutor | None) -> Iterator[Any]:
     Yields
     ------
     object
-        What tasks should carry as an argument in place of `value`. They are given `value`.
+        The argument to give tasks in place of `value`. Their function receives `value` itself.
     """
     if executor is None or isinstance(executor, ThreadPoolExecutor):
         yield value
@@ -57,7 +57,7 @@ def sharing(value: Any, executor: AnyExecutor | None) -> Iterator[Any]:
         with installing(content, CLIENTS[executor]) as name:
             yield Shared(name)
     elif is_large and isinstance(executor, ProcessPoolExecutor | loky.ProcessPoolExecutor):
-        with tempfile.TemporaryDirectory(prefix="spacefill-") as folder:  # Its owner's alone.
+        with tempfile.TemporaryDirectory(prefix="spacefill-") as folder:  # Others cannot read it.
             path = Path(folder, "shared")
             path.write_bytes(content)
             del content

@@ -86,7 +86,7 @@ def animate(
 
 
 def _render(shots: Sequence[tuple[int, Network]], problem: Problem | None) -> list[Any]:
-    """The last frame is drawn first, and fixes the limits, layout and palette so none flickers."""
+    """An image for each shot. The last sets the limits, layout and palette, so none flickers."""
     pillow = checks.extra("PIL.Image", "plot")
     ax = new_grid(1, 1)[0, 0]
     ax.figure.set_dpi(DPI)

@@ -79,9 +79,9 @@ def axes_or_new(ax: Axes | None) -> Axes:
     return new_grid(1, 1)[0, 0] if ax is None else ax
 
 
-def legend(ax: Axes, place: str = "best", columns: int = 1) -> None:
+def legend(ax: Axes, location: str = "best", columns: int = 1) -> None:
     look = {"fontsize": 8.5, "framealpha": 0.7, "edgecolor": "none", "columnspacing": 1}
-    box = ax.legend(loc=place, ncols=columns, borderaxespad=0.2, **look)
+    box = ax.legend(loc=location, ncols=columns, borderaxespad=0.2, **look)
     for text, handle in zip(box.get_texts(), box.legend_handles, strict=True):
         text.update(PLAIN)
         if hasattr(handle, "set_sizes"):  # A cloud's own dots are too faint to serve as its key.

@@ -18,7 +18,7 @@ from spacefill.training.result import Result
 from .canvas import BLUE, GREEN, GREY, RED, Axes, axes_or_new, legend, readable_y
 
 MOST_LOSS_POINTS = 300  # About one for each pixel across a panel.
-SIZES = 10  # Each costs a solve for the bound.
+SIZES = 10  # The values of n on a curve. Each needs the bound to be solved again.
 LARGEST_N = 10_000  # Where the curve stops for n = infinity.
 BOUND = {"color": GREEN, "linestyle": "--", "label": "lower bound"}
 IDEAL = BOUND | {"label": "ideal"}
@@ -63,7 +63,7 @@ def plot_training(result: Result, ax: Axes | None = None) -> Axes:
 
 
 def _draw_sf(ax: Axes, result: Result, steps: np.ndarray, losses: np.ndarray, ideal: float) -> None:
-    """Every height is an SF less `ideal`."""
+    """Draw a run's losses and scores, each with `ideal` subtracted."""
     objective, watched = result.settings.get("objective", "sf"), result.watch["sf"]
     # On SF itself, a step's loss is too noisy to show a small gap.
     if not ideal or objective != "sf":
@@ -85,7 +85,7 @@ def _draw_sf(ax: Axes, result: Result, steps: np.ndarray, losses: np.ndarray, id
 
 
 def _block_means(losses: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """One step's loss is mostly noise, and a long run has more steps than a picture has pixels."""
+    """The middle step and the mean loss of each block of steps. One step's loss is mostly noise."""
     if len(losses) == 0:
         return losses, losses
     edges = np.linspace(0, len(losses), min(len(losses), MOST_LOSS_POINTS) + 1).astype(int)

@@ -16,7 +16,8 @@ from .canvas import BLUE, COLOURS, GREY, PLAIN, RED, Axes, axes_or_new, legend, 
 
 MOST_DOTS, MOST_NAMED, MOST_QUANTILES, MOST_LABELS = 4000, 6, 400, 12
 ORANGE = COLOURS[4]
-LABEL_BAND, GAP_BAND = 0.7, 0.08  # How widely dots spread: in codes, and as a share of the range.
+# A label's dots are jittered over this many codes, and missing cells over this share of the range.
+LABEL_BAND, MISSING_BAND = 0.7, 0.08
 
 
 def plot_qq(
@@ -50,10 +51,10 @@ def plot_qq(
         raise ValueError(f"got {len(names)} names for {values.shape[1]} columns")
     columns = [_ordered(column, standardize) for column in given.reshape(values.shape).T]
     worst, ax = np.argsort(-_misfits(columns), kind="stable")[:MOST_NAMED], axes_or_new(ax)
-    for place, (name, ordered) in enumerate(zip(names, columns, strict=True)):
+    for index, (name, ordered) in enumerate(zip(names, columns, strict=True)):
         if not len(ordered):
             continue
-        if place in worst:
+        if index in worst:
             # The leading space keeps a name that starts with an underscore in the legend.
             look = {"label": f" {shortened(str(name), 24)}", "linewidth": 1.4}
         else:
@@ -64,7 +65,7 @@ def plot_qq(
         shown = np.unique(np.searchsorted(normal[:-1], steps))
         ax.plot(normal[shown], ordered[shown], **look)
     ax.axline((0, 0), slope=1, color="black", linestyle="--", linewidth=1, label=" N(0, 1)")
-    ax.set(xlabel="normal quantile", ylabel="standardized " * standardize + "quantile")
+    ax.set(xlabel="normal quantile", ylabel="standardized quantile" if standardize else "quantile")
     ax.grid(alpha=0.25)
     legend(ax, "upper left")
     return ax
@@ -130,17 +131,18 @@ def _ordered(column: np.ndarray, standardize: bool) -> np.ndarray:
 
 
 def _misfits(columns: Sequence[np.ndarray]) -> np.ndarray:
-    """How far each sorted column is from normal. A constant or empty one is of no interest."""
-    return np.array([
-        np.mean((own - normal_quantiles(len(own))) ** 2) if len(own) and own[0] < own[-1] else -2
-        for own in columns
-    ])  # fmt: skip
+    """How far each sorted column is from normal. A constant or empty one gets -2, to rank last."""
+    misfits = np.full(len(columns), -2.0)
+    for index, values in enumerate(columns):
+        if len(values) and values[0] < values[-1]:
+            misfits[index] = np.mean((values - normal_quantiles(len(values))) ** 2)
+    return misfits
 
 
 def _draw_rows(
     ax: Axes, clouds: Sequence[Any], names: Sequence[str], columns: Sequence[Column]
 ) -> Axes:
-    """Each cloud is rows and their look. The first picks the columns."""
+    """Draw clouds, each a pair of rows and a style, in the first cloud's least normal columns."""
     rng, real = np.random.default_rng(0), clouds[0][0]
     misfits = _misfits([_ordered(values, True) for values in real.T])
     misfits = np.where([bool(c.labels) for c in columns], misfits.clip(max=-1), misfits)
@@ -167,9 +169,9 @@ def _lay_out(axis: Any, values: np.ndarray, column: Column, rng: np.random.Gener
     """Where to draw a column's cells. The axis gets ticks in the column's own words."""
     from matplotlib.ticker import MaxNLocator
 
-    is_gap, spread = np.isnan(values), rng.uniform(-0.5, 0.5, len(values))
-    low, high = (0, 0) if is_gap.all() else (np.nanmin(values), np.nanmax(values))
-    if column.kind == "number" and not is_gap.any():
+    is_missing, spread = np.isnan(values), rng.uniform(-0.5, 0.5, len(values))
+    low, high = (0, 0) if is_missing.all() else (np.nanmin(values), np.nanmax(values))
+    if column.kind == "number" and not is_missing.any():
         axis.get_major_locator().set_params(nbins=6)
         return values
     if column.kind == "number":
@@ -184,13 +186,13 @@ def _lay_out(axis: Any, values: np.ndarray, column: Column, rng: np.random.Gener
         words = [shortened(word or "unseen", 19) for word in as_text(column, ticks).to_pylist()]
     if column.labels:
         values, low = values + LABEL_BAND * spread, low - LABEL_BAND / 2
-    band = GAP_BAND * (high - low or 1)
-    if is_gap.any():
+    band = MISSING_BAND * (high - low or 1)
+    if is_missing.any():
         ticks, words = [low - 1.5 * band, *ticks], ["gap", *words]
     is_slanted = axis.axis_name == "x" and column.kind != "number"
     slant = {"rotation": 30, "horizontalalignment": "right"} if is_slanted else {}
     axis.set_ticks(ticks, words, **PLAIN, **slant)
-    return np.where(is_gap, low + (spread - 1.5) * band, values)
+    return np.where(is_missing, low + (spread - 1.5) * band, values)
 
 
 def _draw_gaussian(ax: Axes, width: int) -> None:

@@ -162,7 +162,7 @@ def _draw_targets(ax: Axes, problem: Problem, basis: np.ndarray) -> np.ndarray:
 
 
 def _extent(rows: np.ndarray) -> np.ndarray:
-    """One outlier must not squeeze all the others into a dot."""
+    """The corners of a box around the rows. Outliers would squeeze the others into a dot."""
     return np.quantile(rows[~find_outliers(rows)], [0.001, 0.999], axis=0)
 
 
@@ -183,12 +183,12 @@ def _is_legible(curve: np.ndarray) -> bool:
 
 
 def _draw_curve(ax: Axes, curve: np.ndarray, unit: np.ndarray) -> None:
-    """Coloured by input, and thin where outputs are rare, as they count for less at a finite n."""
+    """Draw the curve coloured by input, and thin where outputs are rare and so count for less."""
     step = POINTS_PER_PIECE
     pieces = np.stack([curve[i : i + step + 1] for i in range(0, len(curve) - 1, step)])
     middles = CURVE_INPUTS[step // 2 :: step]
-    chances, lengths = np.exp(-(middles**2) / 2), _length(pieces / unit)
-    crowding = chances / np.maximum(lengths, 1e-30) * lengths.sum() / chances.sum()
+    density, lengths = np.exp(-(middles**2) / 2), _length(pieces / unit)
+    crowding = density / np.maximum(lengths, 1e-30) * lengths.sum() / density.sum()
     lines = checks.extra("matplotlib.collections", "plot").LineCollection(
         pieces, linewidths=np.clip(2.0 * np.sqrt(crowding), 0.5, 3.2), capstyle="round",
         array=middles, cmap="inferno", clim=(-2.8, 4.2), zorder=2,
@@ -210,9 +210,9 @@ def _histogram(ax: Axes, outputs: np.ndarray, problem: Problem, name: str) -> Ax
         shares = np.diff(np.where(inside, ndtr(edges / problem.scale), edges > 0))
     else:
         shares = np.histogram(problem.data, edges)[0] / len(problem.data)
-    own = np.histogram(outputs, edges)[0] / len(outputs)
+    drawn = np.histogram(outputs, edges)[0] / len(outputs)
     ax.stairs(shares / np.diff(edges), edges, fill=True, color=BLUE, alpha=0.3, label="targets")
-    ax.stairs(own / np.diff(edges), edges, color=RED, linewidth=1.6, label="outputs")
+    ax.stairs(drawn / np.diff(edges), edges, color=RED, linewidth=1.6, label="outputs")
     ax.set_xlabel(shortened(name), **PLAIN)
     ax.set(ylabel="density", title="Range")
     legend(ax)

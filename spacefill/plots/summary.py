@@ -72,7 +72,7 @@ class Subject:
         """Whether the network takes rows of data, and not draws from N(0, I)."""
         if self.result is not None:
             return METHODS[self.result.method].takes_rows
-        net = self.network  # Without its run, only these tell.
+        net = self.network  # With no run to ask, go by what only a map of rows has.
         return bool(net.kind or net.columns) or net.input_offset is not None
 
 
@@ -122,7 +122,7 @@ def summary(
 
 
 def _overflows(subject: Subject) -> bool:
-    """A run that diverged may leave no outputs to draw, and its loss shows why."""
+    """Whether the outputs are too large to draw, as they may be after a run diverges."""
     net = subject.network
     outputs = net.sample(SAMPLES, 0) if subject.rows is None else net(subject.rows)
     return not np.abs(outputs).max() < LARGEST_OUTPUT

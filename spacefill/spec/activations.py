@@ -15,7 +15,7 @@ Names = str | Sequence[str]
 
 @dataclass(frozen=True)
 class Activation:
-    """`torch` names the class that computes it, and `options` are that class's arguments.
+    """An activation. `torch` names its class in PyTorch, and `options` are that class's arguments.
 
     Outputs lie from `least` to `most`. An `odd` function favours neither sign. One with a `slope`
     takes another after a colon, as in "leaky_relu:0.2".
@@ -30,7 +30,7 @@ class Activation:
     options: tuple[tuple[str, Any], ...] = ()
 
 
-# A row's place in the table is its code in the kernels.
+# A row's index in the table is its code in the kernels.
 ACTIVATIONS = {
     "tanh": Activation("tanh(x)", "Tanh", -1, 1, odd=True),
     "sine": Activation("sin(x)", "Sine", -1, 1, odd=True),

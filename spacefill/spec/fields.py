@@ -42,10 +42,10 @@ def setting(
     default: Any, help: str, least: float = 0, most: float = math.inf,
     options: Collection[str] = (), needs: Needs | None = None, formerly: Any = None,
 ) -> Any:  # fmt: skip
-    """A default of None is chosen to suit the job, by the method's `defaults`.
+    """Declare a setting. If its default is None, the method's `defaults` chooses one for each job.
 
-    `formerly` is the value that leaves a run from before the setting as it was, if the default
-    would not.
+    A file from before the setting existed gets the value `formerly`, if the default would change
+    that file's run.
     """
     facts = {"help": help, "least": least, "most": most, "options": tuple(options)}
     return dataclasses.field(
@@ -104,7 +104,7 @@ class Settings:
 
     @classmethod
     def of_file(cls: type[S], saved: Mapping[str, Any]) -> S:
-        """A saved run's settings. One that came after the run takes the value for "as before"."""
+        """A saved run's settings. One that is newer than the file takes its `formerly` value."""
         former = {field.name: field.metadata["formerly"] for field in dataclasses.fields(cls)}
         return cls.resolve(None, {**former, **saved})
 
@@ -119,11 +119,12 @@ class Settings:
         return dataclasses.replace(self, **missing)
 
     def applicable(self: S, given: Mapping[str, Any]) -> S:
-        """Return settings that do not apply to their defaults, or refuse them if `given` them."""
+        """Reset each setting that does not apply to its default, or raise if it was `given`."""
         unused: dict[str, Any] = {}
         for field in dataclasses.fields(self):
             if (needs := field.metadata["needs"]) and not needs.holds(self):
-                if given.get(field.name) not in (None, None if needs.strict else field.default):
+                allowed = (None,) if needs.strict else (None, field.default)
+                if given.get(field.name) not in allowed:
                     raise Inapplicable(f"{field.name} does not apply here: it needs {needs.text}")
                 unused[field.name] = field.default
         return dataclasses.replace(self, **unused)

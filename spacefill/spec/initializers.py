@@ -20,17 +20,17 @@ PLAIN: dict[str, Callable[[np.random.Generator, int, int], np.ndarray]] = {
     "kaiming": lambda rng, out, in_: _uniform(rng, 2 / in_, (out, in_)),
     "normal": lambda rng, out, in_: rng.standard_normal((out, in_)),
 }
-# Scaled on a pilot batch. The smooth start is the spread one without its steep layers.
+# These are scaled on a pilot batch. The smooth start is the spread one without its steep layers.
 PILOTED = ("spread", "smooth")
 INITIALIZERS = (*PLAIN, *PILOTED)
 # Trainers on SF have two more: starts of several kinds, or only those that follow a teacher.
-AUTO, TAUGHT = "auto", "taught"
-TRAINER_STARTS = (AUTO, TAUGHT, *INITIALIZERS)
+FITTED = AUTO, TAUGHT = "auto", "taught"
+TRAINER_STARTS = (*FITTED, *INITIALIZERS)
 BIASES = ("zero", "random", "none")
 
 
 def starting_biases(bias: Any, init: str = "original") -> str:
     """One of BIASES. False is "none", and True or None is the initialiser's own choice."""
     if bias is None or bias is True or bias is np.True_:
-        return "random" if init in (*PILOTED, AUTO, TAUGHT) else "zero"
+        return "random" if init in (*PILOTED, *FITTED) else "zero"
     return checks.choice("bias", "none" if bias is False or bias is np.False_ else bias, BIASES)

@@ -1,4 +1,4 @@
-"""The optimisers. A row's place in the table is its code in the kernels."""
+"""The optimisers. A row's index in the table is its code in the kernels."""
 
 from typing import NamedTuple
 

@@ -22,9 +22,10 @@ MAX_N = 10**8
 SMALLEST_SCALE, LARGEST_SCALE = 1e-9, 1e9
 # Rows stay in float64 if a column's values are this many times its scale.
 LARGEST_OFFSET = 100
-# Tails that widen the deviation by this factor would, if it set a start's size, put the start
-# further from most rows than a constant is. So many rows tell the spread to about 1%.
-HEAVY_TAILS, SPREAD_ROWS = 1.5, 20_000
+# A table has heavy tails if its deviation is this many times its robust spread. A start of that
+# deviation would be further from most rows than a constant is.
+HEAVY_TAILS = 1.5
+SPREAD_ROWS = 20_000  # This many rows estimate the spread to about 1%.
 
 
 def _option(default: Any, help: str, on_data: bool | None = None) -> Any:
@@ -98,9 +99,9 @@ class Problem:
             object.__setattr__(self, name, value)
 
     def _checked_rows(self) -> dict[str, Any]:
-        own = self.table is not None and self.data is self.table.rows
+        is_checked = self.table is not None and self.data is self.table.rows
         names, centre, scales = self.units or Units()
-        table = self.table if own else as_numbers(self.data, by_name=names)
+        table = self.table if is_checked else as_numbers(self.data, by_name=names)
         assert table
         rows, names = filled_table(table.rows), names or table.names
         if scales and len(scales) != rows.shape[1]:
@@ -133,9 +134,8 @@ class Problem:
     def in_units(self, rows: np.ndarray) -> np.ndarray:
         """Raw rows in the units that distances are measured in."""
         centre, scales = self.centre_and_scales()
-        return np.clip((rows - centre) / scales, -LARGEST_SCALE * 1e3, LARGEST_SCALE * 1e3).astype(
-            np.float32
-        )
+        limit = 1e3 * LARGEST_SCALE
+        return np.clip((rows - centre) / scales, -limit, limit).astype(np.float32)
 
     @functools.cached_property
     def standard(self) -> "Problem":
@@ -149,13 +149,14 @@ class Problem:
         if not (names and self.columns and self.units) or names == self.columns:
             return self
         table = as_table(as_problem(self).table, by_name=names)
-        places = [self.columns.index(name) for name in table.names or names]
-        kept: Any = [part and tuple(part[i] for i in places) for part in self.units]
+        indices = [self.columns.index(name) for name in table.names or names]
+        kept: Any = [part and tuple(part[i] for i in indices) for part in self.units]
         return dataclasses.replace(self, data=table, units=Units(*kept))
 
     def settings(self) -> dict[str, Any]:
         """Everything but the table, in a form that JSON can hold and `Problem` takes back."""
-        values = {name: getattr(self, name) for name in options_for(None if self.units else False)}
+        names = OPTIONS if self.units else options_for(on_data=False)
+        values = {name: getattr(self, name) for name in names}
         return values | {"n": "inf" if self.n == math.inf else self.n}
 
     def centre_and_spread(self) -> tuple[Any, float]:
@@ -166,7 +167,7 @@ class Problem:
 
     @functools.cached_property
     def deviation(self) -> float:
-        """That of all the targets. A few far rows make it much larger than the spread."""
+        """The deviation of all the targets. A few far rows make it much larger than the spread."""
         if self.data is None:
             return self.centre_and_spread()[1]
         return math.sqrt(self.data.var(axis=0, dtype=np.float64).mean()) or 1.0
@@ -200,10 +201,9 @@ class Problem:
 OPTIONS = {option.name: option for option in dataclasses.fields(Problem) if option.metadata}
 
 
-def options_for(on_data: bool | None) -> list[str]:
-    """The options that apply to rows of data, to Gaussian targets, or with None to either."""
-    unused = () if on_data is None else (not on_data,)
-    return [name for name, option in OPTIONS.items() if option.metadata["on_data"] not in unused]
+def options_for(on_data: bool) -> list[str]:
+    """The options that apply to rows of data, or else to Gaussian targets."""
+    return [name for name in OPTIONS if OPTIONS[name].metadata["on_data"] in (None, on_data)]
 
 
 def refuse_unused(given: Collection[str], on_data: bool) -> None:

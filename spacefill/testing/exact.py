@@ -44,14 +44,14 @@ def single_sf(
         raise ValueError("no exact value: the quadrature needs smooth activations")
     step = 0.025 if power == 1 else 0.005
     x = np.arange(-REACH, REACH, step / max(1.0, _steepness(layers) / 2))
-    chances = _density(x) / _density(x).sum()
+    masses = _density(x) / _density(x).sum()
     outputs = _forward(layers, x[:, None])
-    mean_square = chances @ (outputs**2).sum(1) + outputs.shape[1] * _target_variance(scale, clip)
+    mean_square = masses @ (outputs**2).sum(1) + outputs.shape[1] * _target_variance(scale, clip)
     if power == 2:
         return float(mean_square)
     if outputs.shape[1] == 1:  # the clip's atoms would put corners in the integrand over x
         return _scalar_single_sf(layers, scale, clip)
-    return _mean_root(lambda u: _target_transform(u, outputs, scale, clip) @ chances, mean_square)
+    return _mean_root(lambda u: _target_transform(u, outputs, scale, clip) @ masses, mean_square)
 
 
 def monotone_sf(
@@ -77,17 +77,17 @@ def monotone_sf(
     knots = np.sort(_forward(layers, scores[:, None])[:, 0])
     edge = min(clip or math.inf, REACH * scale)
     cuts = np.append(np.linspace(-edge, edge, 9), knots[np.abs(knots) < edge])
-    y, chances = _panels(np.unique(cuts), 10)
-    chances = np.append(chances * _density(y / scale) / scale, [special.ndtr(-edge / scale)] * 2)
+    y, masses = _panels(np.unique(cuts), 10)
+    masses = np.append(masses * _density(y / scale) / scale, [special.ndtr(-edge / scale)] * 2)
     y = np.append(y, [-edge, edge])[:, None]
 
     # More panels close in on the nearest output, where (1 - p)^n falls off ever faster with n.
-    gaps = np.abs(y - knots)
+    distances = np.abs(y - knots)
     first = np.maximum(np.maximum(knots[0] - y, y - knots[-1]), 0)
     halvings = np.ptp(knots) * 0.5 ** np.arange(1, 7 + math.log2(n))
-    t, lengths = _panels(np.sort(np.hstack([0 * y, gaps, first + halvings])), 10)
+    t, lengths = _panels(np.sort(np.hstack([0 * y, distances, first + halvings])), 10)
     missed = (1 - cdf(y + t) + cdf(y - t)) ** n
-    return float(chances @ (lengths * power * t ** (power - 1) * missed).sum(1))
+    return float(masses @ (lengths * power * t ** (power - 1) * missed).sum(1))
 
 
 def embedding_sf(
@@ -100,8 +100,8 @@ def embedding_sf(
     # In units of the scale: s is the target's norm in the plane, and t the distance within it.
     top = math.sqrt(special.chdtri(inputs, 1e-13))
     cuts = np.append(np.linspace(0, top, 7), spread * np.arange(1, 6))
-    s, chances = _panels(np.unique(np.minimum(cuts, top)), 8)
-    chances *= s ** (inputs - 1) * _density(s)
+    s, masses = _panels(np.unique(np.minimum(cuts, top)), 8)
+    masses *= s ** (inputs - 1) * _density(s)
     s = s[:, None]
 
     levels = -np.expm1(-np.array([1e-10, 1e-6, 1e-3, 0.05, 0.5, 2, 6, 13, 25]) / n)
@@ -116,7 +116,7 @@ def embedding_sf(
         floor, slope = 0.0, 1.0
     else:  # E sqrt(t^2 + chi^2) at t = 0, and its derivative in t
         floor, slope = math.sqrt(2) * special.poch(rest / 2, 0.5), _hypotenuse_slope(t, rest)
-    in_plane = np.average((lengths * slope * missed).sum(1), weights=chances)
+    in_plane = np.average((lengths * slope * missed).sum(1), weights=masses)
     return float(scale**power * (floor + in_plane))
 
 
@@ -203,8 +203,8 @@ def _panels(cuts: Array, order: int) -> tuple[Array, Array]:
     nodes, weights = _gauss_rule(order)
     half = np.diff(cuts)[..., None] / 2
     shape = (*cuts.shape[:-1], -1)
-    places = cuts[..., :-1, None] + half * (1 + nodes)
-    return places.reshape(shape), (half * weights).reshape(shape)
+    points = cuts[..., :-1, None] + half * (1 + nodes)
+    return points.reshape(shape), (half * weights).reshape(shape)
 
 
 def _layers(weights: Arrays, biases: Arrays, activation: str, output_activation: str) -> Layers:

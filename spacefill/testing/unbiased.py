@@ -19,7 +19,7 @@ from .cases import Case, exact_cases, fixed_cases
 
 Estimator = Callable[[Network, Problem, np.random.Generator], SupportsFloat]
 
-ROUNDING = 1e-4  # A relative gap that float32 arithmetic may explain.
+ROUNDING = 1e-4  # A relative error that float32 arithmetic may explain.
 RESOLUTION = 0.005  # A case is passed as soon as its relative bias is known to be below this.
 # Two-sided significance levels: one screens a first sample, and an independent second must confirm.
 SCREENING_LEVEL, CONFIRMING_LEVEL = 1e-3, 1e-9
@@ -27,7 +27,8 @@ SCREENING_LEVEL, CONFIRMING_LEVEL = 1e-3, 1e-9
 FEWEST_CALLS, MOST_FIXED_CALLS, MOST_DRAWN_CALLS = 8, 1024, 256
 # The second sample is large, since Student's t holds at so strict a level only for a normal mean.
 FEWEST_CONFIRMING_CALLS, MOST_CONFIRMING_CALLS = 256, 16_384
-# Cochran's rule asks for 25 calls for each unit of squared skewness. That is for a level of 5%.
+# Cochran's rule asks for 25 calls for each unit of squared skewness at a level of 5%. Our level is
+# far stricter, and so needs more.
 CALLS_PER_SQUARED_SKEW = 200
 
 
@@ -51,61 +52,64 @@ class Bias(NamedTuple):
 
 
 class _Sample:
-    """An estimator's results on one case, as relative gaps from the exact SF."""
+    """An estimator's results on one case, as errors relative to the exact SF."""
 
     def __init__(self, estimator: Estimator, case: Case, seed: int) -> None:
         self._estimator, self._case, self._net = estimator, case, case.network.copy()
         self._rng = np.random.default_rng(key(seed, str(case)))
-        self._unused = self._rng.bit_generator.state
-        self.gaps = np.empty(0)
+        self._first_state = self._rng.bit_generator.state
+        self.errors = np.empty(0)
 
     def grow_to(self, calls: int) -> "_Sample":
         arguments = self._net, self._case.problem, self._rng
-        values = [float(self._estimator(*arguments)) for _ in range(calls - len(self.gaps))]
-        self.gaps = np.append(self.gaps, np.array(values) / self._case.sf - 1)
+        values = [float(self._estimator(*arguments)) for _ in range(calls - len(self.errors))]
+        self.errors = np.append(self.errors, np.array(values) / self._case.sf - 1)
         return self
 
     @property
     def stderr(self) -> float:
-        return float(self.gaps.std(ddof=1)) / math.sqrt(len(self.gaps))
+        return float(self.errors.std(ddof=1)) / math.sqrt(len(self.errors))
 
     def margin(self, level: float) -> float:
-        return -float(stdtrit(len(self.gaps) - 1, level / 2)) * self.stderr
+        return -float(stdtrit(len(self.errors) - 1, level / 2)) * self.stderr
 
     def is_significant(self, level: float) -> bool:
-        return bool(abs(self.gaps.mean()) > ROUNDING + self.margin(level))
+        return bool(abs(self.errors.mean()) > ROUNDING + self.margin(level))
 
     def has_normal_mean(self) -> bool:
-        """Whether the mean is about normal. Random results all alike may hide rare ones."""
-        if np.ptp(self.gaps) == 0:
-            return self._rng.bit_generator.state == self._unused
-        skew = np.mean(((self.gaps - self.gaps.mean()) / self.gaps.std()) ** 3)
-        return bool(len(self.gaps) > CALLS_PER_SQUARED_SKEW * skew**2)
+        """Whether the mean is about normal.
+
+        Identical results pass only if the estimator drew nothing, since they could hide rare ones.
+        """
+        if np.ptp(self.errors) == 0:
+            return self._rng.bit_generator.state == self._first_state
+        skew = np.mean(((self.errors - self.errors.mean()) / self.errors.std()) ** 3)
+        return bool(len(self.errors) > CALLS_PER_SQUARED_SKEW * skew**2)
 
     def __str__(self) -> str:
-        sf, gap = self._case.sf, self.gaps.mean()
+        sf, bias, calls = self._case.sf, self.errors.mean(), len(self.errors)
         return (
-            f"expected {sf:.7g} (the exact SF), but got {sf * (1 + gap):.7g} +- "
-            f"{sf * self.stderr:.2g} as the mean of {len(self.gaps):,} calls: a bias of {gap:+.2%}"
+            f"expected {sf:.7g} (the exact SF), but got {sf * (1 + bias):.7g} +- "
+            f"{sf * self.stderr:.2g} as the mean of {calls:,} calls: a bias of {bias:+.2%}"
         )
 
 
 @np.errstate(invalid="ignore")
 def _fault(estimator: Estimator, case: Case, seed: int, most: int) -> str | None:
-    """Double a sample until it is precise or full. A gap in it must show again in a larger one."""
+    """What is wrong on this case, if anything. A bias must show again in a second sample."""
     sample, calls = _Sample(estimator, case, seed), FEWEST_CALLS
     while calls <= most:
-        gaps = sample.grow_to(calls).gaps
-        if not np.isfinite(gaps).all():
-            return f"expected {case.sf:.7g} (the exact SF), but got {gaps.sum()}"
+        errors = sample.grow_to(calls).errors
+        if not np.isfinite(errors).all():
+            return f"expected {case.sf:.7g} (the exact SF), but got {errors.sum()}"
         if sample.is_significant(SCREENING_LEVEL):
             second = _Sample(estimator, case, key(seed, f"proof {calls}"))
             second.grow_to(max(8 * calls, FEWEST_CONFIRMING_CALLS))
             while second.is_significant(CONFIRMING_LEVEL):
-                if second.has_normal_mean() or len(second.gaps) >= MOST_CONFIRMING_CALLS:
+                if second.has_normal_mean() or len(second.errors) >= MOST_CONFIRMING_CALLS:
                     return str(second)
-                second.grow_to(2 * len(second.gaps))
-        elif abs(gaps.mean()) + sample.margin(SCREENING_LEVEL) < RESOLUTION:
+                second.grow_to(2 * len(second.errors))
+        elif abs(errors.mean()) + sample.margin(SCREENING_LEVEL) < RESOLUTION:
             return None
         calls *= 2
     return None
@@ -216,6 +220,6 @@ def measure_bias(estimator: Estimator, *, calls: int = 100, rng: Any = 0) -> Bia
     """
     seed, calls = seed_from(rng), checks.whole("calls", calls, 2)
     samples = [_Sample(estimator, case, seed).grow_to(calls) for case in fixed_cases()]
-    value = float(np.mean([sample.gaps for sample in samples]))
+    value = float(np.mean([sample.errors for sample in samples]))
     margin = math.hypot(*(sample.margin(0.05) for sample in samples)) / len(samples)
     return Bias(value, value - margin, value + margin)

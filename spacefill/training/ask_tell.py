@@ -1,6 +1,5 @@
 """The genetic algorithm with the loop in the caller's hands."""
 
-import dataclasses
 import math
 from dataclasses import dataclass
 from typing import Any
@@ -18,8 +17,7 @@ from .genetic.method import USUAL_INITS, told_defaults, told_trainer
 from .genetic.objective import Objective
 from .genetic.told import ToldClassic
 from .methods import OnSF, arguments_of, prepared
-from .setup import with_start
-from .starts.candidates import check_init
+from .starts.candidates import with_start
 from .tasks.own_loss import checked_losses
 from .tasks.shapes import Start
 from .trainer import Job
@@ -43,16 +41,15 @@ class _MethodArguments(_Arguments, _Self):
 def _job(
     layers: Start, problem: Any, preset: str | None = None, rng: Any = None, **given: Any
 ) -> Job:
-    """The caller decides when to stop and how to score, so every row is a target."""
+    """The job for a loop that the caller runs. Nothing validates it, so no rows are set aside."""
     only_for_evolve = "seconds", "skips", "holdout", "validation", "lead_in", "stages"
     refuse_given(GASettings.resolve(None, given), "evolve", *only_for_evolve)
     every_row = {"holdout": 0, "validation": 0} if getattr(problem, "units", None) else {}
     inputs = {"layers": layers, "problem": problem, "preset": preset, "rng": rng}
     job = prepared("ga", inputs | given | every_row)
-    # Only a caller who gives a problem is known to want a start that suits SF.
-    init = USUAL_INITS["loss" if problem is None else job.settings.objective]
-    check_init(job := dataclasses.replace(job, settings=with_start(job, init)))
-    return dataclasses.replace(job, settings=told_defaults(job).applicable(given))
+    # Without a problem, the loss may have nothing to do with SF, so the start is a plain one.
+    job = with_start(job, USUAL_INITS["loss" if problem is None else job.settings.objective])
+    return job.with_settings(told_defaults(job).applicable(given))
 
 
 @arguments_of(_Arguments)

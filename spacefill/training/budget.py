@@ -15,12 +15,13 @@ import numpy as np
 from .trainer import Arrays, Trainer
 
 Skips = tuple[tuple[int, int], ...]
-# Enough rough scores to draw a run's curve. One costs as much as several steps.
+# A run takes about WATCHES rough scores, to draw its curve. Each costs as much as several steps.
 WATCHES, FEWEST_STEPS_BETWEEN_WATCHES = 40, 25
-# The trial takes so many chunks, each this share of the budget, so that one may run undisturbed.
+# The trial times CHUNKS chunks, so that one may run undisturbed. CHUNK is each one's share of the
+# budget.
 CHUNKS, CHUNK = 5, 0.008
-MORE_STARTS = 0.2  # The most of the budget for making further starts, which must also be trained.
-# Shares of the budget: the planned end, and the latest end that is not worth a skip.
+MORE_STARTS = 0.2  # Making the starts after the first may take this share of the budget.
+# A run plans to end at AIM times the budget, and skips steps only if it would pass LIMIT times it.
 AIM, LIMIT = 0.98, 1.05
 # The pace is reviewed at these shares. A slowdown may pass, so until HOPEFUL only the time that is
 # already lost is made up for.
@@ -85,12 +86,12 @@ class Budget:
         return self.clock() - began
 
     def _step_time(self, trainer: Trainer, begun: Arrays, first: int, stop: int) -> float:
-        """The best of a few chunks counts, because a run can skip steps but cannot add any."""
+        """A step's time in the fastest of a few chunks, since a run can skip steps but add none."""
         state, step, count, times = begun, first, trainer.least_chunk, list[float]()
         span = CHUNK * self.seconds / len(trainer.stage_starts)
         deadline = self.clock() + 2 * CHUNKS * span
         while len(times) < CHUNKS:
-            # The first call may have had to load code, so one time is trusted only at need.
+            # The first chunk may have had to load code, so up to half the budget goes on a second.
             if times and self.clock() > (deadline if len(times) > 1 else self.seconds / 2):
                 break
             began = self.clock()

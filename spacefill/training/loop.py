@@ -28,7 +28,7 @@ from .task import Verdict
 from .trainer import Arrays, Trainer, joined, next_multiple
 
 CHUNK_SECONDS = 0.1  # Short enough for Ctrl-C and a progress bar.
-SURE = 2  # The standard errors by which a run must beat its start, to count as a gain.
+GAIN_ERRORS = 2  # A run must beat its start by this many standard errors, to count as a gain.
 WATCHED = ("step", "seconds", "sf")
 
 
@@ -37,7 +37,7 @@ class Position:
     """How far a run has come. It is replaced whole, so Ctrl-C never finds it half updated."""
 
     state: Arrays
-    step: int = 0  # Its place in the schedule, which is ahead of `taken` after a skip.
+    step: int = 0  # The index in the schedule, which is ahead of `taken` after a skip.
     taken: int = 0
     seconds: float = 0.0
     chunks: int = 0  # How many of the run's chunks of history belong to it.
@@ -45,7 +45,7 @@ class Position:
 
 
 def first_state(trainer: Trainer) -> Arrays:
-    """The trainer's own, and the network that the run's gain is measured from."""
+    """The trainer's first state, plus the network that the run's gain is measured from."""
     state = trainer.start()
     return state | {"first": trainer.current(state).flat}
 
@@ -56,7 +56,7 @@ def _comparison(before: np.ndarray, after: np.ndarray) -> dict[str, Any]:
         return {}
     with np.errstate(all="ignore"):
         ratio = float(before.mean() / after.mean())
-    gained = exceeds(before, after, SURE)
+    gained = exceeds(before, after, GAIN_ERRORS)
     return {"gained": gained, "start_ratio": ratio if math.isfinite(ratio) else None}
 
 
@@ -78,7 +78,7 @@ class Run:
         self.path = None if controls.out is None else Path(controls.out)
         self._owns_path, self._saved_step = controls.overwrite, 0
         self._history = [saved.history] if saved else []
-        self._earlier = saved.seconds if saved else 0.0
+        self._earlier = saved.seconds if saved else 0.0  # The time used before this object ran.
         if budget:
             self._earlier = budget.clock()
         self._budget, self._skips = budget, parse_skips(trainer.job.settings.skips)
@@ -113,7 +113,7 @@ class Run:
                 continue
             step, taken = self.position.step, self.position.taken
             watched = self._watch_interval if self.position.watch else None
-            marks = [next_multiple(step, gap) for gap in (watched, every) if gap]
+            marks = [next_multiple(step, interval) for interval in (watched, every) if interval]
             marks += [first for first, _ in self._skips if first > step]
             stop = min(_rounded_up(step + chunk, trainer.least_chunk), trainer.steps, *marks)
             count = stop - step

@@ -20,7 +20,7 @@ from spacefill.model.network import Network
 from spacefill.parallel.clusters import AnyExecutor
 from spacefill.spec.fields import Inapplicable
 from spacefill.spec.gaussianize_settings import GaussianizeSettings
-from spacefill.spec.initializers import AUTO, TAUGHT
+from spacefill.spec.initializers import FITTED
 from spacefill.spec.problem import Problem
 from spacefill.spec.settings import GASettings, GDSettings
 
@@ -60,7 +60,7 @@ def prepared(name: str, options: dict[str, Any]) -> Job:
 
 def settled(name: str, job: Job, given: dict[str, Any]) -> Job:
     """The job with every default resolved, so that no later release changes its run."""
-    return dataclasses.replace(job, settings=METHODS[name].code.defaults(job).applicable(given))
+    return job.with_settings(METHODS[name].code.defaults(job).applicable(given))
 
 
 def job_for(name: str, /, **options: Any) -> Job:
@@ -89,27 +89,23 @@ def _fitted(
 
     def with_length(job: Job) -> Job:
         fewest = 2 * (getattr(job.settings, "starts", None) or 0)
-        return _changed(job, **{job.settings.LENGTH: max(budget.length(), fewest)})
+        return job.with_settings(**{job.settings.LENGTH: max(budget.length(), fewest)})
 
     build, trial = METHODS[name].code.trainer, settled(name, job, given)
-    starts_slowly = getattr(trial.settings, "init", None) in (AUTO, TAUGHT)
-    if starts_slowly:  # Steps take as long from a plain start.
-        trial = _changed(trial, init="spread", starts=1)
+    starts_slowly = getattr(trial.settings, "init", None) in FITTED
+    if starts_slowly:  # Time the steps from a plain start, which is quick to make.
+        trial = trial.with_settings(init="spread", starts=1)
     budget.try_out(lambda: build(trial, executor))
     planned = settled(name, with_length(job), given)
-    if starts_slowly:  # The job keeps its starts, and the steps get the time that they leave.
+    if starts_slowly:  # Make the real starts now, and give the steps the time that is then left.
         starts = planned.settings.starts
         if starts and given.get("starts") is None:
-            most = budget.most_starts(lambda: build(_changed(planned, starts=1), executor))
+            most = budget.most_starts(lambda: build(planned.with_settings(starts=1), executor))
             starts = min(starts, most)
-        with closing(build(_changed(planned, starts=starts), executor)) as trainer:
+        with closing(build(planned.with_settings(starts=starts), executor)) as trainer:
             trainer.start()
-        planned = settled(name, with_length(_changed(job, starts=starts)), given)
-    return _changed(planned, seconds=None)
-
-
-def _changed(job: Job, **settings: Any) -> Job:
-    return dataclasses.replace(job, settings=dataclasses.replace(job.settings, **settings))
+        planned = settled(name, with_length(job.with_settings(starts=starts)), given)
+    return planned.with_settings(seconds=None)
 
 
 def _trainer(name: str, job: Job, executor: AnyExecutor | None) -> Trainer:
@@ -355,7 +351,7 @@ def resume(
 
 
 def _position(trainer: Trainer, result: Result, saved: storage.Saved) -> Position:
-    """Kernels trust the state, so it must be laid out exactly like a new run's."""
+    """A checkpoint's position. Kernels trust the state, so its arrays must match a new run's."""
     fresh, state = first_state(trainer), group("state", saved.arrays)
     if saved.meta["format"] < FORMAT:
         state = fresh | state

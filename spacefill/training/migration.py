@@ -47,7 +47,7 @@ def _from_format_2(saved: Saved) -> Saved:
         arrays |= {"state/slots": slots, "state/candidates": slots[:1, : len(winner)]}
         meta["settings"] = meta["settings"] | {"starts": 1}
     if meta["method"] == "ga" and meta["settings"]["init"] == "taught":
-        # Mutations were scaled to the best founder, which was not saved. The champion is its kin.
+        # Mutations were scaled to the best founder, which was not saved. The champion is similar.
         for name in [name for name in arrays if name.endswith("/champion")]:
             arrays[name.replace("champion", "founder")] = arrays[name]
     return Saved(saved.network, meta, arrays)

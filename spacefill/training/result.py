@@ -96,7 +96,7 @@ class Result:
     def start_sf(self) -> float | None:
         """SF before the first step, from a comparison with the result on the same draws."""
         if self.sf and self.start_ratio is not None:
-            # The comparison leaves outliers out, and no network is much nearer to those.
+            # The ratio leaves outliers out. They add about as much to any network's SF.
             usual = (self.holdout and self.holdout.without_outliers) or self.sf.value
             return self.sf.value + usual * (self.start_ratio - 1)
         return float(self.watch["sf"][0]) if self.watch else None

@@ -1,4 +1,4 @@
-"""What the GA and descent share: their starts' settings, their draws, and each layer's sizes."""
+"""What the GA and descent share: the lead-in, their draws, and each layer's sizes."""
 
 import math
 from collections.abc import Sequence
@@ -9,7 +9,6 @@ import numpy as np
 from spacefill import kernels
 from spacefill.base import checks
 from spacefill.model.network import Network
-from spacefill.spec.initializers import TRAINER_STARTS, starting_biases
 
 from .trainer import Job
 
@@ -18,18 +17,10 @@ USUAL_SPREAD = 0.3  # Step sizes are stated for targets of this deviation.
 LEAD_IN = 0.25
 
 
-def with_start(job: Job, init: str) -> Any:
-    """The job's settings, with `init` and its usual biases unless others were chosen."""
-    if not job.from_widths:
-        return job.settings
-    init = checks.choice("init", job.settings.init or init, TRAINER_STARTS)
-    return job.settings.filled(init=init, bias=starting_biases(None, init))
-
-
 def with_lead_in(job: Job, settings: Any) -> Any:
     """Settings that square the distance at first, if a new network is to cover a table.
 
-    Heavy tails pull hard enough as they are. Squared, they would drag every output off the rest.
+    A table with heavy tails gets no lead-in, since their squares would drag every output away.
     """
     problem = job.targets
     tabular = job.from_widths and problem.data is not None and problem.power == 1

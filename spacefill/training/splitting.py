@@ -4,14 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-MOST_SET_ASIDE = 5000  # More would narrow the scores' errors beyond any use.
-# Equal rows are copies if chance would give another such row less often than this.
-CHANCE = 0.05
-# Far more equal rows than usual, or enough to fill much of a part that is set aside, are a common
-# value and not copies.
+MOST_SET_ASIDE = 5000  # This many rows already make a score as precise as anyone needs.
+# Equal rows are copies if independent columns would repeat the row with under this probability.
+COINCIDENCE = 0.05
+# A row is a common value, and not a copied one, if it repeats far more than the median row does,
+# or often enough to fill much of a part that is set aside.
 MOST_OVER_USUAL, MOST_SHARE, MOST_COPIES = 10, 0.05, MOST_SET_ASIDE // 10
-# Codes have this many rows on average, or more. Rows that usually come more often than the second
-# number are a table of few values, and setting one aside would lose it.
+# If distinct rows repeat unevenly and CODE_ROWS times on average, they may be codes. If the median
+# one repeats over MOST_USUAL times, the table has few values, and setting one aside would lose it.
 CODE_ROWS, MOST_USUAL = 3, 20
 
 
@@ -34,7 +34,7 @@ def cut_rows(
 ) -> Split:  # fmt: skip
     """The split of rows with these `originals`. A part grows to take in its last row's copies.
 
-    Each part gets its share of the rows at the places `rare`, which chance might deny it.
+    The rows with the indices `rare` are stratified, so that each part gets its share of them.
     """
     order, turns = rng.permutation(len(originals)), np.empty(len(originals))
     turns[order] = np.arange(len(order))
@@ -51,8 +51,8 @@ def cut_rows(
 
 
 def find_originals(rows: np.ndarray) -> np.ndarray:
-    """For each row, the place of the first of its copies, which is its own if it has none."""
-    own = np.arange(len(rows))
+    """For each row, the index of its first copy, or its own index if it is not a copy."""
+    indices = np.arange(len(rows))
     cells = np.add(rows, 0.0, dtype=np.float64)  # Adding turns -0 into 0.
     cells[np.isnan(cells)] = np.inf
     # Sorting one hash is many times quicker than sorting rows.
@@ -60,29 +60,28 @@ def find_originals(rows: np.ndarray) -> np.ndarray:
     multipliers = np.random.default_rng(0).integers(2**63, size=rows.shape[1], dtype=np.uint64)
     hashes = ((bits ^ (bits >> np.uint64(32))) * (2 * multipliers + 1)).sum(axis=1)
     if np.diff(np.sort(hashes)).all():
-        return own
+        return indices
     _, firsts, groups, counts = np.unique(hashes, True, True, True)
-    shares, all_dense, has_code = np.ones(len(firsts)), True, False
+    # Each distinct row's probability, if the columns were independent.
+    probabilities, all_dense, has_code = np.ones(len(firsts)), True, False
     for column in cells.T:
         values, ties = np.unique(column, return_counts=True)
         is_dense = _fills_its_grid(values[np.isfinite(values)])
         alike = ties[np.searchsorted(values, column[firsts])]
         # Among scattered values, a row's own copies are no evidence that its value is common.
-        shares *= (alike if is_dense else alike - counts) / len(rows)
-        all_dense, has_code = (
-            all_dense and is_dense,
-            has_code or (is_dense and len(values) == len(firsts)),
-        )
-    # Where one code fixes the row, rows repeat as codes do: often, and unevenly.
+        probabilities *= (alike if is_dense else alike - counts) / len(rows)
+        all_dense &= is_dense
+        has_code |= is_dense and len(values) == len(firsts)
+    # If a column of codes determines the whole row, rows repeat as its codes do, and are no copies.
     is_uneven = counts.mean() >= CODE_ROWS and counts.min() < counts.max()
     is_common = has_code or np.median(counts) > MOST_USUAL
     if (has_code and all_dense) or (is_uneven and is_common):
-        return own
+        return indices
     most = min(MOST_OVER_USUAL * np.median(counts), MOST_SHARE * len(rows), MOST_COPIES)
-    copied = (counts > 1) & (counts <= most) & (shares * len(rows) < CHANCE)
-    return np.where(copied[groups], firsts[groups], own)
+    copied = (counts > 1) & (counts <= most) & (probabilities * len(rows) < COINCIDENCE)
+    return np.where(copied[groups], firsts[groups], indices)
 
 
 def _fills_its_grid(values: np.ndarray) -> bool:
-    """Whether sorted values take half or more of evenly spaced places, as codes and counts do."""
+    """Whether sorted values fill half or more of an even grid, as codes and counts do."""
     return len(values) < 3 or bool(np.ptp(values) <= 2 * len(values) * np.diff(values).min())

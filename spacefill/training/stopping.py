@@ -18,8 +18,9 @@ FIRST_CHECK = 8  # Few rows can be memorised at once, so early checks come at ea
 def exceeds(losses: np.ndarray, others: np.ndarray, errors: float) -> bool:
     """Whether losses on the same rows are higher than others by so many standard errors."""
     with np.errstate(invalid="ignore", over="ignore"):
-        gaps = losses - others
-        return not gaps.mean() <= errors * gaps.std() / math.sqrt(max(len(gaps) - 1, 1))
+        differences = losses - others
+        margin = errors * differences.std() / math.sqrt(max(len(differences) - 1, 1))
+        return not differences.mean() <= margin  # NaN counts as higher.
 
 
 def validated(trainer: Trainer) -> Trainer:
@@ -28,7 +29,7 @@ def validated(trainer: Trainer) -> Trainer:
 
 
 class EarlyStopping(Trainer):
-    """Another trainer, stopped once it only memorises its rows.
+    """Wraps a trainer, and stops it once it only memorises its rows.
 
     Losses are noisy, so a later network is kept unless it is clearly worse than the best. The state
     gains a group "checked", with the parameters that are `kept`, the validation losses of the
@@ -43,33 +44,33 @@ class EarlyStopping(Trainer):
         self.stage_starts = inner.stage_starts
         self.interval = max(math.ceil(self.steps / rule.checks), FEWEST_STEPS_BETWEEN_CHECKS)
 
-    def _checked(self, own: Arrays, net: Network, counts: bool) -> Arrays:
-        """The record after a check of `net`. Only one that `counts` can use up patience."""
+    def _checked(self, record: Arrays, net: Network, counts: bool) -> Arrays:
+        """The record after validating `net`. A bad check uses up patience only if it `counts`."""
         task, seed = self.job.task, self.job.seed
         losses, training = task.losses(net, seed), task.training_loss(net, seed)
-        memorising = training is None or training < (1 - self.rule.least_gain) * own["seen"]
+        memorising = training is None or training < (1 - self.rule.least_gain) * record["seen"]
         if training is not None and memorising:
-            own = own | {"seen": np.array(training)}
-        is_proven = self.rule.proof is None or exceeds(own["first"], losses, self.rule.proof)
+            record = record | {"seen": np.array(training)}
+        is_proven = self.rule.proof is None or exceeds(record["first"], losses, self.rule.proof)
         kept = {"kept": net.flat} if is_proven else {}
-        if losses.mean() < own["scores"].mean():
-            return own | kept | {"scores": losses, "stale": np.array(0)}
-        if not exceeds(losses, own["scores"], self.rule.tolerance):
-            return own | kept
-        return own | {"stale": np.array(own["stale"] + (counts and memorising))}
+        if losses.mean() < record["scores"].mean():
+            return record | kept | {"scores": losses, "stale": np.array(0)}
+        if not exceeds(losses, record["scores"], self.rule.tolerance):
+            return record | kept
+        return record | {"stale": np.array(record["stale"] + (counts and memorising))}
 
     def start(self) -> Arrays:
         state = self.inner.start()
         first = self.inner.current(state)
         losses = self.job.task.losses(first, self.job.seed)
-        own = {
+        record = {
             "kept": first.flat,
             "first": losses,
             "scores": losses,
             "seen": np.array(math.inf),
             "stale": np.array(0),
         }
-        return state | grouped("checked", own)
+        return state | grouped("checked", record)
 
     def run(self, state: Arrays, step: int, count: int) -> Advance:
         done = self.inner.run(state, step, count)
@@ -91,8 +92,8 @@ class EarlyStopping(Trainer):
         if step != self._next_check(step - 1) or step == self.steps:
             return state
         net = self.inner.current(state)
-        own = self._checked(group("checked", state), net, step >= self.interval)
-        return state | grouped("checked", own)
+        record = self._checked(group("checked", state), net, step >= self.interval)
+        return state | grouped("checked", record)
 
     def is_done(self, state: Arrays) -> bool:
         return bool(state["checked/stale"] >= self.rule.patience)
@@ -101,8 +102,8 @@ class EarlyStopping(Trainer):
         return self.inner.current(state)
 
     def best(self, state: Arrays) -> Network:
-        own = self._checked(group("checked", state), self.inner.best(state), False)
-        return self.job.network.with_flat(own["kept"])
+        record = self._checked(group("checked", state), self.inner.best(state), False)
+        return self.job.network.with_flat(record["kept"])
 
     def check(self, state: Arrays) -> None:
         self.inner.check(state)

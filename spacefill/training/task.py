@@ -55,10 +55,13 @@ class Outcome(NamedTuple):
 
 
 class Stopping(NamedTuple):
-    """A run is validated `checks` times. It keeps the last network whose losses are within
-    `tolerance` standard errors of the best, and ends after `patience` checks that are not.
-    A network must also beat the start by `proof` standard errors. Worse validation counts
-    only if the training loss has fallen by the share `least_gain`."""
+    """A task's rule for early stopping.
+
+    A run is validated `checks` times. It keeps the last network whose losses are within `tolerance`
+    standard errors of the best, and ends after `patience` checks that are not. A network must also
+    beat the start by `proof` standard errors. A bad check counts only if the training loss has
+    fallen by the share `least_gain`.
+    """
 
     checks: int
     tolerance: float
@@ -78,7 +81,7 @@ class Task(ABC):
 
     @property
     def stopping(self) -> Stopping | None:
-        """None if there are no rows to memorise, or none to tell that by."""
+        """The rule for early stopping, or None if the task has no validation rows."""
         return None
 
     @abstractmethod
@@ -86,10 +89,11 @@ class Task(ABC):
         """A trainer's network's loss on each validation row, the same rows at every call."""
 
     def training_loss(self, net: Network, seed: int) -> float | None:
-        """Its mean loss on training rows, if worse validation should count only as this gains."""
+        """The mean loss on training rows. If it is None, every bad validation counts to a stop."""
         return None
 
     def restored(self, net: Network) -> Network:
+        """A trainer's network in the user's units."""
         return net
 
     def watch(self, net: Network, seed: int) -> float | None:

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -39,14 +39,18 @@ class Job(Generic[T]):
 
     @property
     def targets(self) -> Problem:
-        """The problem that the GA and descent see, on their tasks."""
+        """The problem in the task's units. Only the tasks of the GA and of descent have one."""
         return self.task.targets  # type: ignore[attr-defined]
+
+    def with_settings(self, settings: Any = None, /, **changes: Any) -> "Job[T]":
+        """This job with other settings, or with some of its own changed."""
+        return replace(self, settings=replace(settings or self.settings, **changes))
 
     def key(self, purpose: str) -> int:
         return key(self.seed, purpose)
 
     def once(self, make: Callable[..., R], *arguments: Any) -> R:
-        """`make(self, *arguments)`, for a start. The job's copies of other lengths share it."""
+        """`make(self, *arguments)`, cached. Copies of the job of any length share the cache."""
         name = make, self.key("start"), self.settings.init, self.settings.objective, *arguments
         if name not in self.made:
             self.made[name] = make(self, *arguments)
@@ -122,7 +126,7 @@ class Trainer(ABC):
         return self.job.task.watch(self.current(state), self.job.seed)
 
     def standing(self, state: Arrays) -> float | None:
-        """A loss by which to rank this island among others, if SF on new draws will not do."""
+        """A loss by which to rank this island among others, or None to rank it by its SF."""
         return None
 
     def skip(self, state: Arrays, step: int, stop: int) -> Arrays:
@@ -136,14 +140,14 @@ class Trainer(ABC):
         return state
 
     def idle(self, state: Arrays, step: int, stop: int) -> Arrays:
-        """What `skip` does in place of `run`. An inner trainer has boundaries of its own."""
+        """`skip` calls this in place of `run`, so that a wrapper can skip its inner trainer."""
         return state
 
     def check(self, state: Arrays) -> None:  # noqa: B027
         """Raise ValueError if a loaded state holds indices that kernels must not follow."""
 
     def close(self) -> None:  # noqa: B027
-        """Let go of what workers hold for this run."""
+        """Release the data that workers hold for this run."""
 
     def review(self, state: Arrays) -> Verdict:
         """Whether the steps that led to this state went wrong."""

@@ -11,7 +11,6 @@ from spacefill.plots import canvas
 from .design import Panel
 
 COLUMNS = 3
-COLOURS = (canvas.BLUE, canvas.RED, canvas.GREEN, "#cc79a7", "#e69f00", "#56b4e9", "#000000")
 VARIANTS = ({"linestyle": "-", "marker": "o"}, {"linestyle": "--", "marker": "s", "mfc": "white"})
 
 
@@ -19,8 +18,8 @@ def draw(title: str, panels: Sequence[Panel], rows: Sequence[Row]) -> Any:
     lines = -(-len(panels) // COLUMNS)
     figure = canvas.new_figure(5 * COLUMNS, 4.4 * lines + 0.3)
     figure.suptitle(title)
-    for place, panel in enumerate(panels, 1):
-        axes = figure.add_subplot(lines, COLUMNS, place)
+    for number, panel in enumerate(panels, 1):
+        axes = figure.add_subplot(lines, COLUMNS, number)
         _draw_panel(axes, panel, [row for row in rows if row["measure"] == panel.measure])
     return figure
 
@@ -33,20 +32,20 @@ def _draw_panel(axes: Any, panel: Panel, rows: Sequence[Row]) -> None:
     """Labelled readings become a dot plot, one label a line, and numbered ones become curves."""
     labels = [x for x in _distinct(rows, "x") if isinstance(x, str)]
     series, variants = _distinct(rows, "series"), _distinct(rows, "variant")
-    for index, (name, colour) in enumerate(zip(series, COLOURS, strict=False)):
+    for index, (name, colour) in enumerate(zip(series, canvas.COLOURS, strict=False)):
         for variant, style in zip(variants, VARIANTS, strict=False):
-            own = [row for row in rows if (row["series"], row["variant"]) == (name, variant)]
+            shown = [row for row in rows if (row["series"], row["variant"]) == (name, variant)]
             median, least, most = (
-                np.array([row[column] for row in own]) for column in ("median", "least", "most")
+                np.array([row[column] for row in shown]) for column in ("median", "least", "most")
             )
             bars = median - least, most - median
             look = {**style, "color": colour, "markersize": 4, "elinewidth": 0.8, "capsize": 2}
             if labels:
                 shift = 0.2 * (index - (len(series) - 1) / 2)
-                places = [labels.index(row["x"]) + shift for row in own]
-                axes.errorbar(median, places, xerr=bars, **look | {"linestyle": ""})
+                heights = [labels.index(row["x"]) + shift for row in shown]
+                axes.errorbar(median, heights, xerr=bars, **look | {"linestyle": ""})
             else:
-                axes.errorbar([row[panel.against] for row in own], median, yerr=bars, **look)
+                axes.errorbar([row[panel.against] for row in shown], median, yerr=bars, **look)
         axes.plot([], [], color=colour, label=name)
     for variant, style in zip(variants, VARIANTS, strict=False):
         axes.plot([], [], color="grey", label=variant, markersize=4, **style)
@@ -67,5 +66,5 @@ def _label(axes: Any, panel: Panel, labels: list[str]) -> None:
     axes.set_title(panel.measure, fontsize=11)
     axes.grid(alpha=0.25)
     if axes.get_legend_handles_labels()[0]:  # Below the axes, where it hides no readings.
-        place = {"loc": "upper center", "bbox_to_anchor": (0.5, -0.17)}
-        axes.legend(fontsize=8, ncols=2 if labels else 3, frameon=False, columnspacing=1, **place)
+        below = {"loc": "upper center", "bbox_to_anchor": (0.5, -0.17)}
+        axes.legend(fontsize=8, ncols=2 if labels else 3, frameon=False, columnspacing=1, **below)

@@ -27,7 +27,7 @@ NOISE, COST, EFFORT = "noise", "cost", "cost of an error of 0.1%"
 
 @cache
 def line_sf() -> float:
-    """SF of x -> scale * x, by quadrature of the chance that all n outputs miss by more than t."""
+    """SF of x -> scale * x, by integrating the probability that all n outputs miss by over t."""
     y, log_t = np.linspace(-7, 7, 561)[:, None], np.linspace(-20, 3, 921)
     t = np.exp(log_t)
     all_miss = (1 - ndtr(y + t) + ndtr(y - t)) ** LINE_PROBLEM.n
@@ -44,8 +44,8 @@ def _stratified(sets: int, seed: int) -> float:
     """The line's SF as it seems with one input from each of n equally likely slices."""
     rng, n = np.random.default_rng(seed), LINE_PROBLEM.n
     inputs = ndtri((np.arange(n) + rng.random((sets, n))) / n)
-    gaps = np.abs(inputs - rng.standard_normal((sets, 1))).min(axis=1)
-    return LINE_PROBLEM.scale * float(gaps.mean())
+    distances = np.abs(inputs - rng.standard_normal((sets, 1))).min(axis=1)
+    return LINE_PROBLEM.scale * float(distances.mean())
 
 
 def _bias(repeats: int, seed: int) -> Iterator[Reading]:

@@ -72,13 +72,13 @@ def _secant(gradient: Callable[[np.ndarray], Any], start: np.ndarray, step: np.n
 
 
 def _output_gradient(point: np.ndarray) -> np.ndarray:
-    """Of v = u.y + b, with respect to the point (u, y, b)."""
+    """The gradient of v = u.y + b, with respect to the point (u, y, b)."""
     u, y = np.split(point[:-1], 2)
     return np.concatenate([y, u, [1.0]])
 
 
 def _loss_gradient(row: np.ndarray, power: int, weights: np.ndarray) -> np.ndarray:
-    """Of |v|^power / power, with respect to the weights (u, b), on the row (y, 1)."""
+    """The gradient of |v|^power / power, with respect to the weights (u, b), on the row (y, 1)."""
     v = weights @ row
     return (v if power == 2 else np.sign(v)) * row
 

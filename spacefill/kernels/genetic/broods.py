@@ -37,14 +37,16 @@ from spacefill.kernels.vector.tiles import fill, first_lanes, pull, tiles_for, t
 
 from .shaping import add_scaled, padded, shaped, shaping_size
 
-# A brood's *report* starts with doubles: the parent's loss, and for a mutation of amplitude 1, the
-# sums over pairs of the squared lead in loss and of the outputs' squared move. Two arrays like a
-# layer follow: the sum of mutations times their leads, and the last layer's residuals times inputs.
+# A pair's *lead* is how much lower the loss is with the mutation added than with it subtracted.
+# A brood's *report* starts with three doubles: the parent's loss, and the sums over pairs of the
+# squared lead and of the outputs' squared move, both for a mutation of amplitude 1. Two arrays
+# follow, each laid out like a layer: the sum of the mutations times their leads, and the sum of the
+# last layer's residuals times its inputs.
 LOSS, SQUARED_LEADS, SQUARED_MOVES = range(3)
 
 
 class Brood(NamedTuple):
-    """What each brood of a run is scored on. A pair is scored on about `tiles` of its tiles."""
+    """A brood draws `sets` sets of n inputs. Each pair runs on about `tiles` tiles of those."""
 
     sets: int
     n: int
@@ -89,7 +91,7 @@ def brood_size(brood: Any, net: Topology) -> int:
 
 @inline
 def _group(brood: Any, net: Topology) -> int:
-    """The parent keeps a trace for each group of this many tiles."""
+    """How many tiles pass through the parent together, and so share one trace of its units."""
     return min(group_size(net), brood.tiles)
 
 
@@ -129,11 +131,11 @@ def _set_goals(
     """Fill the parent's `traces` and the goals that follow them. Returns the parent's loss."""
     (inputs, outputs, units), rows, last = ends(net), brood.sets * brood.n, len(net) - 1
     tiles, group = tiles_for(rows), _group(brood, net)
-    goals, stride = traces + tiles * units, tiles | 1  # Odd, to spread over the cache.
+    goals, stride = traces + tiles * units, tiles | 1  # An odd stride avoids cache conflicts.
     z = goals + tiles * outputs
     sums, spare = z + stride * outputs, z + stride * (2 * outputs + 1)
 
-    faults = splat(0.0, 1)
+    faults = splat(0.0, 1)  # It becomes NaN if any output is not finite, and so does the loss.
     for first in range(0, tiles, group):
         held, trace = min(group, tiles - first), traces + first * units
         draw_normals(state, held * inputs, trace)
@@ -153,17 +155,18 @@ def _set_goals(
     fair = brood.n / brood.targets * (distance if power == 1 else 1.0)
     fill(spare, 2, 0.0)
     for first in range(0, tiles, group):
-        held, own = min(group, tiles - first), goals + first * outputs
+        held, group_goals = min(group, tiles - first), goals + first * outputs
         for t in range(held):
             weight = sums[outputs * stride + first + t]
             for k in range(outputs):
                 at = k * stride + first + t
-                own[t * outputs + k] = (sums[at] - weight * z[at]) * fair
-        features = traces + (first * units + inputs_at(net, last, held))
-        add_outer_products(features, own, net[last, FAN_IN], outputs, held, residuals, spare)
-        made = features + held * net[last, FAN_IN]
+                group_goals[t * outputs + k] = (sums[at] - weight * z[at]) * fair
+        # So far these are residuals. Adding the outputs below turns them into goals.
+        features, fan_in = traces + (first * units + inputs_at(net, last, held)), net[last, FAN_IN]
+        add_outer_products(features, group_goals, fan_in, outputs, held, residuals, spare)
+        made = features + held * fan_in
         for i in range(held * outputs):
-            own[i] += made[i]
+            group_goals[i] += made[i]
     return loss
 
 
@@ -171,7 +174,7 @@ def _set_goals(
 def _score_mutant(
     brood: Any, mutant: Ptr, net: Topology, layer: int, pair: int, traces: Ptr, spare: Ptr
 ) -> tuple[float, float]:
-    """Its loss less its parent's, and the mean squared move of its outputs, on its pair's rows."""
+    """A mutant's loss less its parent's, and its outputs' mean squared move, on its pair's rows."""
     (_, outputs, units), tiles = ends(net), tiles_for(brood.sets * brood.n)
     group, goals = _group(brood, net), traces + tiles * units
     groups, turns = (tiles + group - 1) // group, (brood.tiles + group - 1) // group
@@ -197,7 +200,7 @@ def score_brood(
 ) -> None:  # fmt: skip
     """Fill the `report` of a brood whose pairs mutate one `layer`.
 
-    `distance` is about that from a target to its nearest output.
+    `distance` is the usual distance from a target to its nearest output.
     """
     (_, outputs, units), tiles = ends(net), tiles_for(brood.sets * brood.n)
     notes, blend, residuals = doubles(report), scalars(report + 1), residuals_of(report, net)
@@ -213,7 +216,7 @@ def score_brood(
     add_scaled(parent, parent, 0.0, parameter_count(net), mutant)
     for pair in range(pairs):
         shaped(net, layer, shapes, None, change, state)
-        lead = 0.0  # Of the sibling that has the mutation added.
+        lead = 0.0
         for sign in (1.0, -1.0):
             add_scaled(parent + start, change, sign * amplitude, size, mutant + start)
             rise, move = _score_mutant(brood, mutant, net, layer, pair, traces, spare)

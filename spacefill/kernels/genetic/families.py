@@ -34,11 +34,12 @@ from .shaping import add_scaled, fit_shape, fitting_size, padded, shaped, shapin
 SHAPE, SCORE, BLEND = range(3)
 # A family's running means: its targets' distance, then each layer's squared lead and squared move.
 DISTANCE, LEADS, MOVES = range(3)
-FORGETTING = 0.1  # A generation's share in those. It steadies the few pairs that a layer gets.
-RESHAPING = 32  # Generations between measurements of the shapes, each of which costs about one.
-# Least squares needs directions of its inputs that mutations do as well to leave alone.
+FORGETTING = 0.1  # The newest generation's weight in those means. One generation alone is noisy.
+RESHAPING = 32  # Generations between measurements of the shapes. A measurement costs about one.
+# The fit has the smaller ridge, since it needs low-variance directions that mutations can ignore.
 MUTATION_RIDGE, FITTING_RIDGE = 1e-3, 1e-5
-LARGEST_SHIFT = 0.2  # Of a layer's sums, by a mutation. It binds where the outputs hardly respond.
+# The most that a mutation moves a layer's pre-activations, however little the outputs respond.
+LARGEST_SHIFT = 0.2
 SMALLEST_COOLING = 1e-3  # Smaller mutations would be lost to rounding.
 
 
@@ -78,7 +79,7 @@ def _remember(mean: Ptr, value: float) -> None:
 
 @worker
 def _amplitude(plan: Blending, net: Topology, layer: int, cooling: float, means: Ptr) -> float:
-    """What multiplies a layer's mutations, from how far the last ones moved the outputs."""
+    """The factor on a layer's mutations, set by how far recent ones moved the outputs."""
     wanted, response = plan.size * means[DISTANCE], math.sqrt(means[MOVES + 2 * layer])
     least_divisor = math.sqrt(net[layer, FAN_IN] + 1) / LARGEST_SHIFT
     return max(cooling, SMALLEST_COOLING) / (response / (wanted + 1e-30) + least_divisor)
@@ -123,7 +124,7 @@ def _blend(
 def _note_losses(
     plan: Blending, net: Topology, reports: Ptr, means: OutDoubleRows, losses: Ptr
 ) -> bool:
-    """Record each parent's loss, and its distance. Returns whether any is finite."""
+    """Record each parent's loss and update its mean distance. Returns whether any is finite."""
     any_finite = False
     for family in range(len(means)):
         loss = 0.0
@@ -216,7 +217,7 @@ def _join(
     velocities: OutRows, shapes: OutRows, means: OutDoubleRows, losses: OutDoubleRows,
     room: np.ndarray, member_size: int,
 ) -> None:  # fmt: skip
-    """prange cannot take nested tuples, so each member makes its own."""
+    """Each member builds the `_Run` itself, because prange cannot take nested tuples."""
     run = _Run(
         brood, plan, net, first, coolings, parents, velocities, shapes, means, losses,
         workspace(room) + BOARD, member_size,

@@ -23,7 +23,7 @@ from spacefill.kernels.vector.rng import item_seed
 from spacefill.kernels.vector.team import BOARD, ITEMS, KIND, MEMBERS, MOST_ITEMS, STEP
 from spacefill.kernels.vector.tiles import fill, floats_for, tiles_for, workspace
 
-from .mating import Family, Mating, child_size, list_primaries, make_child
+from .mating import Family, Mating, child_size, copy_genes, list_primaries, make_child
 from .mutation import Mutation, mutate_one
 from .selection import allot_children, fitness_by_rank, sort_losses
 from .tasks import draw_task, task_loss
@@ -34,13 +34,14 @@ HISTORY = ("loss", "median_loss", "mutation_size")
 SIZE, LEAST = range(2)
 # The share of the error in the loss gap, on a log scale, that a generation corrects.
 STEERING = 0.1
-_RUNS = 6  # Arrays of eight bytes for each specimen.
+_COLUMNS = 6  # Selection uses this many arrays, each with eight bytes for each specimen.
 
 
 class Breeding(NamedTuple):
-    """A negative `loss_gap` leaves the size of mutations alone.
+    """The constants of ranking and selection, and the seeds of a run.
 
-    With `exact` losses, the best specimen ever is kept in the last row of the elite.
+    A negative `loss_gap` turns off the steering of the mutations' size. If losses are `exact`, and
+    not sampled, the best specimen ever is kept in the last row of the elite.
     """
 
     height: float
@@ -58,8 +59,15 @@ class Breeding(NamedTuple):
 
 
 @inline
+def _split(columns: Ptr, pop: int) -> tuple[Ptr, Ptr, Ptr, Ptr, Ptr]:
+    """The losses, fitness, order, primary parents and first children. One spare column follows."""
+    losses = doubles(columns)
+    return losses, losses + pop, columns + 2 * pop, columns + 3 * pop, columns + 4 * pop
+
+
+@inline
 def _shares(count: int, members: int) -> int:
-    """Enough items to even out slow threads. Each one costs a claim."""
+    """How many items to cut `count` tasks into. More balance better, but each must be claimed."""
     return min(count, 12 * members if members > 1 else 1, MOST_ITEMS)
 
 
@@ -77,34 +85,33 @@ def _steered(size: float, good: float, median: float, plan: Breeding, cooling: f
 
 @worker
 def _choose_parents(
-    plan: Breeding, parents: Ptr, pop: int, generation: int, cooling: float, runs: Ptr,
+    plan: Breeding, parents: Ptr, pop: int, generation: int, cooling: float, columns: Ptr,
     elite: OutRows, notes: Ptr, record: Ptr,
 ) -> None:  # fmt: skip
-    """The serial part of a generation. `runs` has the losses, and gets the family's arrays."""
-    losses, fitness, order = doubles(runs), doubles(runs + pop), runs + 2 * pop
-    first_child, primaries, spare = runs + 4 * pop, runs + 3 * pop, runs + (5 * pop + 1)
-    sort_losses(losses, pop, order, runs + pop, primaries)
+    """The serial part of a generation: rank, select, steer the mutations and copy the elite."""
+    losses, fitness, order, primaries, first_child = _split(columns, pop)
+    sort_losses(losses, pop, order, columns + pop, primaries)
     fitness_by_rank(order, pop, plan.height, plan.stretch, plan.exponent, fitness)
     key = item_seed(plan.select_seed, generation, 0)
-    allot_children(fitness, pop, plan.survival, plan.roulette, key, first_child, doubles(spare))
+    wheel = doubles(first_child + (pop + 1))
+    allot_children(fitness, pop, plan.survival, plan.roulette, key, first_child, wheel)
     list_primaries(first_child, pop, primaries)
     least, good, median = losses[order[0]], losses[order[pop // 10]], losses[order[pop // 2]]
     if plan.loss_gap >= 0:
         notes[SIZE] = _steered(notes[SIZE], good, median, plan, cooling)
     record[0], record[1], record[2] = least, median, notes[SIZE]
-    crowned, (places, genes) = plan.exact and least < notes[LEAST], elite.shape
-    if crowned:
+    champion, genes = len(elite) - 1, elite.shape[1]
+    for row in range(champion):
+        copy_genes(parents + order[row] * genes, genes, scalars(elite) + row * genes)
+    if plan.exact and least < notes[LEAST]:
         notes[LEAST] = least
-    for place in range(places - 1 + crowned):
-        source, out = parents + order[place % (places - 1)] * genes, scalars(elite) + place * genes
-        for gene in range(genes):
-            out[gene] = source[gene]
+        copy_genes(parents + order[0] * genes, genes, scalars(elite) + champion * genes)
 
 
 class _Run(NamedTuple):
     """The arguments of `run_generations`, and its scratch.
 
-    That holds the task's `draws`, the arrays of selection in `runs`, and each member's share.
+    The scratch holds the task's `draws`, selection's `columns`, and then each member's share.
     """
 
     task: Any
@@ -121,7 +128,7 @@ class _Run(NamedTuple):
     notes: OutDoubles
     history: OutDoubleRows
     draws: Ptr
-    runs: Ptr
+    columns: Ptr
     scratch: Ptr
     member_size: int
 
@@ -131,7 +138,7 @@ def _do_share(run: _Run, board: Ptr, item: int, member: int) -> None:
     pop, genes, depths = len(run.populations) // 2, run.populations.shape[1], run.lineages.shape[1]
     kind, done, items = board[KIND], board[STEP], board[ITEMS]
     generation, old, new = run.first + done, done % 2 * pop, (done + 1) % 2 * pop
-    parents, runs = scalars(run.populations) + old * genes, run.runs
+    parents, columns = scalars(run.populations) + old * genes, run.columns
     low, high = item * pop // items, (item + 1) * pop // items
     spare = run.scratch + member * run.member_size
     if kind == DRAW:
@@ -140,17 +147,18 @@ def _do_share(run: _Run, board: Ptr, item: int, member: int) -> None:
     elif kind == SCORE:
         for s in range(low, high):
             params = parents + s * genes
-            doubles(runs)[s] = task_loss(run.task, params, run.net, s, run.draws, spare)
+            doubles(columns)[s] = task_loss(run.task, params, run.net, s, run.draws, spare)
     else:
         lineage = scalars(run.lineages) + old * depths * 2
-        family = Family(parents, pop, genes, doubles(runs + pop), lineage, depths, runs + 4 * pop)
+        _, fitness, _, primaries, first_child = _split(columns, pop)
+        family = Family(parents, pop, genes, fitness, lineage, depths, first_child)
         most = run.mating.most_mates if generation >= run.plan.clone_generations else 0
         scales, size = scalars(run.scales), run.notes[SIZE]
         for s in range(low, high):
             child = scalars(run.populations) + (new + s) * genes
             kin = scalars(run.lineages) + (new + s) * depths * 2
             key = item_seed(run.plan.breed_seed, generation, s)
-            make_child(family, run.mating, most, s, runs[3 * pop + s], key, child, kin, spare)
+            make_child(family, run.mating, most, s, primaries[s], key, child, kin, spare)
             key = item_seed(run.plan.mutate_seed, generation + 1, s)
             mutate_one(child, run.net, scales, run.mutation, size, key, spare)
 
@@ -163,12 +171,12 @@ def _next_phase(run: _Run, board: Ptr) -> None:
     elif kind == SCORE:
         any_finite = False
         for s in range(pop):
-            any_finite |= doubles(run.runs)[s] < math.inf
+            any_finite |= doubles(run.columns)[s] < math.inf
         if not any_finite and run.task.private > 0:  # Losses that were told need not be finite.
             return team.disband(board)
         parents = scalars(run.populations) + done % 2 * pop * run.populations.shape[1]
         _choose_parents(
-            run.plan, parents, pop, run.first + done, run.coolings[done], run.runs,
+            run.plan, parents, pop, run.first + done, run.coolings[done], run.columns,
             run.elite, scalars(run.notes), scalars(run.history) + 3 * done,
         )  # fmt: skip
         kind = BREED
@@ -187,11 +195,11 @@ def _join(
     notes: OutDoubles, history: OutDoubleRows, room: np.ndarray, member_size: int,
 ) -> None:  # fmt: skip
     draws = workspace(room) + BOARD
-    runs = draws + task.shared
-    scratch = runs + tiles_for(_RUNS * len(populations) + 2)
+    columns = draws + task.shared
+    scratch = columns + tiles_for(_COLUMNS * len(populations) + 2)
     run = _Run(
         task, plan, mating, mutation, net, scales, first, coolings, populations, lineages, elite,
-        notes, history, draws, integers(runs), scratch, member_size,
+        notes, history, draws, integers(columns), scratch, member_size,
     )  # fmt: skip
     team.serve(run, integers(workspace(room)))
 
@@ -208,8 +216,9 @@ def run_generations(
     the multiply-adds in a generation.
     """
     pop = len(populations) // 2
-    members, own = min(team.threads_for(work), pop), max(task.private, child_size(mating, pop))
-    size = BOARD + task.shared + tiles_for(2 * _RUNS * pop + 2) + members * own
+    members = min(team.threads_for(work), pop)
+    member_size = max(task.private, child_size(mating, pop))
+    size = BOARD + task.shared + tiles_for(2 * _COLUMNS * pop + 2) + members * member_size
     room = np.empty(floats_for(size), np.float32)
     fill(workspace(room) + BOARD, task.shared, 0.0)
     kind, items = (DRAW, task.draws) if task.draws else (SCORE, pop)
@@ -217,6 +226,6 @@ def run_generations(
     for _member in prange(members):
         _join(
             task, plan, mating, mutation, net, scales, first, coolings,
-            populations, lineages, elite, notes, history, room, own,
+            populations, lineages, elite, notes, history, room, member_size,
         )  # fmt: skip
     return team.steps_done(room)

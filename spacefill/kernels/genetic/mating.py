@@ -66,8 +66,8 @@ class Family(NamedTuple):
 
 def new_lineage(size: int, farthest: int) -> np.ndarray:
     """The lineage of unrelated specimens, kept for `farthest` generations."""
-    own = np.arange(size, dtype=np.int64)[:, None, None] + np.arange(2)
-    return np.repeat(own, farthest + 1, axis=1)
+    alone = np.arange(size, dtype=np.int64)[:, None, None] + np.arange(2)  # The range (s, s + 1).
+    return np.repeat(alone, farthest + 1, axis=1)
 
 
 @worker
@@ -84,15 +84,16 @@ def _search(
     """Write (specimen, depth) pairs, closest relatives first. Returns their number."""
     found = 0
     for depth in range(max(nearest, 1), depths):
+        # The primary's branch holds the closer relatives, and lies within this ancestor's range.
         ranges = lineage + (primary * depths + depth - 1) * 2
-        own_first, own_stop, first, stop = ranges[0], ranges[1], ranges[2], ranges[3]
-        wanted = min(most - found, (stop - first) - (own_stop - own_first))
+        branch_first, branch_stop, first, stop = ranges[0], ranges[1], ranges[2], ranges[3]
+        wanted = min(most - found, (stop - first) - (branch_stop - branch_first))
         if wanted <= 0:
             continue
-        # Start at one of the ancestor's other branches, each as likely, and go round from there.
+        # Pick one of the ancestor's other branches by reservoir sampling, and go round from there.
         branches, head, mate = 0, first, first
         while head < stop:
-            if head != own_first:
+            if head != branch_first:
                 branches += 1
                 if unit_interval(seed, depth * size + head) * branches < 1:
                     mate = head
@@ -101,10 +102,10 @@ def _search(
             mates[2 * found], mates[2 * found + 1] = mate, depth
             found += 1
             mate += 1
-            if mate == own_first:
-                mate = own_stop
+            if mate == branch_first:
+                mate = branch_stop
             if mate >= stop:
-                mate = own_stop if first == own_first else first
+                mate = branch_stop if first == branch_first else first
     return found
 
 
@@ -127,11 +128,11 @@ def find_mates(lineage: Lineage, primary: int, nearest: int, seed: int, mates: O
 def _cross_sparse(
     family: Family, primary: int, mates: Ptr, count: int, seed: int, child: Ptr, state: Ptr
 ) -> None:
-    genes, parents, own = family.genes, 0, family.fitness[primary]
-    for j in range(count):
+    genes, parents, to_beat = family.genes, 0, family.fitness[primary]
+    for j in range(count):  # `mates` is overwritten with the offsets of the fitter mates' genes.
         mate = mates[2 * j]
         mates[parents] = mate * genes
-        parents += family.fitness[mate] > own
+        parents += family.fitness[mate] > to_beat
     if parents == 0:
         return
     mates[parents] = primary * genes
@@ -164,7 +165,9 @@ def _cross_dense(
             closeness = (1.0 + depth) ** -mating.depth_decay
         weights[j] = closeness * (family.fitness[mates[2 * j]] - family.fitness[primary])
         gained, lost = gained + max(weights[j], 0.0), lost - min(weights[j], 0.0)
-    for j in range(count if gained + lost > 0 else 0):
+    if not gained + lost > 0:
+        return
+    for j in range(count):
         weight = weights[j] * (mating.reach / max(gained, lost))
         _add_difference(family, mates[2 * j], primary, weight, child)
 
@@ -175,16 +178,21 @@ def child_size(mating: Mating, size: int) -> int:
     return STATE + 4 + 5 * tiles_for(max(min(mating.most_mates, size), 0) + 1)
 
 
+@inline
+def copy_genes(source: Ptr, genes: int, out: Ptr) -> None:
+    for gene in range(genes):
+        out[gene] = source[gene]
+
+
 @worker
 def make_child(
     family: Family, mating: Mating, most: int, index: int, primary: int, seed: int,
     child: Ptr, kin: Ptr, spare: Ptr,
 ) -> None:  # fmt: skip
     """Child number `index`, from `most` mates at most. Its row of the lineage goes to `kin`."""
-    most, own = max(min(most, family.size), 0), family.population + primary * family.genes
+    most = max(min(most, family.size), 0)
     mates = integers(spare + (STATE + 1 + tiles_for(most + 1)))
-    for gene in range(family.genes):
-        child[gene] = own[gene]
+    copy_genes(family.population + primary * family.genes, family.genes, child)
     tree, size, depths = family.lineage, family.size, family.depths
     count = _search(tree, size, depths, primary, mating.nearest, splitmix(seed, 0), mates, most)
     if mating.dense:
@@ -219,8 +227,10 @@ def _breed_one(
 
 @worker
 def _check_family(first_child: Ints, size: int) -> bool:
-    rising = len(first_child) == size + 1 and first_child[0] == 0 and first_child[size] == size
-    for s in range(size if rising else 0):
+    if len(first_child) != size + 1:
+        return False
+    rising = first_child[0] == 0 and first_child[size] == size
+    for s in range(size):
         rising &= first_child[s] <= first_child[s + 1]
     return rising
 

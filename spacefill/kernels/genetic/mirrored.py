@@ -42,7 +42,7 @@ def _measure(
 def measure_shapes(
     params: Floats, net: Topology, bias: bool, ridge: float, seed: int, shapes: OutFloats
 ) -> None:
-    """Fit mutations to a network, so that none is wasted on inputs that hardly vary.
+    """Measure each layer's inputs, so that mutations can move its sums equally in every direction.
 
     Parameters
     ----------
@@ -74,10 +74,10 @@ def _mutate_pair(
     seed_lanes(state, seed)
     for layer in range(len(net)):
         start, count = net[layer, WEIGHTS], layer_size(net, layer)
-        size, own = sizes[layer] / math.sqrt(net[layer, FAN_IN] + 1), scalars(parent) + start
+        size, weights = sizes[layer] / math.sqrt(net[layer, FAN_IN] + 1), scalars(parent) + start
         shaped(net, layer, scalars(shapes), None, change, state)
-        add_scaled(own, change, size, count, pair + start)
-        add_scaled(own, change, -size, count, pair + (len(parent) + start))
+        add_scaled(weights, change, size, count, pair + start)
+        add_scaled(weights, change, -size, count, pair + (len(parent) + start))
 
 
 @kernel

@@ -38,7 +38,7 @@ class Mutation(NamedTuple):
 
 @inline
 def _draw_changes(mutation: Mutation, size: float, state: Ptr, out: Ptr) -> None:
-    """A vector of factors and one of additions, with every departure from no change scaled."""
+    """Draw a vector of factors and one of additions. `size` scales their distance from 1 and 0."""
     draw_normals(state, 2, out)
     out[0] = fma(out[0], mutation.jitter * size, 1 + (mutation.shrink - 1) * size)
     out[1] = out[1] * (mutation.noise * size)
@@ -67,14 +67,14 @@ def _mutate_sparse(
     hits = splat(0.0, 1)
     for start in range(0, count, LANES):
         hits += first_lanes(where(next_uniform(state) < mutation.rate, 1.0, 0.0), count - start)
-    changes, places, k = state + STATE, bit_vectors(state + (STATE + 2)), int(total(hits))
+    changes, indices, k = state + STATE, bit_vectors(state + (STATE + 2)), int(total(hits))
     for start in range(0, k, LANES):
         _draw_changes(mutation, size, state, changes)
         for which in range(2):
-            places[which] = next_bits(state)
+            indices[which] = next_bits(state)
         for lane in range(min(k - start, LANES)):
-            genes[below(scalars(places)[lane], count)] *= scalars(changes)[lane]
-            other = below(scalars(places + 1)[lane], count)
+            genes[below(scalars(indices)[lane], count)] *= scalars(changes)[lane]
+            other = below(scalars(indices + 1)[lane], count)
             genes[other] += scalars(changes + 1)[lane] * scales[other]
 
 

@@ -8,27 +8,28 @@ from spacefill.kernels.vector.pointers import Ptr, doubles, scalars
 from spacefill.kernels.vector.rng import item_seed, unit_interval
 
 _LARGEST = 2**63 - 1
-# Up to these lengths, comparing with every entry takes a few vector steps, and beats halving.
+# Up to these lengths, a vectorised count of the smaller entries beats merging or bisection.
 _COUNTED_RUN, _COUNTED_SPAN = 256, 256
 
 
 @worker
 def sort_losses(losses: Ptr, size: int, order: Ptr, keys: Ptr, spare: Ptr) -> None:
-    """What a stable `np.argsort` gives. Each of the last three holds `size` int64."""
+    """Fill `order` as a stable `np.argsort` would. `keys` and `spare` are as long as it is."""
     for s in range(size):
         doubles(keys)[s], order[s] = losses[s] + 0.0, -1
-        # As integers in this form, floats keep their order, and NaN comes last.
-        keys[s] = keys[s] ^ (keys[s] >> 63 & _LARGEST) if losses[s] == losses[s] else _LARGEST
-    for s in range(size):
-        place = start = s - s % _COUNTED_RUN
+        # Adding turned -0 into 0. With the low bits of negatives flipped, floats sort as integers.
+        key = keys[s] ^ (keys[s] >> 63 & _LARGEST)
+        keys[s] = key if losses[s] == losses[s] else _LARGEST  # NaN comes last.
+    for s in range(size):  # Sort short runs, by counting each key's smaller neighbours.
+        index = start = s - s % _COUNTED_RUN
         key, run = keys[s], keys + start
         for other in range(min(size - start, _COUNTED_RUN)):
-            place += run[other] < key
-        while order[place] >= 0:
-            place += 1
-        order[place] = s
+            index += run[other] < key
+        while order[index] >= 0:
+            index += 1
+        order[index] = s
     span = _COUNTED_RUN
-    while span < size:
+    while span < size:  # Merge them.
         for s in range(size):
             spare[s] = order[s]
         for start in range(0, size - span, 2 * span):
@@ -46,17 +47,19 @@ def sort_losses(losses: Ptr, size: int, order: Ptr, keys: Ptr, spare: Ptr) -> No
 def fitness_by_rank(
     order: Ptr, size: int, height: float, stretch: float, exponent: float, fitness: Ptr
 ) -> None:
-    for place in range(size):
-        x = stretch * (2 * place - size) / size
-        bend = x * x if exponent == 3 else abs(x) ** (exponent - 1) if x != 0 else 0.0
-        fitness[order[size - 1 - place]] = height * x * bend
+    for index in range(size):
+        x = stretch * (2 * index - size) / size
+        bend = x * x  # The usual exponent, 3, needs no call of pow.
+        if exponent != 3 and x != 0:
+            bend = abs(x) ** (exponent - 1)
+        fitness[order[size - 1 - index]] = height * x * bend
 
 
 @serial_kernel
 def rank(order: Ints, height: float, stretch: float, exponent: float, fitness: OutDoubles) -> None:
     """Fitness from rank, given the specimens best first, as `np.argsort(losses)` lists them.
 
-    Place i of N, worst first, gets height * x^exponent, with x = stretch * (2i - N) / N and the
+    Rank i of N, worst first, gets height * x^exponent, with x = stretch * (2i - N) / N and the
     sign of x kept.
     """
     if len(fitness) != len(order):
@@ -87,8 +90,8 @@ def allot_children(
     for s in range(size):
         first_child[s + 1] = unit_interval(key, s) * reach < fitness[s] - survival
         free -= first_child[s + 1]
-    for place in range(free):
-        spin, low, span = unit_interval(key, size + place) * turned, 0, size
+    for index in range(free):
+        spin, low, span = unit_interval(key, size + index) * turned, 0, size
         while span > _COUNTED_SPAN:
             half = span >> 1
             low += half * (wheel[low + half - 1] <= spin)
@@ -118,7 +121,7 @@ def select(
 ) -> None:
     """Give specimen s the children first_child[s] .. first_child[s + 1] - 1, N in all.
 
-    Each gets one with probability (f - survival) / (f_max - survival). The free places go by
+    Each gets one with probability (f - survival) / (f_max - survival). The other children go by
     roulette with weights max(f - roulette, 0), or to the fittest if no weight is positive.
     """
     size = len(fitness)

@@ -57,9 +57,10 @@ def padded(net: Topology) -> int:
 
 @worker
 def shaped(net: Topology, layer: int, shapes: Ptr, source: Ptr, out: Ptr, state: Ptr) -> float:
-    """Write E S to `out`, in the layout of a layer and with room to overhang.
+    """Write E S to `out`, in the layout of a layer. `out` must be as long as `padded` says.
 
-    E is drawn, if `source` is None. Otherwise it is `source` S', and its squared norm is returned.
+    If `source` is None, E is drawn, which gives a mutation. Otherwise E is `source` S', which
+    gives `source` times the inverse of A, and the squared norm of E is returned.
     """
     fan_in, fan_out = net[layer, FAN_IN], net[layer, FAN_OUT]
     side, shape, biases = fan_in + 1, shapes + shape_at(net, layer), fan_in * fan_out
@@ -76,7 +77,7 @@ def shaped(net: Topology, layer: int, shapes: Ptr, source: Ptr, out: Ptr, state:
             for k in range(side):
                 squares += first_lanes(white[k] * white[k], fan_out - first)
         multiply(shape, 1, side, side, side, scalars(zero), white, tile)
-        # A whole tile is quicker to write, and may overhang while no biases are there yet.
+        # A whole tile is quicker to write. Only the first may run over, as no bias is written yet.
         count = LANES if first == 0 else fan_out - first
         tile_to_rows(tile, count, fan_in, out + first * fan_in)
         vectors(out + (biases + first))[0] = tile[fan_in]
@@ -97,19 +98,19 @@ def add_scaled(base: Ptr, change: Ptr, factor: float, count: int, out: Ptr) -> N
 def _invert_root(moments: Ptr, side: int, ridge: float, row: Ptr, shape: Ptr) -> None:
     """Replace the lower triangle of `moments` by Cholesky's factor, and invert that to `shape`."""
     for i in range(side):
-        own = moments + i * side
+        factor = moments + i * side  # Row i of Cholesky's factor.
         for j in range(i + 1):
-            other, rest = moments + j * side, own[j]
+            other, rest = moments + j * side, factor[j]
             for k in range(j):
-                rest -= own[k] * other[k]
-            own[j] = rest / other[j] if j < i else math.sqrt(max(rest, 0.0) + ridge)
+                rest -= factor[k] * other[k]
+            factor[j] = rest / other[j] if j < i else math.sqrt(max(rest, 0.0) + ridge)
         for j in range(side):
             row[j] = 1.0 if j == i else 0.0
         for k in range(i):
             for j in range(k + 1):
-                row[j] -= own[k] * shape[k * side + j]
+                row[j] -= factor[k] * shape[k * side + j]
         for j in range(side):
-            shape[i * side + j] = row[j] / own[i]
+            shape[i * side + j] = row[j] / factor[i]
 
 
 @worker

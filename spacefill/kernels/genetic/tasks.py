@@ -19,7 +19,7 @@ from spacefill.kernels.vector.tiles import lane_of, tiles_for
 
 
 class ToldTask(NamedTuple):
-    """The caller has scored the population."""
+    """Losses that the caller has already worked out."""
 
     draws: int
     shared: int

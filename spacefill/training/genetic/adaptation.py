@@ -16,21 +16,22 @@ import numpy as np
 from spacefill import kernels
 from spacefill.model.network import Network, normal_draws
 
-# A run is too short to learn a matrix for more parameters, and would mostly spend time on it.
+# With more parameters than this, a matrix would take most of a run's time and still not be learnt.
 LARGEST_MATRIX = 400
 # CMA-ES's rates are safe on any function. These multiples of them suit networks better.
 MATRIX_HASTE, STEP_HASTE, FASTEST_RATE = 2.0, 1.15, 0.5
 # The caller's inputs need not be N(0, I), so mutations are shaped to those only mildly.
 RIDGE = 0.7
 AVERAGED = 300  # A family's mean looks back over about this many mutants.
-# Float32 would lose steps under this share of the largest weight, and the search could not recover.
+# Steps under this share of the largest weight would be lost to rounding, and could never regrow.
 RESOLUTION, LARGEST_SIZE = 1e-6, 1e6
 
 
 class Family(NamedTuple):
-    """`mean` is a running mean of the parent, which has less of the losses' noise in it.
+    """A search distribution, centred on `parent`.
 
-    `path` is a running sum of the selected draws, and `shapes` are those of `measure_shapes`.
+    `mean` is a running mean of the parent, which averages out the losses' noise. `path` is CMA-ES's
+    evolution path, a running sum of the selected draws. `shapes` are from `measure_shapes`.
     """
 
     parent: np.ndarray
@@ -101,13 +102,13 @@ def adapted(
     memory = min(1 + age / 4, max(AVERAGED / len(mutants), 1))
     mean = family.mean + (parent - family.mean) / np.float32(memory)
 
-    # Steps that agree make the path longer than chance would, and then the size grows.
+    # Steps that agree make the path longer than random steps would, and then the size grows.
     fading = (selected + 2) / (genes + selected + 5)
     step = math.sqrt(fading * (2 - fading) * selected) * (better.astype(np.float32) @ draws)
     path = (1 - fading) * family.path + step
-    by_chance = math.sqrt((genes - 0.5) * (1 - (1 - fading) ** (2 * age + 2)))
+    if_random = math.sqrt((genes - 0.5) * (1 - (1 - fading) ** (2 * age + 2)))
     damping = 1 + fading + 2 * max(math.sqrt((selected - 1) / (genes + 1)) - 1, 0)
-    growth = fading / damping * (math.sqrt(path @ path) / by_chance - 1)
+    growth = fading / damping * (math.sqrt(path @ path) / if_random - 1)
     size = family.size * math.exp(min(growth, 1))
 
     matrix = family.matrix

@@ -12,7 +12,7 @@ from spacefill.kernels.genetic.generations import HISTORY, LEAST, SIZE, Breeding
 from spacefill.kernels.runtime.ahead import compile_ahead
 from spacefill.measure.terms import set_work
 from spacefill.model.network import Network
-from spacefill.spec.initializers import AUTO, PILOTED, TAUGHT
+from spacefill.spec.initializers import FITTED, PILOTED
 from spacefill.spec.problem import Problem
 from spacefill.spec.settings import GASettings
 from spacefill.training.gradient.optimizers import usual_sf_rate
@@ -31,8 +31,9 @@ GENERATIONS = 1000  # With WORK_PER_SPECIMEN, a default run takes a few seconds.
 # ranking, and keeps the serial share of a generation small.
 WORK_PER_SPECIMEN = 1.6e6
 # Founders that are fitted to the problem take milliseconds each, so a population grows from a few.
-CHOSEN_FOUNDERS, PILOTED_FOUNDERS = 4, 32
-# Selection can move about this many genes at once. Chosen founders with more get finer mutations.
+FITTED_FOUNDERS, PILOTED_FOUNDERS = 4, 32
+# Selection can improve about this many genes at once. Fitted founders that have more genes get
+# smaller mutations in proportion.
 SELECTABLE_GENES = 20
 
 
@@ -45,25 +46,16 @@ def with_scoring(job: Job) -> GASettings:
 
 def defaults(job: Job) -> GASettings:
     net, problem = job.network, job.targets
+    fineness = min(SELECTABLE_GENES / len(net.params), 1.0) if job.settings.init in FITTED else 1.0
     return with_scoring(job).filled(
-        loss_gap=_fineness(job) * _usual_gap(problem, net.outputs),
+        loss_gap=fineness * _usual_gap(problem, net.outputs),
         # Adam's first steps move every weight by the whole rate, so keep it well under the usual.
         polish_rate=usual_sf_rate(net) / 8,
     )
 
 
-def _fineness(job: Job) -> float:
-    is_chosen = job.settings.init in (AUTO, TAUGHT)
-    return min(SELECTABLE_GENES / len(job.network.params), 1.0) if is_chosen else 1.0
-
-
-def _first_size(job: Job) -> float:
-    """Full-size mutations would undo the work that went into chosen founders."""
-    return 0.02 if job.settings.init in (AUTO, TAUGHT) else 1.0
-
-
 def _usual_gap(problem: Problem, outputs: int) -> float:
-    """Distances concentrate as dimensions are added, so specimens differ less."""
+    """The default `loss_gap`. Distances concentrate in many dimensions, so losses differ less."""
     dimensions = float(outputs)
     if problem.data is not None:
         rows = problem.data[:: -(-len(problem.data) // 2000)].astype(np.float64)
@@ -107,10 +99,12 @@ class Classic(Trainer):
             s.consanguinity + 1, s.parents - 1, s.crossover == "dense", s.crossover_decay,
             s.crossover_reach,
         )  # fmt: skip
+        # Full-size mutations would undo the work that went into fitted founders.
+        self.first_size = 0.02 if s.init in FITTED else 1.0
         self.plan = Breeding(
             s.rank_height, s.rank_stretch, s.rank_exponent, s.survival_pressure,
             s.roulette_pressure,
-            s.loss_gap if s.adapt else -1.0, min(_first_size(job) / 2, 0.01),
+            s.loss_gap if s.adapt else -1.0, min(self.first_size / 2, 0.01),
             s.clone_generations, s.objective == "proxy",
             *map(job.key, ("select", "breed", "mutate")),
         )  # fmt: skip
@@ -130,12 +124,12 @@ class Classic(Trainer):
         return Polisher(self.job, candidate(self.job, 0).network)
 
     def _founders(self) -> np.ndarray:
-        """Rows of parameters for the population to grow from. Chosen ones come best first."""
+        """Rows of parameters for the population to grow from. Fitted ones come best first."""
         job, s = self.job, self.settings
         if s.init is None:
             return job.network.params[None]
-        if s.init in (AUTO, TAUGHT):
-            starts = [job.once(candidate, index).network.params for index in range(CHOSEN_FOUNDERS)]
+        if s.init in FITTED:
+            starts = [job.once(candidate, index).network.params for index in range(FITTED_FOUNDERS)]
             return np.array(sorted(starts, key=lambda params: self._validate(params, 64)))
         rng = np.random.default_rng([job.key("start"), 0])
         count = min(s.pop, PILOTED_FOUNDERS) if s.init in PILOTED else s.pop
@@ -143,7 +137,7 @@ class Classic(Trainer):
         return np.array([net.params for net in drawn])
 
     def start(self) -> Arrays:
-        s, size = self.settings, _first_size(self.job)
+        s, size = self.settings, self.first_size
         found = self._founders()
         population, scales = found[np.arange(s.pop) % len(found)], self.scales(found[0])
         net, seed = self.job.network.topology, self.plan.mutate_seed
@@ -198,14 +192,13 @@ class Classic(Trainer):
         return Advance(following, history, OVERFLOWED if done < count else None)
 
     def cooling(self, generation: Any) -> Any:
+        """A factor that falls along a cosine from 1 to `final_gap`, and then stays there."""
         left = (1 + np.cos(np.pi * np.minimum(generation / self.steps, 1))) / 2
         return self.settings.final_gap + (1 - self.settings.final_gap) * left
 
     def _validate(self, params: np.ndarray, sets: int) -> float:
-        if self.settings.objective != "sf" or not np.isfinite(params).all():
-            return math.inf
-        network = self.job.network.with_params(params)
-        return validation_sf(network, self.problem, self.job.key("validation"), sets)
+        on_sf = self.settings.objective == "sf"
+        return validation_sf(self.job, params, sets) if on_sf else math.inf
 
     def with_migrants(self, state: Arrays, source: Arrays) -> Arrays:
         """Migrants replace children spread across the tree, and take over their relatives."""

@@ -1,6 +1,5 @@
 """The default genetic algorithm: a family grows from each start, and the better half goes on."""
 
-import dataclasses
 import math
 from typing import Any
 
@@ -19,21 +18,22 @@ from spacefill.spec.settings import GASettings
 from spacefill.training.setup import targets_per_set, with_lead_in
 from spacefill.training.stages.plan import staged_defaults
 from spacefill.training.starts.halving import Halving, usual_starts
+from spacefill.training.tasks.gaussian import validation_sf
 from spacefill.training.trainer import Advance, Arrays, Job
 
-# A default run of the usual population takes this many multiply-adds, which is a second or two on
-# two cores, or as many as this number of sets if that is more.
+# A default run costs WORK multiply-adds, which is a second or two on two cores. A large problem
+# gets more, as much as scoring SETS sets would cost.
 WORK, SETS = 2.2e11, 2.5e5
-# Pairs that share a search of their parent. More would save searches, but see fewer targets.
+# This many pairs share a search of their parent. More would save searches, but see fewer targets.
 PAIRS_PER_BROOD = 6
 EVEN_BROODS = 16  # Broods come in multiples of this, which usual numbers of cores divide.
 BROOD_ROWS = 128  # Small sets are drawn several at a time, to fill the tiles.
 MOMENTUM = 0.8  # A blend is noisy, so a move averages about five of them.
-# The last layer's step, for one output. With more, each gets a smaller part of the distance.
+# The last layer's step, as a share of the distance to the targets. It shrinks with more outputs.
 FITTING_SIZE = 0.085
 # Sizes are stated for a round of this length. A shorter one must take longer steps to get anywhere.
 USUAL_ROUND, SHORT_ROUND, HASTE = 3000, 100, 0.25
-WARM_UP = 8  # Generations, in which the running means settle.
+WARM_UP = 8  # Steps grow over this many generations, while the running means settle.
 TRIAL_SCORES = 8000  # About the fewest specimens that tell a good start from a poor one.
 # The arrays that hold a row for each family, in the kernel's order.
 FAMILY_ARRAYS = ("candidates", "velocities", "shapes", "means")
@@ -41,17 +41,17 @@ OVERFLOWED = "every specimen overflowed; use smaller mutations, or a bounded act
 
 
 def _mutant_tiles(net: Network, rows: int) -> int:
-    """Half of a brood's rows, or enough to pay for shaping a mutation of the widest layer."""
+    """The tiles that score a mutant: half of a brood's rows, or more if shaping it is costly."""
     return math.ceil(max(rows / 2, min(rows, max(net.layers))) / LANES)
 
 
 def _target_work(net: Network) -> float:
-    """Drawing a target and adding it to its nearest output's sums."""
+    """The cost of drawing a target and adding it to its nearest output's sums."""
     return 200 + 60 * net.outputs
 
 
 def _pair_work(net: Network, layer: int, rows: int) -> float:
-    """Shaping a mutation of one layer, and running two mutants from that layer on."""
+    """The cost of shaping a mutation of one layer, and running two mutants from that layer on."""
     fan_in, fan_out = net.layers[layer : layer + 2]
     shaping = (fan_in + 1) * (fan_in + 100) * LANES * math.ceil(fan_out / LANES)
     passes = sum(weights.size + 20 * len(weights) for weights in net.weights[layer:])
@@ -80,7 +80,7 @@ def generation_work(net: Network, n: int, s: Any, pop: int) -> float:
 def _with_brood(job: Job, s: GASettings) -> GASettings:
     """Settings with the sets and targets of a brood."""
     net, n = job.network, job.targets.n
-    # Noise is least for the work when targets go as the root of a row's cost over a target's.
+    # For a given cost, noise is least if targets per row go as sqrt(a row's cost / a target's).
     target_work = search_work(n, n, net.outputs) / n + _target_work(net)
     per_row = 6 * math.sqrt(set_work(net, 1, 0) / target_work)
     targets = 2 ** max(round(math.log2(per_row * n)), 5)  # Sobol points come in powers of two.
@@ -100,21 +100,19 @@ def _defaults_for(job: Job) -> GASettings:
     s: Any = _with_brood(job, with_lead_in(job, job.settings))
     affordable = max(WORK, SETS * set_work(net, n, targets_per_set(n)))
     s = s.filled(generations=round(affordable / generation_work(net, n, s, GASettings.pop)))
-    starts = usual_starts(
-        dataclasses.replace(job, settings=s), s.generations * s.pop / TRIAL_SCORES
-    )
+    starts = usual_starts(job, s.generations * s.pop / TRIAL_SCORES)
     # Halving a power of two leaves the broods equal in number in every round.
     starts = min(2 ** round(math.log2(starts)), power_of_two_up_to(broods_and_pairs(s.pop)[0]))
     return s.filled(starts=starts, mutation_size=_usual_size(job))
 
 
 def _usual_size(job: Job) -> float:
-    """The exponents are from a regression on runs of shapes and sizes drawn at random."""
+    """The default `mutation_size`. Its exponents were fitted to runs of random shapes and sizes."""
     net, n = job.network, job.targets.n
     hidden = net.layers[1:-1] or net.layers[:1]
     if job.targets.data is not None:  # A start is far from a table's shape, and must travel.
         return 0.11 / math.sqrt(len(hidden))
-    # Layers' moves add up, and a blend is noisier for each gene that it has to tell apart.
+    # Steps shrink with depth, as layers' moves add up, and with width, as blends get noisier.
     size = 0.022 / math.sqrt(len(hidden)) * (20 / np.mean(hidden)) ** 0.7
     # Behind a narrower layer, much of the distance lies in directions that outputs cannot take.
     reach = math.sqrt(min(hidden[-1] / net.outputs, 1))
@@ -162,7 +160,8 @@ class Families(Halving):
         )  # fmt: skip
         ages = np.arange(step, step + count) - this.first
         coolings = np.minimum((ages + 1) / WARM_UP, 1) * (1 + np.cos(np.pi * ages / length)) / 2
-        own = parents, velocities, shapes, means = [state[name][alive] for name in FAMILY_ARRAYS]
+        arrays = [state[name][alive] for name in FAMILY_ARRAYS]
+        parents, velocities, shapes, means = arrays
         losses = np.empty((count, this.count))
         done = run_families(
             self.brood, blending, job.network.topology, step, coolings, self.work,
@@ -170,7 +169,7 @@ class Families(Halving):
         )  # fmt: skip
         following = {name: state[name].copy() for name in FAMILY_ARRAYS}
         sound = np.isfinite(parents).all(axis=1)  # One that overflowed stays as it was.
-        for name, rows in zip(FAMILY_ARRAYS, own, strict=True):
+        for name, rows in zip(FAMILY_ARRAYS, arrays, strict=True):
             following[name][alive[sound]] = rows[sound]
         ordered = np.sort(losses[:done])
         history = {
@@ -185,11 +184,15 @@ class Families(Halving):
         return min(super().boundary(step), lead_in if step < lead_in else self.steps)
 
     def with_migrants(self, state: Arrays, source: Arrays) -> Arrays:
-        """The leader meets another island's, and their blend, which wins if they are kin."""
+        """Keep the best of the leader, the other island's leader and their mean.
+
+        The mean can win only if the two are close relatives.
+        """
         leader = state["ranking"][0]
-        own, other = state["candidates"][leader], source["candidates"][source["ranking"][0]]
-        winner = min(own, other, (own + other) / 2, key=lambda params: self.score(params, 64))
-        if winner is own:
+        local, migrant = state["candidates"][leader], source["candidates"][source["ranking"][0]]
+        rivals = local, migrant, (local + migrant) / 2
+        winner = min(rivals, key=lambda params: validation_sf(self.job, params, 64))
+        if winner is local:
             return state
         following = {name: state[name].copy() for name in FAMILY_ARRAYS}
         following["candidates"][leader] = winner

@@ -22,7 +22,7 @@ Island = Any  # A trainer that also has `with_migrants`.
 
 @dataclass(frozen=True)
 class IslandJob(Job):
-    """Each island has its own draws, but all meet the same pairs, and the same seeds of a loss."""
+    """An island's job. Islands draw apart, but share the proxy's pairs and a loss's seeds."""
 
     index: int = 0
 
@@ -59,7 +59,7 @@ def _merged(states: list[Arrays]) -> Arrays:
 
 
 class Archipelago(Trainer):
-    """Its state holds each island's arrays, under the island's number."""
+    """A trainer of several islands. Its state holds each one's arrays under the island's number."""
 
     def __init__(
         self, job: Job, kind: Callable[[Job], Island], executor: AnyExecutor | None = None
@@ -129,8 +129,7 @@ class Archipelago(Trainer):
     def _best_of(self, state: Arrays, networks: list[Network], sets: int) -> Network:
         losses = [self.first.standing(part) for part in self._split(state)]
         if None in losses:
-            seed = self.job.key("validation")
-            losses = [validation_sf(net, self.job.targets, seed, sets) for net in networks]
+            losses = [validation_sf(self.job, net.params, sets) for net in networks]
         return networks[np.argsort(losses, kind="stable")[0]]
 
     def review(self, state: Arrays) -> Verdict:

@@ -1,6 +1,5 @@
 """The genetic algorithm's job, defaults and trainer."""
 
-import dataclasses
 import functools
 import math
 from collections.abc import Callable
@@ -12,10 +11,9 @@ from spacefill.spec.fields import Inapplicable
 from spacefill.spec.initializers import AUTO
 from spacefill.spec.problem import Problem
 from spacefill.spec.settings import GASettings
-from spacefill.training.setup import with_start
 from spacefill.training.stages.plan import stage_jobs, stages_of
 from spacefill.training.stages.staged import staged
-from spacefill.training.starts.candidates import check_init
+from spacefill.training.starts.candidates import with_start
 from spacefill.training.tasks.gaussian import GaussianTargets
 from spacefill.training.tasks.own_loss import Loss, OwnLoss, own_loss_job
 from spacefill.training.tasks.shapes import Start
@@ -27,9 +25,9 @@ from .islands import Archipelago
 from .told import Told, ToldClassic
 
 TASKS = GaussianTargets, TableTargets, OwnLoss
-# An epoch takes half a second or so, beside which dask's tens of milliseconds are under a tenth.
+# An epoch takes about half a second, so dask's overhead of tens of milliseconds is under a tenth.
 EPOCH_WORK = 6e10
-TOLD_EPOCH = 50  # In generations, since the time that the caller's loss takes is not known.
+TOLD_EPOCH = 50  # The cost of the caller's loss is unknown, so its epoch is this many generations.
 USUAL_INITS = {"sf": AUTO, "proxy": "spread", "loss": "original"}
 
 
@@ -46,8 +44,7 @@ def prepare(
 
 
 def defaults(job: Job) -> GASettings:
-    job = dataclasses.replace(job, settings=with_start(job, USUAL_INITS[job.settings.objective]))
-    check_init(job)
+    job = with_start(job, USUAL_INITS[job.settings.objective])
     if job.settings.objective == "loss":
         return told_defaults(job)
     if job.settings.algorithm == "classic":
@@ -55,7 +52,7 @@ def defaults(job: Job) -> GASettings:
         work = s.pop * s.sets * set_work(job.network, job.targets.n, s.targets)
     else:
         s = families.defaults(job)
-        job = dataclasses.replace(job, settings=s)
+        job = job.with_settings(s)
         work = families.step_work(stage_jobs(job, stages_of(job))[0])
     return s.filled(epoch=math.ceil(EPOCH_WORK / work))
 

@@ -30,7 +30,7 @@ class Objective:
             self.network.output_scale = job.task.y_scales
             self.network.output_offset = job.task.y_centre
         self._seed, self._calls = job.key("draws"), 0
-        self.latest = np.empty(0)
+        self.latest = np.empty(0)  # `ToldClassic` recognises SF's losses by these.
         net, n, power, settings = self.network, self.problem.n, self.problem.power, job.settings
         self._pairs = proxy_pairs(job) if settings.objective == "proxy" else None
         self.sets, self.targets = settings.sets or 1, settings.targets or 1
@@ -55,24 +55,18 @@ class Objective:
         given, count = checks.real_array("population", population), len(self.network.params)
         if given.ndim not in (1, 2) or given.shape[-1] != count:
             raise ValueError(f"population must have shape (specimens, {count}), got {given.shape}")
-        self._calls += 1
         rows = checks.as_float32("population", given).reshape(-1, count)
-        losses = self.losses(rows, self._calls - 1)
-        self.latest = losses.copy()
-        return losses if given.ndim == 2 else losses[0]
-
-    def losses(self, population: np.ndarray, generation: int) -> np.ndarray:
-        """The losses of a float32 population on one generation's draws."""
-        net, losses = self.network, np.empty(len(population))
+        net, losses = self.network, np.empty(len(rows))
         if self._pairs:
             score, (x, y) = kernels.pair_losses, self._pairs
         else:
             score = kernels.sf_losses
             x = np.empty((self.sets, self.problem.n, net.inputs), np.float32)
             y = np.empty((self.sets, self.targets, net.outputs), np.float32)
-            kernels.draw_sets(self._law, self._seed, generation, x, y)
-        block = len(losses) if len(losses) <= self._per_call else self._per_call * get_threads()
+            kernels.draw_sets(self._law, self._seed, self._calls, x, y)
+        block = self._per_call * get_threads()
         for start in range(0, len(losses), block):
             part = slice(start, start + block)
-            score(population[part], net.topology, x, y, self.problem.power, losses[part])
-        return losses
+            score(rows[part], net.topology, x, y, self.problem.power, losses[part])
+        self._calls, self.latest = self._calls + 1, losses.copy()
+        return losses if given.ndim == 2 else losses[0]

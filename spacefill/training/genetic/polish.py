@@ -8,11 +8,7 @@ from spacefill.measure.terms import set_work
 from spacefill.model.network import Network, rows_per_call
 from spacefill.spec.settings import OptimizerSettings
 from spacefill.training.gradient.batches import pair_batch, sf_batch
-from spacefill.training.gradient.optimizers import (
-    fresh_state,
-    layer_scales,
-    rule_for,
-)
+from spacefill.training.gradient.optimizers import fresh_state, layer_scales, rule_for
 from spacefill.training.setup import proxy_pairs
 from spacefill.training.trainer import Job
 

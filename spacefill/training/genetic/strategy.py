@@ -28,18 +28,18 @@ SMALLEST_FAMILY, MOST_FAMILIES = 15, 3
 TRIAL_SPECIMENS, SHORTEST_TRIAL, LONGEST_TRIAL = 640, 6, 20
 WINS_NEEDED = 0.3  # To go on, a family must win this share of the trial's second half.
 RESHAPING = 10  # Generations between measurements of the shapes.
-STREAK = 3
+STREAK = 3  # The challenger must beat the champion in this many generations in a row.
 
 
 def defaults(s: GASettings) -> GASettings:
-    """A given `mutation_size` is the caller's choice, so no other competes with it."""
+    """By default step sizes compete. If the caller gives `mutation_size`, there is one family."""
     families = min(max((s.pop - MUTANTS) // SMALLEST_FAMILY, 2), MOST_FAMILIES)
     competes = s.mutation_size is None and s.pop - MUTANTS >= 4
     return s.filled(starts=families if competes else 1, mutation_size=LARGEST_SIZE)
 
 
 class Strategy(Told):
-    """Its state holds each family's arrays under that family's number, the boldest first."""
+    """The state holds each family's arrays under its number. Family 0 has the largest steps."""
 
     def __init__(self, job: Job) -> None:
         super().__init__(job)
@@ -79,7 +79,7 @@ class Strategy(Told):
         specimens = np.empty((self.job.settings.pop, len(net.params)), np.float32)
         specimens[CHAMPION] = state["champion"]
         specimens[CHALLENGER] = state[f"{state['leader']}/mean"]
-        with serial_blas():  # Its idle threads would spin on the cores that the loss needs.
+        with serial_blas():  # BLAS's idle threads would spin on the cores that the loss needs.
             for index, rows in self._rows(state, step).items():
                 family, seed = _family(state, index), self.job.key(f"mutate {step} {index}")
                 draws[index] = mutate(family, net, seed, specimens[rows])
@@ -126,7 +126,7 @@ def _family(state: Arrays, index: int) -> Family:
 
 
 def _duel(state: Arrays, specimens: np.ndarray, losses: np.ndarray) -> Arrays:
-    """One win may be luck, so the champion yields only to a streak of them."""
+    """The champion after a generation. One win may be luck, so the challenger needs a streak."""
     has_won = np.argsort(losses[:MUTANTS], kind="stable")[0] == CHALLENGER
     streak = state["streak"] + 1 if has_won else 0
     row = CHALLENGER if streak >= STREAK else CHAMPION

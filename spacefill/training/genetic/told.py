@@ -16,7 +16,7 @@ from spacefill.training.trainer import Advance, Arrays, Job, Trainer, joined
 from .classic import Classic
 
 Pressures = tuple[float, float] | None
-SEEDS = 2**31  # Every generator takes a seed under this.
+SEEDS = 2**31  # The caller's loss gets a seed under this, which any random generator accepts.
 # The classic algorithm's mutations grow while this share of specimens beats the last median.
 WANTED_SUCCESS = 0.55
 CLASSIC_SIZES = 1e-4, 10.0
@@ -91,7 +91,8 @@ class ToldClassic(Told):
         plan = classic.plan
         if pressures:
             plan = plan._replace(survival=pressures[0], roulette=pressures[1])
-        # Steering by the gap between losses needs a true zero, which only SF is known to have.
+        # `loss_gap` is a ratio of losses, so it is used only for those of SF itself. The caller's
+        # losses may have any offset, and are steered by the share of specimens that improve.
         if classic.settings.adapt and not np.array_equal(losses, classic.objective.latest):
             plan = plan._replace(loss_gap=-1.0)
             surplus = np.mean(losses < state["standing"]) - WANTED_SUCCESS

@@ -5,10 +5,7 @@ from typing import Any
 import numpy as np
 
 from spacefill import kernels
-from spacefill.kernels.gradient.batches import (
-    PairBatch,
-    StretchBatch,
-)
+from spacefill.kernels.gradient.batches import PairBatch, StretchBatch
 from spacefill.kernels.gradient.sf_batch import SFBatch, SmallSFBatch, sf_scratch
 from spacefill.kernels.mlp.backprop import GROUP, record_size
 from spacefill.kernels.runtime.jit import read_only
@@ -22,7 +19,7 @@ from spacefill.spec.settings import GDSettings
 
 # A part fills one group of tiles. Their number is fixed, so that threads change no bits.
 PAIRS_PER_PART, MOST_PARTS = 256, 32
-# Each slice has a gradient of its own to clear and to add, which these amounts make up for.
+# Each slice must clear and add a whole gradient, so it needs at least this much work and rows.
 WORK_PER_SLICE, LEAST_SLICE = 4e6, 48
 
 

@@ -1,6 +1,5 @@
 """Gradient descent on SF, on pairs, or by stretching, as a trainer."""
 
-import dataclasses
 import functools
 import math
 from typing import Any, Literal, NamedTuple
@@ -15,16 +14,10 @@ from spacefill.spec.initializers import AUTO, PILOTED
 from spacefill.spec.optimizers import OPTIMIZERS
 from spacefill.spec.problem import Problem
 from spacefill.spec.settings import GDSettings
-from spacefill.training.setup import (
-    USUAL_SPREAD,
-    proxy_pairs,
-    targets_per_set,
-    with_lead_in,
-    with_start,
-)
+from spacefill.training.setup import USUAL_SPREAD, proxy_pairs, targets_per_set, with_lead_in
 from spacefill.training.stages.plan import staged_defaults
 from spacefill.training.stages.staged import staged
-from spacefill.training.starts.candidates import check_init, is_inherited
+from spacefill.training.starts.candidates import is_inherited, with_start
 from spacefill.training.starts.halving import Halving, Round, usual_starts
 from spacefill.training.starts.teachers import has_spiral
 from spacefill.training.task import Verdict
@@ -46,25 +39,25 @@ WORK, FEWEST_STEPS, MOST_STEPS = 2.4e10, 2000, 64_000
 # Networks that must fold their range are furthest from the bound, and gain most from more steps.
 FOLDING_EFFORT = 0.55
 MOST_TARGETS = 4096  # A gradient from so many is steady, and more would only slow the steps.
-TRIAL_STEPS = 600  # About the fewest that tell a good start from a poor one, at n = 100.
-STRETCH_RATE = 0.05  # Of the usual rate, since a step of stretching sees a single target.
+TRIAL_STEPS = 600  # It takes about this many to tell a good start from a poor one, at n = 100.
+STRETCH_RATE = 0.05  # Stretching gets this share of the usual rate, since a step sees one target.
 DIVERGED = 1.5  # A rise in the loss by this factor is far beyond the noise in measuring it.
 # SOAP is the default where its own arithmetic is under this share of the gradient's.
 SOAP_SHARE = 0.25
-PRETRAINING_SHARE = 0.4  # Of a start's steps, if it has a teacher to fit.
+PRETRAINING_SHARE = 0.4  # A deep start with a teacher spends this share of a turn fitting it.
 LATER_RATE = 0.6  # After its first round, a start takes shorter steps, so as to stay in its basin.
 # A fitted spiral is nearly right, and the usual rate would shake its arms into one another.
 SPIRAL_RATE = 0.05
 
 
 class Turn(NamedTuple):
-    """The steps up to `end`, on a schedule of rates that runs from `first` to `last`."""
+    """One start trains on one loss until step `end`. Its rates' schedule is `first` to `last`."""
 
     end: int
     first: int
     last: int
     start: int
-    loss: Literal["teacher", "squared", "own"]
+    loss: Literal["teacher", "squared", "objective"]
 
 
 def prepare(
@@ -76,8 +69,7 @@ def prepare(
 
 
 def defaults(job: Job) -> GDSettings:
-    s = with_start(job, AUTO if job.settings.objective == "sf" else "spread")
-    check_init(job := dataclasses.replace(job, settings=s))
+    job = with_start(job, AUTO if job.settings.objective == "sf" else "spread")
     return staged_defaults(job, _defaults_for, lambda one: _work(one, one.settings))
 
 
@@ -86,10 +78,11 @@ def _defaults_for(job: Job) -> GDSettings:
     # A large set is steady enough by itself, and more steps then gain more than more sets.
     sets = round(min(max(4 * (250 / n) ** 0.4, 1), 4))
     s = s.filled(sets=sets, targets=targets_per_set(n, MOST_TARGETS))
-    work, own = _work(job, s), soap.step_work(soap.block_table(net.topology))
-    worth_it = own < SOAP_SHARE * work and s.objective != "stretch"
+    work, soap_work = _work(job, s), soap.step_work(soap.block_table(net.topology))
+    worth_it = soap_work < SOAP_SHARE * work and s.objective != "stretch"
     s = s.filled(optimizer="soap" if worth_it else "adam")
-    affordable = WORK * (1 + FOLDING_EFFORT * folding(net)) / (work + own * (s.optimizer == "soap"))
+    work += soap_work if s.optimizer == "soap" else 0
+    affordable = WORK * (1 + FOLDING_EFFORT * folding(net)) / work
     fewest = FEWEST_STEPS * (min(4 / sets, 2) if s.objective == "sf" else 1)
     steps = fewest if _same_draws(s) else min(max(affordable, fewest), MOST_STEPS)
     s = s.filled(steps=int(steps))
@@ -204,16 +197,17 @@ class Descent(Halving):
         rank = ((step - this.first + 1) * this.count - 1) // (this.end - this.first)
         begin, end = _turn_start(this, rank), _turn_start(this, rank + 1)
         start = int(ranking[rank])
-        first = begin + int(PRETRAINING_SHARE * (end - begin)) * is_pretrained(self.job, start)
+        pretraining = PRETRAINING_SHARE if is_pretrained(self.job, start) else 0
+        first = begin + int(pretraining * (end - begin))
         squared = first + int((self.settings.lead_in or 0) * (end - first))
         if step < first:
             return Turn(first, begin, first, start, "teacher")
         if step < squared:
             return Turn(squared, first, end, start, "squared")
-        return Turn(end, first, end, start, "own")
+        return Turn(end, first, end, start, "objective")
 
     def boundary(self, step: int) -> int:
-        """Every step at which a turn would end, whichever start has the turn."""
+        """The next step at which a turn could end, since this method cannot see the ranking."""
         starts = self.settings.starts
         # Even, odd and inherited starts differ in whether they are pretrained.
         rankings = (np.full(starts, start) for start in {0, min(1, starts - 1), starts - 1})
@@ -254,10 +248,10 @@ class Descent(Halving):
         return self.job.pace * (LATER_RATE if is_trained else 1.0)
 
     def review(self, state: Arrays) -> Verdict:
-        """Bounded activations saturate where others overflow, so the loss stays finite."""
+        """Detect divergence with no overflow. Bounded activations saturate, and stay finite."""
         before = self._score(self.candidate(0).network)
         after = self._score(self.current(state))
-        # Steps shake a well-trained start by more than this factor, but not as far as a constant.
+        # Sound steps can raise a well-trained start's loss by this factor, but not to a constant's.
         if after <= max(DIVERGED * before, _constant_loss(self.job)):
             return Verdict()
         return Verdict(
@@ -266,7 +260,7 @@ class Descent(Halving):
 
     def _score(self, net: Network) -> float:
         if self.settings.objective != "proxy":
-            return validation_sf(net, self.problem, self.job.key("validation"), 64)
+            return validation_sf(self.job, net.params, 64)
         x, y = self._pairs
         distances = np.linalg.norm(net(x) - y.astype(np.float64), axis=1)
         return float(np.mean(distances**self.problem.power))

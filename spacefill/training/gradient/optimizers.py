@@ -64,7 +64,7 @@ def _depth_and_width(net: Network) -> tuple[int, float]:
 
 
 def usual_sf_rate(net: Network) -> float:
-    """Adam moves every weight at once, so wide and deep networks need shorter steps."""
+    """Adam's default rate on SF. It moves every weight at once, so large networks need less."""
     depth, width = _depth_and_width(net)
     return max(0.08 * (10 / width) ** 1.6 / depth, 0.6 / width / depth**2)
 
@@ -75,7 +75,7 @@ def folding(net: Network) -> float:
 
 
 def usual_soap_rate(net: Network) -> float:
-    """A shallow network that must fold a few inputs into more outputs needs longer steps."""
+    """SOAP's default rate on SF. A shallow network that must fold its range needs longer steps."""
     depth, width = _depth_and_width(net)
     return min(0.25 / width / depth**0.75 * (1 + 4 * folding(net) / depth), 0.03)
 

@@ -15,14 +15,14 @@ from .batches import pair_batch
 from .optimizers import cosine, fresh_state
 from .stepper import Stepper
 
-# Enough rows that none is memorised. They have no noise, so the rate can be high.
+# There are too many rows to memorise. The teacher's outputs have no noise, so the rate can be high.
 ROWS, BATCH, RATE = 32_768, 512, 0.04
 WARM_UP = 0.3  # A start is already near its teacher, and the full rate at once would throw it off.
 FITTING = OptimizerSettings(optimizer="soap")
 
 
 def is_pretrained(job: Job, index: int) -> bool:
-    """With one hidden layer, least squares has already done most of the fitting."""
+    """Whether a start is fitted further. With one hidden layer, least squares was enough."""
     return has_teacher(job, index) and len(job.network.layers) > 3 and not is_inherited(job, index)
 
 

@@ -16,8 +16,10 @@ from .optimizers import Trainable, rule_for
 
 
 class Stepper:
-    """An optimiser on a batch. `work` is about the multiply-adds in one update, and `clip`
-    the most that the gradient's norm may be."""
+    """An optimiser on a batch.
+
+    `work` is about the multiply-adds in one update, and `clip` limits the gradient's norm.
+    """
 
     def __init__(
         self, shape: Trainable, batch: Any, settings: Any, power: int, same_draws: bool,
@@ -39,17 +41,18 @@ class Stepper:
     def gradients_per_update(self) -> int:
         if not self.is_lipschitz:
             return 1
-        two_losses = self.rule.power == 1 and self.rule.smooth_secant
-        return 3 if two_losses else 1 if self.rule.same_draws else 2
+        if self.rule.power == 1 and self.rule.smooth_secant:  # Its secant is on the squared loss.
+            return 3
+        return 1 if self.rule.same_draws else 2
 
     def run(self, state: Arrays, first: int, rates: np.ndarray, per_step: int = 1) -> Advance:
         """One update for each rate. History has a row for the first of each `per_step`."""
-        own = {name: state[name].copy() for name in ("slots", "memory", "factors") if name in state}
+        new = {name: state[name].copy() for name in ("slots", "memory", "factors") if name in state}
         rows = np.empty((len(rates), len(updates.HISTORY)), np.float32)
         done = descend_steps(
             self.batch, self.rule, self.shape.topology, first, rates,
             float(self.work), self.blocks,
-            own["slots"], own["memory"], own.get("factors", np.empty(0, np.float32)), rows,
+            new["slots"], new["memory"], new.get("factors", np.empty(0, np.float32)), rows,
         )  # fmt: skip
         history = {n: rows[:done:per_step, updates.HISTORY.index(n)] for n in self.history_names}
         failure = None
@@ -58,7 +61,7 @@ class Stepper:
             failure = (
                 f"diverged at step {(first + done) // per_step + 1}: the loss overflowed; {cure}"
             )
-        return Advance(state | own, history, failure)
+        return Advance(state | new, history, failure)
 
     def params(self, state: Arrays) -> np.ndarray:
         """On fixed rows, lipschitz keeps the parameters of least loss. Others keep their last."""

@@ -1,4 +1,7 @@
-"""Which stand-ins a run trains on, and for how long."""
+"""Which stand-ins a run trains on, and for how long.
+
+A *stand-in* is a cheaper version of the job's problem, with fewer outputs or a smaller n.
+"""
 
 import dataclasses
 import functools
@@ -8,7 +11,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from spacefill.spec.fields import Inapplicable
-from spacefill.spec.initializers import AUTO, TAUGHT
+from spacefill.spec.initializers import FITTED
 from spacefill.training.starts.candidates import draws_per_axis
 from spacefill.training.tasks.gaussian import GaussianTargets
 from spacefill.training.trainer import Job
@@ -17,12 +20,12 @@ from .subspace import Subspace, has_subspace
 
 NO_STAGES = "none"
 GROWTH = 10  # Each stage's n is this many times the one before it.
-# A run grows its n if it would otherwise take this many times the work of one at the usual n.
+# A run starts from a smaller n if it would otherwise cost this many times a run at the usual n.
 LONG_RUN, USUAL_N = 20, 100
-# A stand-in needs a run to finish it, so it pays only if its steps cost under this share.
+# A subspace adds a last stage on the true problem, so its steps must cost under this share.
 WORTHWHILE = 0.6
-# The finish's work, over that of all the stand-ins. Gaussian targets look alike from every
-# subspace, whereas a table's rows may bend out of theirs.
+# The last stage's work, over that of all the stand-ins. Gaussian targets look alike from every
+# subspace, so little is left to learn, whereas a table's rows may curve out of theirs.
 GAUSSIAN_FINISH, TABLE_FINISH = 0.15, 1.0
 FINISHING_PACE = 0.3
 # A subspace gets full effort while draws can remove this share of the targets' variance.
@@ -81,7 +84,7 @@ def stand_in(job: Job, n: int, outputs: int) -> Job:
 
 
 def _starts(job: Job, n: int, outputs: int) -> dict[Any, Any]:
-    """Each stand-in keeps the starts that it has made apart from the others'."""
+    """A new cache of starts. `job.once` keeps one for each stand-in."""
     return {}
 
 
@@ -125,16 +128,16 @@ def staged_defaults(
     """
     s, n = job.settings, job.targets.n
     if s.stages is not None:
-        outputs = stages_of(dataclasses.replace(job, settings=defaults(job)))[0].outputs
+        outputs = stages_of(job.with_settings(defaults(job)))[0].outputs
         return defaults(stand_in(job, n, outputs))
     plain = defaults(job).filled(stages=NO_STAGES)
-    if s.objective != "sf" or s.init not in (AUTO, TAUGHT):
+    if s.objective != "sf" or s.init not in FITTED:
         return plain
 
     @functools.cache
     def usual(size: int, outputs: int) -> Cost:
-        one = _with_length(stand_in(job, size, outputs), None)
-        one = dataclasses.replace(one, settings=defaults(one))
+        one = stand_in(job, size, outputs).with_settings(**{s.LENGTH: None})
+        one = one.with_settings(defaults(one))
         return Cost(getattr(one.settings, s.LENGTH), step_work(one))
 
     stages = _usual_stages(job, usual)
@@ -146,14 +149,9 @@ def staged_defaults(
     stages = [one._replace(steps=FEWEST_STEPS + int(scale * one.steps)) for one in stages]
     # The settings describe the first stage that has the job's own n.
     main = next(stage for stage in stages if stage.n == n)
-    settings = defaults(_with_length(stand_in(job, n, main.outputs), main.steps))
+    settings = defaults(stand_in(job, n, main.outputs).with_settings(**{s.LENGTH: main.steps}))
     text = ",".join(f"{stage.n}x{stage.outputs}:{stage.steps}" for stage in stages[:-1])
     return dataclasses.replace(settings, stages=text, **{s.LENGTH: total})
-
-
-def _with_length(job: Job, length: int | None) -> Job:
-    settings = dataclasses.replace(job.settings, **{job.settings.LENGTH: length})
-    return dataclasses.replace(job, settings=settings)
 
 
 def _usual_stages(job: Job, usual: Callable[[int, int], Cost]) -> list[Stage]:
@@ -178,7 +176,11 @@ def _usual_stages(job: Job, usual: Callable[[int, int], Cost]) -> list[Stage]:
 
 
 def _effort(job: Job) -> float:
-    """With many outputs, training can change little of SF, and soon has nearly all of that."""
+    """The share of a default run's work to spend in the subspace.
+
+    With many outputs, n draws can remove little of the targets' variance, and a short run gets
+    nearly all of that.
+    """
     if job.targets.data is not None:
         return 1.0
     reach = 1 - job.targets.n ** (-2 / job.network.outputs)

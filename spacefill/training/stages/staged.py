@@ -22,7 +22,7 @@ def staged(kind: Callable[[Job], Halving], job: Job) -> Any:
 
 
 class Staged(Trainer):
-    """Its state holds each stage's arrays under that stage's number, and the current "stage"."""
+    """The state holds each stage's arrays under its number, and the current number as "stage"."""
 
     def __init__(self, kind: Callable[[Job], Halving], job: Job) -> None:
         super().__init__(job)

@@ -49,8 +49,8 @@ class Subspace:
         variance = collapsed_sf(dim, squared)
         if whole.data is None:
             self._centre, self._axes = np.zeros(dim), _cosine_axes(dim, spanned)
-            # Where most of a distance lies off the subspace, its root is nearly linear in the
-            # square of the rest.
+            # If most of a distance lies off the subspace, it is nearly linear in the squared
+            # distance within the subspace. So power 2 there stands in for power 1 as well.
             power = 2 if dim >= 2 * spanned else whole.power
             self.problem = Problem(whole.n, power, math.sqrt(variance / dim), clip=None)
         else:
@@ -88,7 +88,10 @@ def _cosine_axes(dim: int, count: int) -> np.ndarray:
 
 
 def _principal_axes(rows: np.ndarray, centre: np.ndarray, count: int) -> np.ndarray:
-    """Unlike eigenvectors, these change little with rounding, so a run resumes on any machine."""
+    """The leading axes, by subspace iteration.
+
+    Unlike exact eigenvectors, they change little with rounding, so a run resumes on any machine.
+    """
     sample = rows[:: len(rows) // AXIS_ROWS + 1] - centre
     axes = np.linalg.qr(np.random.default_rng(0).standard_normal((rows.shape[1], count)))[0]
     # The shift keeps the product's rank full, where the rows span fewer dimensions.

@@ -5,12 +5,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from spacefill.base import checks
 from spacefill.base.machine import serial_blas
 from spacefill.model.initializers import scale_on_pilot
 from spacefill.model.network import Network
 from spacefill.spec.activations import is_bounded
 from spacefill.spec.fields import Inapplicable
-from spacefill.spec.initializers import AUTO, TAUGHT
+from spacefill.spec.initializers import AUTO, FITTED, TAUGHT, TRAINER_STARTS, starting_biases
 from spacefill.training.tasks.pairs import Pairs
 from spacefill.training.trainer import Job
 
@@ -18,8 +19,9 @@ from .teachers import MOST_INPUTS, Teacher
 from .warm_start import warm_start
 
 WIDEST = 1024  # Least squares on a wider layer would take longer than the training that it saves.
-FIRST_OUTPUTS = 0.1  # Of the pairs' spread. At 0, no gradient would reach the hidden layers.
-SPARSE = 1.4  # Draws to an axis.
+# A start for pairs has this share of their spread. At 0, no gradient would reach the hidden layers.
+FIRST_OUTPUTS = 0.1
+SPARSE = 1.4  # Draws are sparse if `draws_per_axis` is under this.
 # Steps of the R2 sequence (Roberts, 2018), whose first few points already cover a square evenly.
 STRIDES = np.array([0.7548776662, 0.5698402910])
 
@@ -29,7 +31,7 @@ class Candidate(NamedTuple):
 
     network: Network
     teacher: Teacher | None = None
-    rng: Any = None  # For more of the teacher's rows.
+    rng: Any = None  # Pretraining draws the teacher's inputs from this.
 
 
 def can_be_taught(job: Job) -> bool:
@@ -38,12 +40,17 @@ def can_be_taught(job: Job) -> bool:
     return free and len(net.layers) > 2 and net.layers[-2] <= WIDEST
 
 
-def check_init(job: Job) -> None:
-    if job.settings.init == TAUGHT and not can_be_taught(job):
+def with_start(job: Job, init: str) -> Job:
+    """The job with `init` and its usual biases, unless the caller chose others."""
+    if not job.from_widths:
+        return job
+    init = checks.choice("init", job.settings.init or init, TRAINER_STARTS)
+    if init == TAUGHT and not can_be_taught(job):
         raise Inapplicable(
             "`init=taught` needs the sf objective, random biases, and a last hidden layer of at "
             f"most {WIDEST:,} units"
         )
+    return job.with_settings(job.settings.filled(init=init, bias=starting_biases(None, init)))
 
 
 def draws_per_axis(n: int, outputs: int) -> float:
@@ -54,7 +61,7 @@ def draws_per_axis(n: int, outputs: int) -> float:
 def scatters(job: Job) -> bool:
     """Whether draws are so sparse that a deep network does best to send near inputs far apart.
 
-    A teacher keeps them near, and one random start is then about as good as another.
+    A teacher would keep them near, so it is no help, and random starts are all about as good.
     """
     net, problem = job.network, job.targets
     is_sparse = problem.data is None and draws_per_axis(problem.n, net.outputs) < SPARSE
@@ -66,7 +73,7 @@ def is_inherited(job: Job, index: int) -> bool:
 
 
 def has_teacher(job: Job, index: int = 0) -> bool:
-    """Only a network with fewer inputs than outputs has to fold its range."""
+    """Whether this start is fitted to a teacher, which helps only if the range has to fold."""
     net, init = job.network, job.settings.init
     folds = net.inputs <= MOST_INPUTS and net.inputs < net.outputs
     wanted = init == TAUGHT or (init == AUTO and index % 2 == 0 and not scatters(job))
@@ -82,7 +89,7 @@ def candidate(job: Job, index: int) -> Candidate:
     rng = np.random.default_rng([job.key(purpose), index])
     if s.init == "smooth" and isinstance(job.task, Pairs):
         return Candidate(_flattened(net.redrawn(s.init, s.bias, job.targets, rng), job))
-    if s.init not in (AUTO, TAUGHT):
+    if s.init not in FITTED:
         return Candidate(net.redrawn(s.init, s.bias, job.targets, rng))
     if job.targets.data is not None and not has_teacher(job, index):
         # Steeper folds would only have to be undone to follow a table.
@@ -102,7 +109,7 @@ def candidate(job: Job, index: int) -> Candidate:
 def _flattened(net: Network, job: Job) -> Network:
     """A start for pairs that is nearly linear and nearly constant.
 
-    Few pairs cannot undo a random function, and would memorise their noise before the trend.
+    From a random function, a fit to few pairs would memorise their noise before it found the trend.
     """
     layers = net.split(net.params)
     for values in layers[0]:

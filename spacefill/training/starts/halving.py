@@ -16,7 +16,7 @@ from .candidates import Candidate, candidate, is_inherited, scatters
 TRIAL_SHARE = 0.35
 SLOW_TRIAL = 10  # Where starts are slow to tell apart, a trial must be this many times as long.
 MOST_STARTS = 256  # Each takes a millisecond or more to make, on one core.
-# Sets that rank the starts: before training, when they differ much, and after a round.
+# The sets that rank the starts before training, when they differ widely, and after each round.
 FIRST_SETS, SETS = 16, 128
 
 
@@ -38,8 +38,9 @@ def rounds(starts: int, steps: int) -> list[Round]:
 def usual_starts(job: Job, trials: float) -> int:
     """How many starts suit a run that could pay for `trials` short trials.
 
-    Their number and the trial that each gets both grow as its root. A table's shape takes long to
-    learn from any start, and networks that scatter start alike, so there a trial counts for less.
+    The number of starts and the length of each one's trial both grow as the square root of that.
+    Trials must be longer on a table, whose shape is slow to learn from any start, and for networks
+    that scatter, whose starts are all alike.
     """
     if job.settings.init is None or job.settings.objective != "sf":
         return 1
@@ -61,12 +62,12 @@ class Halving(Trainer):
         return self.job.once(candidate, index)
 
     def start(self) -> Arrays:
-        starts: list[Candidate] = list(map(self.candidate, range(self.job.settings.starts)))
+        starts = [self.candidate(index) for index in range(self.job.settings.starts)]
         state = {
             "candidates": np.array([start.network.params for start in starts]),
             "ranking": np.arange(len(starts)),
         }
-        if not self.job.inherits:  # Otherwise one start is still to come.
+        if not self.job.inherits:  # A later stage ranks its starts in `inheriting`.
             state = self.ranked(state, len(starts), FIRST_SETS)
         return self.begun(state, 0)
 
@@ -98,15 +99,9 @@ class Halving(Trainer):
         if count == 1:
             return state
         rivals, rest = np.split(state["ranking"], [count])
-        scores = [self.score(state["candidates"][index], sets) for index in rivals]
+        scores = [validation_sf(self.job, state["candidates"][index], sets) for index in rivals]
         ranking = np.concatenate([rivals[np.argsort(scores, kind="stable")], rest])
         return state | {"ranking": ranking}
-
-    def score(self, params: np.ndarray, sets: int) -> float:
-        if not np.isfinite(params).all():
-            return math.inf
-        net = self.job.network.with_params(params)
-        return validation_sf(net, self.job.targets, self.job.key("validation"), sets)
 
     def current(self, state: Arrays) -> Network:
         """The start that leads."""

@@ -13,8 +13,8 @@ from spacefill.spec.problem import Problem
 
 Teacher = Callable[[np.ndarray], np.ndarray]
 MOST_INPUTS = 2  # With more, a random start seldom crosses itself, and a map needs too many nodes.
-# A map grows by a few percent a round, so it settles as it grows. Two nodes give a piece its
-# direction, and a few targets a node are enough since neighbours pool theirs.
+# A self-organising map grows by a few percent in each round, so it has time to settle. A straight
+# piece needs two nodes. A few targets for each node are enough, since neighbours pool theirs.
 ROUNDS, NODES_PER_PIECE, TARGETS_PER_NODE = 60, 2, 4
 
 
@@ -29,7 +29,7 @@ def has_spiral(problem: Problem, inputs: int, outputs: int) -> bool:
     return problem.data is None and (inputs, outputs) == (1, 2)
 
 
-def _chances(x: np.ndarray) -> np.ndarray:
+def _normal_cdf(x: np.ndarray) -> np.ndarray:
     """Close to the normal distribution function."""
     return (1 + np.tanh(0.7979 * x * (1 + 0.0447 * x * x))) / 2
 
@@ -41,7 +41,7 @@ def spiral(problem: Problem, pieces: float) -> Teacher:
     edge = min(0.97 * (problem.clip or math.inf), 3.2 * problem.scale)
 
     def teacher(x: np.ndarray) -> np.ndarray:
-        u = 2 * _chances(x[:, :1].astype(np.float64)) - 1
+        u = 2 * _normal_cdf(x[:, :1].astype(np.float64)) - 1
         inside = -math.expm1(-((edge / spread) ** 2) / 2)
         radius = spread * np.sqrt(-2 * np.log1p(-np.abs(u) * inside))
         angle = 2 * math.pi * turns * radius / edge
@@ -50,9 +50,9 @@ def spiral(problem: Problem, pieces: float) -> Teacher:
     return teacher
 
 
-def _along(grid: np.ndarray, axis: int, places: np.ndarray) -> np.ndarray:
-    """The grid at `places` from 0 to 1 along one axis, by straight lines between its nodes."""
-    at = places * (grid.shape[axis] - 1)
+def _along(grid: np.ndarray, axis: int, positions: np.ndarray) -> np.ndarray:
+    """The grid at `positions` from 0 to 1 along one axis, by straight lines between its nodes."""
+    at = positions * (grid.shape[axis] - 1)
     low = np.minimum(at.astype(int), grid.shape[axis] - 2)
     share = (at - low).reshape(-1, *[1] * (grid.ndim - axis - 1))
     return grid.take(low, axis) * (1 - share) + grid.take(low + 1, axis) * share
@@ -100,7 +100,7 @@ def kohonen(
         grid = sums[..., :-1] / sums[..., -1:]
 
     def teacher(x: np.ndarray) -> np.ndarray:
-        at = _chances(x.astype(np.float64)) * (len(grid) - 1)
+        at = _normal_cdf(x.astype(np.float64)) * (len(grid) - 1)
         low = np.minimum(at.astype(int), len(grid) - 2)
         result = np.zeros((len(x), outputs))
         for corner in np.ndindex(*[2] * inputs):

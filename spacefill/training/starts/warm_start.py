@@ -8,14 +8,15 @@ from spacefill.spec.problem import Problem
 
 from .teachers import Teacher, has_spiral, kohonen, spiral
 
-# So many more rows than unknowns that least squares cannot overfit.
+# With this many more rows than unknowns, least squares cannot overfit.
 ROWS_PER_UNIT, FEWEST_ROWS = 32, 1024
-# Keeps weights small, since large ones that cancel would not survive a mutation or a step.
+# The ridge keeps weights small. Large ones that cancel would not survive a mutation or a step.
 RIDGE = 1e-5
 # The most pieces in a teacher for each output that is drawn, and for each bend that a network can
 # make. A map may be finer than the network, which then follows it on average.
 SPIRAL_PIECES, MAP_PIECES = (0.6, 1.2), (3.0, 1.0)
-# How far a first-layer unit's sum moves across its slice, and its weight if it never levels off.
+# How far a first-layer unit's sum changes across its slice of the input. An unbounded activation
+# has no such slice, and gets a fixed weight.
 SWING, UNBOUNDED_STEEPNESS = 1.4, 2.0
 
 
@@ -58,7 +59,7 @@ def _place_first_layer(net: Network, sharpness: float, rng: np.random.Generator)
 
 
 def fit_last_layer(net: Network, teacher: Teacher, rng: np.random.Generator) -> None:
-    """Change `net` in place."""
+    """Fit the last layer of `net` to the teacher by ridge regression, in place."""
     *hidden_weights, weights = net.weights
     *hidden_biases, biases = net.biases
     hidden = Network.from_arrays(hidden_weights, hidden_biases, net.activations[:-1])

@@ -12,10 +12,11 @@ from spacefill.measure.terms import network_terms, set_work, targets_per_term
 from spacefill.model.network import Network
 from spacefill.spec.problem import Problem
 from spacefill.training.task import Outcome, Task, Verdict
+from spacefill.training.trainer import Job
 
-# Large problems get fewer sets, as if each took this many multiply-adds at most.
+# If a set costs more multiply-adds than this, there are fewer sets in proportion.
 WORK_PER_SET, FEWEST_SETS = 2e7, 4
-# Enough for a curve of progress, and to tell two networks apart by about 1%.
+# The first is enough for a curve of progress. The second tells networks apart by about 1%.
 WATCHED_SETS, COMPARED_SETS = 32, 256
 
 
@@ -30,8 +31,12 @@ def set_losses(net: Network, problem: Problem, seed: int, sets: int) -> np.ndarr
     return np.nan_to_num(losses[:, 0], nan=math.inf, posinf=math.inf)
 
 
-def validation_sf(net: Network, problem: Problem, seed: int, sets: int) -> float:
-    return float(set_losses(net, problem, seed, sets).mean())
+def validation_sf(job: Job, params: np.ndarray, sets: int) -> float:
+    """The SF of the job's network with these parameters, on the same draws at every call."""
+    if not np.isfinite(params).all():
+        return math.inf
+    net = job.network.with_params(params)
+    return float(set_losses(net, job.targets, job.key("validation"), sets).mean())
 
 
 def verdict_on(sf: Estimate) -> Verdict:
@@ -53,7 +58,7 @@ class GaussianTargets(Task):
         return set_losses(net, self.problem, key(seed, "comparison"), COMPARED_SETS)
 
     def watch(self, net: Network, seed: int) -> float:
-        return validation_sf(net, self.problem, key(seed, "watch"), WATCHED_SETS)
+        return float(set_losses(net, self.problem, key(seed, "watch"), WATCHED_SETS).mean())
 
     def outcome(self, net: Network, seed: int) -> Outcome:
         sf = estimate_sf(net, self.problem, rng=key(seed, "final"))

@@ -49,7 +49,7 @@ def checked_losses(losses: ArrayLike, count: int) -> np.ndarray:
 
 
 def own_loss_job(start: Start, settings: Any, seed: int, loss: Loss) -> Job:
-    """A Network to start from is used as it is, with any scales and offsets that it has."""
+    """A job on the caller's loss. A Network to start from keeps any scales and offsets."""
     if not callable(loss):
         raise TypeError(f"loss must be a function of (specimens, seed), got {loss!r}")
     refuse_given(settings, "data as targets", "holdout", "validation", "keep_wild")

@@ -27,8 +27,8 @@ from .table import best_constant
 
 # A network to start from is trained in the pairs' own units while they are within this factor of 1.
 USUAL_SIZE = 30
-# No draws add noise to these losses, so a smaller rise counts than on a table. A fit may creep over
-# a long plateau before it finds the function, whereas memorising lowers its loss quickly.
+# These losses have no sampling noise, so the tolerance is smaller than on a table. `least_gain`
+# tells memorising, which lowers the training loss quickly, from a plateau that the fit may leave.
 STOPPING = ON_TABLES._replace(tolerance=0.25, least_gain=0.02)
 
 
@@ -146,7 +146,7 @@ def pairs_job(
     if "y_scales" in targets:
         y = (y - targets["y_centre"]) / np.where(targets["y_scales"] > 0, targets["y_scales"], 1)
     standard = np.hstack([x, y]).clip(-1e30, 1e30).astype(np.float32)
-    fields |= targets | parts.task_fields(lambda places: standard[places])
+    fields |= targets | parts.task_fields(lambda indices: standard[indices])
     task = Pairs(x=checks.as_float32("x", x[training]), power=problem.power, **fields)
     return Job(net, task, settings, seed, not given)
 

@@ -15,8 +15,8 @@ from spacefill.tables.names import listed
 from spacefill.training.splitting import cut_rows, find_originals
 from spacefill.training.task import Stopping, Task
 
-# The customary share of rows for the score, and as many for validation. A table that could spare
-# under six for each trains on all.
+# This share of the rows is held out for the score, and as many for validation. A smaller table than
+# FEWEST_ROWS could spare under six for each, so all of it is trained on.
 SHARE, FEWEST_ROWS = 0.15, 40
 # Eight bad checks of forty outlast most plateaus, and waste a fifth of a run at most.
 STOPPING = Stopping(checks=40, tolerance=1.0, patience=8)
@@ -26,7 +26,8 @@ STOPPING = Stopping(checks=40, tolerance=1.0, patience=8)
 class OnRows(Task):
     """`y` holds the targets to train on. The user's are `y_centre + y_scales * y`, if those exist.
 
-    `outlier_numbers` count from 1. `copies` held-out rows tell as much as one independent row.
+    `outlier_numbers` count from 1. `copies` is the factor by which copied rows inflate the variance
+    of a mean over the held-out rows.
     """
 
     y: np.ndarray
@@ -56,7 +57,7 @@ class OnRows(Task):
 
     @property
     def outlier_share(self) -> float:
-        """Of all rows. None was trained on, so a score may count them all, with this weight."""
+        """The outliers' share of all rows, which is their weight in the held-out score."""
         usual = len(self.y) + len(self.held_out) + len(self.validation)
         return len(self.outliers) / (len(self.outliers) + usual)
 
@@ -73,7 +74,7 @@ def outlier_note(numbers: Sequence[int]) -> str:
 
 
 class Parts(NamedTuple):
-    """The places of a table's rows in each of its parts. The rest is as in `OnRows`."""
+    """The indices of a table's rows in each of its parts. The rest is as in `OnRows`."""
 
     training: np.ndarray
     held_out: np.ndarray
@@ -83,7 +84,7 @@ class Parts(NamedTuple):
     copies: float
 
     def task_fields(self, take: Callable[[np.ndarray], np.ndarray]) -> dict[str, Any]:
-        """The fields of `OnRows` for the rows that are set aside. `take` gives rows by place."""
+        """The fields of `OnRows` for the rows that are set aside. `take` gives rows by index."""
         aside = {name: take(getattr(self, name)) for name in ("held_out", "validation", "outliers")}
         return aside | {"outlier_numbers": self.outlier_numbers, "copies": self.copies}
 
@@ -101,7 +102,7 @@ def set_aside(rows: np.ndarray, numbers: np.ndarray, settings: Any, seed: int) -
     share = SHARE if len(usual) >= FEWEST_ROWS else 0.0
     settings = settings.filled(holdout=share, validation=share)
     sizes = [int(part * len(usual)) for part in (settings.holdout, settings.validation)]
-    held_out, validation = (size if size > 1 else 0 for size in sizes)  # One row has no error.
+    held_out, validation = (size if size > 1 else 0 for size in sizes)  # A variance needs two.
     originals, rng = find_originals(rows[usual]), np.random.default_rng(key(seed, "data"))
     split = cut_rows(originals, held_out, validation, rng, np.flatnonzero(is_far[usual]))
     counts = np.unique(originals[split.held_out], return_counts=True)[1]

@@ -19,7 +19,7 @@ EVEN_SCALES = 4
 
 
 def problem_for(problem: Problem | None, preset: str | None) -> Problem:
-    """The original program computes power 2, so that is its preset's default."""
+    """The problem to train on. The preset's default has power 2, as the original program does."""
     problem = Problem(power=2) if problem is None and preset else as_problem(problem)
     if problem.n == math.inf:
         raise ValueError("training needs a finite n; n = inf can only be measured")
@@ -38,7 +38,7 @@ def _reaches(activation: str, targets: np.ndarray) -> bool:
 
 
 def _shape(widths: Sequence[int], problem: Problem, s: Any, targets: np.ndarray | None) -> Network:
-    """The last layer is linear where its activation would not suit the targets."""
+    """A network of these widths. Its last layer is linear if the activation would not suit."""
     activation, bias = s.activation or "tanh", s.bias != "none"
     net = Network(widths, None, activation, s.output_activation, bias=bias)
     # A Gaussian target's far tail is not worth a change of architecture.
@@ -53,7 +53,7 @@ def _shape(widths: Sequence[int], problem: Problem, s: Any, targets: np.ndarray 
 
 
 def _training_units(net: Network, problem: Problem, targets: np.ndarray) -> tuple[Any, Any]:
-    """The problem's units, if the last layer can take them in."""
+    """The centre and scales to train in. Only a linear last layer can undo them afterwards."""
     centre, scales = problem.centre_and_scales()
     varies = np.ptp(targets, axis=0) > 0
     if net.output_activation == "identity" and problem.standardize:
@@ -104,7 +104,7 @@ def shaped_start(
 
 
 def check_start(start: Network, given: dict[str, Any]) -> None:
-    own = {"activation": start.activation, "output_activation": start.output_activation}
+    fixed = {"activation": start.activation, "output_activation": start.output_activation}
     for name in ("activation", "output_activation", "init", "bias"):
-        if given.get(name) not in (None, own.get(name)):
+        if given.get(name) not in (None, fixed.get(name)):
             raise Inapplicable(f"{name} applies to layer widths, not to a Network to start from")

@@ -24,7 +24,7 @@ from .rows import OnRows, set_aside
 from .shapes import Start, shaped_start
 
 Draw = Callable[[np.random.Generator], np.ndarray]
-# Every row meets each set, so few sets do for progress and validation, which are paid for often.
+# Every row is scored against each set, so a few sets are enough for progress and validation.
 WATCHED_SETS, CHECKED_SETS, FINAL_SETS = 8, 16, 256
 CHECKED_ROWS = 2000  # Training rows that tell whether training still gains.
 
@@ -40,7 +40,7 @@ def sf_job(start: Start, problem: Problem, settings: Any, seed: int) -> Job:
     rows, numbers = problem.data, problem.table.row_numbers
     settings, parts = set_aside(rows, numbers, settings, seed)
     net, settings, targets = shaped_start(start, problem, settings, rows[parts.training])
-    aside = parts.task_fields(lambda places: problem.in_units(rows[places]))
+    aside = parts.task_fields(lambda indices: problem.in_units(rows[indices]))
     task = TableTargets(problem=problem, **targets, **aside)
     return Job(net, task, settings, seed, from_widths)
 
@@ -68,7 +68,7 @@ class TableTargets(OnRows):
         return float(self._distances(net, self._outputs(net), rows, draws, WATCHED_SETS).mean())
 
     def outcome(self, net: Network, seed: int) -> Outcome:
-        """SF's error counts the rows scored as well as the sets drawn."""
+        """The final scores. SF's error covers the sampling of the rows as well as of the sets."""
         usual = self._scored_rows(seed)
         rows, cut, final = np.vstack([usual, self.outliers]), [len(usual)], key(seed, "final")
 
@@ -96,7 +96,7 @@ class TableTargets(OnRows):
         return Outcome(verdict_on(sf), sf, holdout)
 
     def _training_rows(self, count: int, rng: np.random.Generator) -> np.ndarray:
-        """In the problem's units, and all different if there are as many."""
+        """Random training rows in the problem's units, without replacement if there are enough."""
         rows = self.y[rng.choice(len(self.y), count, replace=count > len(self.y))]
         if self.y_scales is not None:
             rows = rows * self.y_scales + self.y_centre
@@ -137,7 +137,9 @@ def _variance_of_mean(values: np.ndarray) -> float:
 def best_constant(rows: np.ndarray, power: int) -> np.ndarray:
     """The mean, or at power 1 the geometric median, by Weiszfeld's steps."""
     point = rows.mean(axis=0, dtype=np.float64)
-    for _ in range(30 if power == 1 else 0):
+    if power == 2:
+        return point
+    for _ in range(30):
         distances = np.linalg.norm(rows - point, axis=1)
         point = np.average(rows, axis=0, weights=1 / (distances + 1e-9 * distances.mean() + 1e-30))
     return point
