@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import cloudpickle
 import loky
 
 from .clusters import CLIENTS, INSTALLED, AnyExecutor, as_executor, installing
@@ -51,7 +52,8 @@ def sharing(value: Any, executor: AnyExecutor | None) -> Iterator[Any]:
     if executor is None or isinstance(executor, ThreadPoolExecutor):
         yield value
         return
-    executor, content = as_executor(executor), pickle.dumps(value)
+    # Workers do not import the user's script, so a loss that it defines must be pickled by value.
+    executor, content = as_executor(executor), cloudpickle.dumps(value)
     is_large = len(content) > SMALL_BYTES
     if is_large and executor in CLIENTS:
         with installing(content, CLIENTS[executor]) as name:

@@ -127,6 +127,16 @@ def test_a_compiled_loss_runs_on_islands_and_to_a_time():
     assert np.array_equal(evolved(bowl, **timed.settings).network.params, timed.network.params)
 
 
+def test_a_loss_that_workers_cannot_import_still_reaches_them():
+    def bowl(specimens, seed):
+        return np.sum((specimens - 0.5) ** 2, axis=1)
+
+    small = {"islands": 2, "pop": 4}  # Only the classic algorithm needs more than `migrants`.
+    with sf.open_executor(workers=1) as executor:
+        there = evolved(bowl, executor=executor, **small)
+    assert np.array_equal(there.network.params, evolved(bowl, **small).network.params)
+
+
 def test_weights_follow_ranks_alone():
     better, worse = rank_weights(np.array([np.nan, 7, -3, 7, 1e300, 0.0]), -1)
     first, second, third = np.log(3.5 / np.array([1, 2, 3])) / np.log(3.5**3 / 6)

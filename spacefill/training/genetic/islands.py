@@ -66,7 +66,7 @@ class Archipelago(Trainer):
     ) -> None:
         super().__init__(job)
         s = job.settings
-        if s.migrants >= s.pop:
+        if s.algorithm == "classic" and s.migrants >= s.pop:
             raise ValueError(f"migrants must be fewer than pop, got {s.migrants} and {s.pop}")
         self._islands, self._executor = _Islands(job, kind), executor
         self._stack = contextlib.ExitStack()
