@@ -52,7 +52,8 @@ def from_objects(objects: Any, decimal: str | None = None) -> Any:
     with contextlib.suppress(pa.ArrowException, ValueError, OverflowError, TypeError):
         if types - {datetime.date} and all(issubclass(kind, datetime.date) for kind in types):
             zones = {str(getattr(cell, "tzinfo", None)) for cell in objects if cell is not None}
-            return pa.array(pd.to_datetime(objects, utc=len(zones) > 1))
+            stamps = pd.to_datetime(objects, utc=len(zones) > 1)
+            return pa.array(stamps if pd.Timestamp in types else stamps.as_unit("us"))
         if len(types) < 2 or all(issubclass(kind, _AMOUNTS) for kind in types):
             return pa.array(objects)
     # Typed numbers take the decimal mark of the text beside them, so that one mark reads both.

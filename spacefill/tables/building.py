@@ -63,7 +63,7 @@ def schema_for_every_row(source: Source, columns: Columns, kinds: Kinds, mixed: 
     for index, column in enumerate(found):
         if column.reason == NO_VALUES and (not source.header or source.header[index] != ""):
             found[index] = replace(column, kind="number", reason=None)
-    schema = schema if columns else Schema(tuple(found), na=schema.na)
+    schema = schema if columns else replace(schema, columns=tuple(found), order=())
     return _checked(source, schema)
 
 

@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -12,7 +12,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from .arrays import cast_or_none, is_numeric, is_text, to_arrow, without_dictionary
-from .spelling import MISSING_WORDS, decimal_mark, is_missing, is_number, read_number
+from .spelling import (
+    FIRST_CELLS,
+    MISSING_WORDS,
+    decimal_mark,
+    is_infinity,
+    is_missing,
+    is_number,
+    read_number,
+)
 
 
 class Dialect(NamedTuple):
@@ -26,6 +34,11 @@ class Dialect(NamedTuple):
     # A text file's columns, with other text in place of each quoted "NA" and the like.
     unquoted: Callable[[], Sequence[Any]] | None = None
 
+    @property
+    def notable_decimal(self) -> str | None:
+        """The decimal mark, unless it is a point in a file where any reader would assume one."""
+        return self.decimal if self.decimal == "," or "." in self.doubtful_marks else None
+
     def locate(self, row: int) -> str:
         return f"line {self.line_of(row)}" if self.line_of else f"row {row + 1}"
 
@@ -38,6 +51,8 @@ class Cells:
     index: int
     name: str
     dialect: Dialect
+    # Dates are slow to parse, and both inference and encoding need them.
+    times_by_spelling: dict[Any, np.ndarray] = field(default_factory=dict, init=False)
 
     @cached_property
     def stored(self) -> Any:
@@ -68,6 +83,10 @@ class Cells:
         """From a result for each distinct value to an Arrow array with one for each cell."""
         return pa.array(results, from_pandas=True).take(self._dictionary.indices)
 
+    def first_row(self, index: int) -> int:
+        """Where the distinct value at `index` first occurs."""
+        return int(pc.index(self._dictionary.indices, int(index)).as_py())
+
     def counts(self) -> dict[Any, int]:
         """How often each value occurs, of those that are not missing."""
         counts: Counter[Any] = Counter()
@@ -81,7 +100,7 @@ class Cells:
     def sample(self) -> list[str]:
         """The text of some known cells from both ends, which is enough to tell most columns."""
         known = self.array.drop_null()
-        ends = known[:10].to_pylist() + known[-10:].to_pylist()
+        ends = known[:FIRST_CELLS].to_pylist() + known[-FIRST_CELLS:].to_pylist()
         return self._known_texts(ends) or self._known_texts(self.distinct)[:20]
 
     def _known_texts(self, values: Sequence[Any]) -> list[str]:
@@ -117,6 +136,8 @@ class Cells:
             return self._parse_text()
         if pa.types.is_decimal(array.type):  # Arrow's direct cast can miss the last digit.
             return array.cast(pa.string()).cast(pa.float64())
+        if array.type == pa.int64() and not self.dialect.na:
+            return array  # `stack` converts these as it copies them, which saves a pass.
         if is_numeric(array.type) or array.type == pa.bool_():
             return array.cast(pa.float64(), safe=False)
         return pc.if_else(array.is_valid(), math.inf, None)
@@ -128,7 +149,7 @@ class Cells:
 
     @cached_property
     def numbers(self) -> Any:
-        """The cells as float64. A missing one is null, and one that is no number is infinite."""
+        """The cells as float64 or int64. A missing one is null, and any other word is infinite."""
         if self._is_finite and not self.dialect.na:
             return self._floats
         marks = pa.array(numeric_marks(self.dialect.na), pa.float64())
@@ -138,6 +159,14 @@ class Cells:
     @property
     def has_strays(self) -> bool:
         return not self._is_finite and bool(pc.any(pc.is_inf(self._floats)).as_py())
+
+    @property
+    def has_merged_values(self) -> bool:
+        """Whether cells that differ are the same in float64, as 1.1 and 1.10 are."""
+        known = self.array.filter(self.numbers.is_valid())
+        known = pc.utf8_trim_whitespace(known) if is_text(known.type) else known
+        floats = self.numbers.drop_null().cast(pa.float64(), safe=False)
+        return len(known.unique()) > len(floats.unique())
 
     def _parse_text(self) -> Any:
         """Arrow casts plain numbers. Python reads any other column, one distinct cell at a time."""
@@ -163,11 +192,11 @@ class Cells:
     def fault(self, row: int, expected: str) -> ValueError:
         """The error for a cell that is not what its column holds."""
         text, fix = self.text(row), "correct it, name it as a gap with `na`, or see `kinds`"
-        if expected == "a number" and text.lower().lstrip("+-") in ("inf", "infinity"):
-            expected = "finite"
-        elif expected == "a number" and is_number(text):
+        if expected == "a number" and is_number(text) and set(text) & set(".,"):
             expected = "clear, as its marks could set off decimals or thousands"
             fix = "correct it, give `decimal=','` or `decimal='.'`, or see `kinds`"
+        elif expected == "a number" and (is_infinity(text) or is_number(text)):
+            expected = "finite"
         elif row == 0 and self.dialect.is_file:
             fix += "; if the layout is misread, see `header`, `skip` and `separator`"
         where = f"{self.dialect.locate(row)}, column {self.index + 1}"

@@ -17,6 +17,7 @@ _ZONE = r"Z|UTC|GMT|[-+]\d\d(?::?\d\d)?"
 _CLOCK = r"\d\d?:\d\d(?::\d\d(?:\.\d{1,9})?)?(?: ?[AaPp][Mm])?"
 _PARTS = re.compile(rf"(?s)(.*?)(?:(T|,? |)({_CLOCK})( ?(?:{_ZONE}))?)?")
 _is_duration = re.compile(r"-?\d+ days? \+?\d\d?:\d\d:\d\d(\.\d+)?").fullmatch
+_is_time_of_day = re.compile(r"([01]?\d|2[0-3])(:[0-5]\d)+(?![:\d])").match
 # A quick test, which most numbers and labels fail.
 may_be_date = re.compile(r"\d:\d\d|\d[-/. ].+[-/. ]\d|\d,? \d{4}|^\d{4}(-\d\d|\d{4})$").search
 
@@ -32,20 +33,26 @@ _MOST_STRAYS = 0.1  # With a larger share of other cells, a column is text.
 _FIRST_DAYS = 20  # Enough to rule most spellings out.
 
 
-def find_spellings(texts: Sequence[str], declared: bool) -> list[str]:
-    """The spellings that read most of these distinct texts. Several mean that it is unclear."""
-    if declared and texts[0].isdecimal():
+def find_spellings(texts: Sequence[str], declared: str | None) -> list[str]:
+    """The spellings that read most of these distinct texts. Several mean that it is unclear.
+
+    `declared` is what `kinds` says, if anything: "date", or a spelling, which may lack the clock.
+    """
+    if declared == "date" and texts[0].isdecimal():
         return [_DIGITS[len(texts[0])]] if len(texts[0]) in _DIGITS else []
+    if declared and re.search("%[HIMS]", declared):
+        return [declared]
     if all(map(_is_duration, texts)):
         return ["%j days %H:%M:%S"]
     parts = list(map(_split, texts))
     _, between, clock, _ = max(parts, key=lambda part: len(part[2]))
     zones = {zone for *_, zone in parts if zone}
     ending = between + _clock_spelling(clock) + ("+00:00" if len(zones) > 1 else "".join(zones))
+    if declared and declared != "date":
+        return [declared + ending]
     days, read = Counter(day for day, *_ in parts), {}
     if list(days) == [""]:
-        is_clock = all(read_text(text, spelled_column(ending)) is not pd.NaT for text in texts)
-        return [ending] if is_clock else []
+        return [ending] if not zones and all(map(_is_time_of_day, texts)) else []
     for spelling in _CLEAR_DAYS + _DOUBTFUL_DAYS:
         if any(_read_day(day, spelling) for day in list(days)[:_FIRST_DAYS]):
             count = sum(count for day, count in days.items() if _read_day(day, spelling))
@@ -70,6 +77,8 @@ def spelled_column(spelling: str) -> Column:
     """The nameless column of dates that are spelled so, in the codes of `strftime`."""
     spelling = spelling.replace("%f", "%6f").replace("%z", "+00:00")
     if not re.search("%[Yy]", spelling):
+        if not re.search("%[HIMS]", spelling) or re.search("%[dmbB]", spelling):
+            raise ValueError(f"the spelling {spelling!r} needs a year, or must be a time of day")
         dtype = "duration[ns]" if "%j" in spelling else "time64[ns]"
         return Column(None, "date", dtype=dtype, spelling=spelling)
     unit = "ns" if re.search("%[789]f", spelling) else "us"
@@ -78,12 +87,17 @@ def spelled_column(spelling: str) -> Column:
     return Column(None, "date", dtype=dtype, zone=zone[0] if zone else None, spelling=spelling)
 
 
-@functools.cache
-def parser_formats(spelling: str | None) -> tuple[str, str]:
-    """A column's spelling as `strptime` takes it, and the part of that which gives the day."""
-    whole = re.sub(r"%\df", "%f", spelling or "%Y-%m-%d")
-    whole = re.sub(r"(Z|[-+]\d\d(:?\d\d)?)$", "%z", whole)
-    return whole, re.sub(r"(T|,? )%[HI]:.*", "", whole)
+def strptime_format(column: Column) -> str:
+    """A column's spelling as `strptime` takes it."""
+    spelling = column.spelling or ("%H:%M:%S" if column.family == "time" else "%Y-%m-%d")
+    return re.sub(r"(Z|[-+]\d\d(:?\d\d)?)$", "%z", re.sub(r"%\df", "%f", spelling))
+
+
+def with_leading_zeros(texts: list[str], column: Column) -> list[str]:
+    """Restore the zeros that integers lose, or %d%m%Y would read 1022024 as 10 February."""
+    example = datetime.datetime(2000, 1, 1).strftime(strptime_format(column))
+    width = len(example) if example.isdecimal() else 0
+    return [text.zfill(width) if text.isdecimal() else text for text in texts]
 
 
 @functools.lru_cache(maxsize=2**16)
@@ -99,15 +113,17 @@ def read_text(text: str, column: Column) -> Any:
 
     Beside the column's own spelling, it takes any clock, and any day that is clear.
     """
+    if column.family == "duration":
+        return EPOCH + pd.to_timedelta(text, errors="coerce") if _is_duration(text) else pd.NaT
+    spelling, (text,) = strptime_format(column), with_leading_zeros([text], column)
+    with contextlib.suppress(ValueError):
+        stamp = pd.Timestamp(datetime.datetime.strptime(text, spelling))
+        return stamp.replace(year=1970) if column.family == "time" else stamp
+    day, _, clock, zone = _split(text)
     with contextlib.suppress(ValueError, OverflowError):
-        if column.family == "duration":
-            return EPOCH + pd.Timedelta(text) if _is_duration(text) else pd.NaT
-        day, _, clock, zone = _split(text)
         if column.family == "time":
             return pd.Timestamp(f"1970-01-01 {clock}") if clock and not day + zone else pd.NaT
-        whole, usual_day = parser_formats(column.spelling)
-        for spelling in _CLEAR_DAYS if "%H" in usual_day else [usual_day, *_CLEAR_DAYS]:
-            if date := _read_day(day, spelling):
+        for day_spelling in re.sub(r"(T|,? ?)%[HI].*", "", spelling), *_CLEAR_DAYS:
+            if date := _read_day(day, day_spelling):
                 return pd.Timestamp(f"{date} {clock}{zone}" if clock else date)
-        return pd.Timestamp(datetime.datetime.strptime(text, whole))
     return pd.NaT

@@ -48,7 +48,8 @@ def read_times(cells: Cells, column: Column) -> np.ndarray:
     """The times in a column of any type. A cell that `column` cannot hold raises ValueError."""
     array = cells.array
     if not is_temporal(array.type):
-        return _from_text(cells, column)
+        key, known = (column.spelling, column.dtype, column.zone), cells.times_by_spelling
+        return known[key] if key in known else known.setdefault(key, _from_text(cells, column))
     given, unit = typed_column(array.type), getattr(array.type, "unit", "s")
     if given.family != column.family or (given.zone and not column.zone):
         raise cells.fault(0, EXPECTED[column.family])
@@ -62,21 +63,20 @@ def _from_text(cells: Cells, column: Column) -> np.ndarray:
     """pandas reads the cells that have the column's spelling, and `read_time` any others."""
     texts = list(map(as_text, cells.distinct))
     times = np.full(len(texts), _NEVER, f"M8[{_unit(column)}]")
-    if column.family == "instant":
-        spelling = date_text.parser_formats(column.spelling)[0]
-        dated = [
-            None if text in ("now", "today") else text for text in texts
-        ]  # pandas reads these.
+    if column.family != "duration":
+        spelling = date_text.strptime_format(column)
+        # pandas would read "now" and "today" as the present, whatever the format.
+        dated = date_text.with_leading_zeros(texts, column)
+        dated = [None if text in ("now", "today") else text for text in dated]
         stamps = pd.to_datetime(dated, format=spelling, errors="coerce", utc="%z" in spelling)
         times[:] = _in_utc(stamps, column)
+        if column.family == "time":  # pandas puts a time of day on the first day of 1900.
+            times += np.datetime64("1970-01-01") - np.datetime64("1900-01-01")
     for index in np.flatnonzero(np.isnat(times)):
         if not is_missing(texts[index]):
             times[index] = time = read_time(texts[index], column)
             if times[index].astype("M8[s]") != time.astype("M8[s]"):  # It is NaT, or overflowed.
-                row = np.argmax(
-                    cells.spread(np.arange(len(texts))).fill_null(-1).to_numpy() == index
-                )
-                raise cells.fault(int(row), EXPECTED[column.family])
+                raise cells.fault(cells.first_row(index), EXPECTED[column.family])
     return cells.spread(times).to_numpy(zero_copy_only=False)
 
 

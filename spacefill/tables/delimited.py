@@ -10,7 +10,7 @@ import io
 import re
 from collections.abc import Collection, Iterator
 from functools import cache, partial
-from itertools import chain, islice, takewhile
+from itertools import chain, filterfalse, islice, repeat, takewhile
 from statistics import mode
 from typing import Any
 
@@ -24,11 +24,20 @@ from .cells import Dialect
 from .layout import HEAD_ROWS, SEPARATORS, Hints, Row, filled_width, find_layout, find_separator
 from .names import counted
 from .source import Source
-from .spelling import MISSING, MISSING_WORDS, PLAIN, decimal_mark, is_missing, is_number
+from .spelling import (
+    FIRST_CELLS,
+    MISSING,
+    MISSING_WORDS,
+    PLAIN,
+    decimal_mark,
+    is_missing,
+    is_number,
+    may_be_codes,
+)
 
 _is_comment = re.compile(r"#( (?!of )|\s*$)").match  # "# of rooms" is a name.
 _QUOTED_WORD = re.compile(f'"(?=[^"]){MISSING}"'.encode())
-_ROWS_FOR_TYPES = 10
+_COLUMNS_FOR_DECIMAL = 100
 _CELLS_PER_BATCH = 10_000
 
 
@@ -61,15 +70,29 @@ class DelimitedText:
         self.length = max(mode(map(len, self.layout.sample)), self.layout.width)
 
     def source(self) -> Source:
-        first_cells = islice(chain.from_iterable(self.layout.sample), 300)
-        decimal = self.hints.decimal or decimal_mark(first_cells)
+        decimal = self.hints.decimal or self._decimal_mark()
         # Semicolons come from the locales that write a thousand as 1.000.
-        doubtful = ".," if self.separator == ";" else ","
+        doubtful = ".," if self.separator == ";" or self.hints.fitted_decimal == "," else ","
         numeric = self._plain_columns(decimal or ".") if decimal or doubtful == "," else ()
         columns = (numeric and self._read_with_arrow(numeric, decimal or ".")) or self._read_text()
         unquoted = cache(partial(self._unquoted, columns))
         dialect = Dialect((), True, decimal, doubtful, self._line, unquoted)
         return Source(self.names, columns, dialect)
+
+    def _decimal_mark(self) -> str | None:
+        """The mark that the first rows prove, in those columns that hold nothing but numbers."""
+        ignored, wanted = set(self.hints.not_numbers), set(self.hints.names)
+        if self.separator == "," and wanted:  # Here "1,2" is as often a list as it is a number.
+            ignored |= set(self.names or ()) - wanted
+        columns = zip(self.names or repeat(""), *self.layout.sample, strict=False)
+        numeric = (
+            cells
+            for name, *cells in islice(columns, _COLUMNS_FOR_DECIMAL)
+            if name not in ignored and all(is_number(c) or is_missing(c) for c in cells)
+        )
+        # Other separators may be spacefill's own, whose numbers have points whatever was fitted.
+        fitted = self.hints.fitted_decimal if self.separator == ";" else None
+        return decimal_mark(chain.from_iterable(numeric)) or fitted
 
     def _lines(self, start: int) -> Iterator[str]:
         file = io.TextIOWrapper(pa.BufferReader(self.content), "utf-8-sig", newline="")
@@ -113,30 +136,34 @@ class DelimitedText:
 
     def _plain_columns(self, mark: str) -> set[int]:
         """The columns that start with plain numbers, which Arrow may parse as it reads."""
-        if self.hints.may_parse == "none":
+        if self.hints.parses == "nothing":
             return set()
         # Long integers stay text, so that it shows if float64 merges some.
-        pattern, fewest = rf"(?![-+]?\d{{16}}){PLAIN[mark]}|{MISSING}", 1
-        if self.hints.may_parse == "fractions":  # Such a column is surely used, and is no code.
-            pattern, fewest = rf"((?=.*[{mark}]){PLAIN[mark]})?", _ROWS_FOR_TYPES // 2
-        is_plain = re.compile(pattern).fullmatch
-        columns = enumerate(zip(*self.layout.sample[:_ROWS_FOR_TYPES], strict=False))
-        plain = ((index, cells) for index, cells in columns if all(map(is_plain, cells)))
-        return {index for index, cells in plain if sum(not is_missing(c) for c in cells) >= fewest}
+        is_plain = re.compile(rf"(?![-+]?\d{{16}}){PLAIN[mark]}").fullmatch
+
+        def may_parse(cells: tuple[str, ...]) -> bool:
+            first = list(islice(filterfalse(is_missing, cells), FIRST_CELLS))
+            is_numbers = len(first) == FIRST_CELLS and all(map(is_plain, first))
+            return is_numbers and (self.hints.parses == "numbers" or not may_be_codes(first))
+
+        columns = enumerate(zip(*self.layout.sample, strict=False))
+        return {index for index, cells in columns if may_parse(cells)}
 
     def _read_with_arrow(self, numeric: Collection[int] = (), mark: str = ".") -> list[Any] | None:
         """The columns, or None if the file needs a closer look."""
         width, line = self.layout.width, self.layout.body_line
         types = {str(i): pa.float64() if i in numeric else pa.string() for i in range(width)}
         types |= {str(index): pa.null() for index in range(width, self.length)}
+        names, nulls = list(types), ["", *MISSING_WORDS]
+        if self.hints.parses != "numbers":  # Words may be labels, and Arrow finds the integers.
+            types, nulls = {name: types[name] for name in names if int(name) not in numeric}, [""]
         # Threads take a block each. One costs a little for each column, so wide rows get more.
         block = min(max(len(self.content) // 16, 2**18), 2**22)
         block = min(max(block, 200 * max(map(len, self.lines))), 2**30)
-        nulls = ["", *MISSING_WORDS] if self.hints.may_parse == "all" else [""]
         try:
             columns = pyarrow.csv.read_csv(
                 pa.BufferReader(self.content),
-                pyarrow.csv.ReadOptions(column_names=list(types), skip_rows=line, block_size=block),
+                pyarrow.csv.ReadOptions(column_names=names, skip_rows=line, block_size=block),
                 # Looking for cells of several lines is slower. Without it, they parse or raise.
                 pyarrow.csv.ParseOptions(
                     delimiter=self.separator,
@@ -146,11 +173,15 @@ class DelimitedText:
                 pyarrow.csv.ConvertOptions(
                     column_types=types,
                     null_values=nulls,
+                    true_values=[],
+                    false_values=[],
                     strings_can_be_null=True,
                     decimal_point=mark,
                 ),
             ).columns[:width]
         except ValueError:
+            return None
+        if any(column.type == pa.binary() for column in columns):  # That is not UTF-8.
             return None
         texts = (column for column in columns if column.type == pa.string())
         return None if self.separator == " " or any(map(self._is_suspect, texts)) else columns

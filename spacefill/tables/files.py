@@ -6,6 +6,7 @@ import lzma
 import os
 import zipfile
 import zlib
+from collections import Counter
 from collections.abc import Callable, Iterator
 from itertools import islice
 from pathlib import Path
@@ -19,7 +20,7 @@ import pyarrow.parquet
 
 from spacefill.base.checks import choice, extra, notice, real_array
 
-from .arrays import as_integers, from_objects
+from .arrays import as_integers, from_objects, without_dictionary
 from .cells import Dialect
 from .delimited import DelimitedText, arrow_buffer
 from .layout import HEAD_ROWS, Hints, find_layout
@@ -114,10 +115,22 @@ def _parquet_folder(folder: Path) -> Any:
                 keys[key] = pa.scalar(None if value == _NULL_PARTITION else value, pa.string())
                 table = table.append_column(key, pa.repeat(keys[key], len(table)))
         tables.append(table)
-    table = pa.concat_tables(tables, promote_options="permissive")
+    table = _concatenated(tables)
     for key in keys:
         table = table.drop_columns(key).append_column(key, as_integers(table[key]))
     return table
+
+
+def _concatenated(tables: list[Any]) -> Any:
+    types = {(field.name, field.type) for table in tables for field in table.schema}
+    varied = {name for name, count in Counter(name for name, _ in types).items() if count > 1}
+    # New tables lack pandas's metadata, which would force the first file's dtypes on the rest.
+    for index, table in enumerate(tables if varied else ()):
+        columns = zip(table.column_names, table.columns, strict=True)
+        tables[index] = pa.table(
+            {n: without_dictionary(c) if n in varied else c for n, c in columns}
+        )
+    return pa.concat_tables(tables, promote_options="permissive")
 
 
 def _read_workbook(path: Path, hints: Hints) -> Source:

@@ -89,9 +89,9 @@ def columns_for_file(table: Table, rows: np.ndarray, in_text: bool) -> tuple[lis
         columns[index] = series if isinstance(columns[index], pd.Series) else to_arrow(series)
     for j in () if keeps_text else spelled:
         column, known = table.schema.used[j], table.rows[:, j]
-        numbers = to_arrow(np.where(np.isnan(known), held(column, rows[:, j]), known))
-        if "int" not in column.dtype:
-            columns[indices[j]] = numbers
-        elif not (abs(known) >= 2**53).any():  # Longer integers stay text, with every digit.
-            columns[indices[j]] = as_integers(numbers)
+        # A column stays text if numbers would lose its last digits, or merge 1.1 with 1.10.
+        is_whole = "int" in column.dtype
+        if not (cells[j].has_merged_values or (is_whole and (abs(known) >= 2**53).any())):
+            numbers = to_arrow(np.where(np.isnan(known), held(column, rows[:, j]), known))
+            columns[indices[j]] = as_integers(numbers) if is_whole else numbers
     return columns, decimal

@@ -18,14 +18,24 @@ from .cells import Cells
 from .column import Column, as_label
 from .date_units import with_units
 from .source import Source
-from .spelling import TRUTHS, is_amount, is_missing, is_number, read_number
+from .spelling import (
+    CODE,
+    FIRST_CELLS,
+    TRUTHS,
+    is_amount,
+    is_infinity,
+    is_missing,
+    is_number,
+    may_be_codes,
+    read_number,
+)
 
 FEW_LABELS = 20  # So few are a category even in a table too small for most of them to repeat.
 MANY_LABELS, FEWEST_ROWS_PER_LABEL = 100, 20
 MOST_LABELS = 10_000  # A model has weights for each.
 # From so many rows on, training sets some aside, and might never see a sparse column's values.
 _ROWS_FOR_HOLDOUT, _FEWEST_VALUES = 50, 5
-_CODE = r"^\s*(0\d{3,}|\+\d{7,})\s*$"  # A postcode or a phone number, which a number would respell.
+_MANY_DATES, _DATE_STRIDE = 10_000, 20
 NO_VALUES = "with no values"
 _UNITS = "whose numbers have units, symbols or brackets"
 _IDS = "of ids or free text, unless `kinds` declares otherwise"
@@ -37,11 +47,14 @@ def is_free_text(counts: Mapping[Any, int]) -> bool:
     return single > sum(counts.values()) / (2 if len(counts) <= FEW_LABELS else 3)
 
 
-def is_id(counts: Mapping[Any, int]) -> bool:
-    """Whether labels with these counts tell rows apart, so that samples would copy people."""
+def has_many_rare_labels(counts: Mapping[Any, int]) -> bool:
+    """Whether labels with these counts are so rare that samples would copy single people."""
     labels, rows = len(counts), sum(counts.values())
-    is_sparse = labels > MANY_LABELS and rows < FEWEST_ROWS_PER_LABEL * labels
-    return is_sparse or labels > MOST_LABELS or is_free_text(counts)
+    return labels > MOST_LABELS or (labels > MANY_LABELS and rows < FEWEST_ROWS_PER_LABEL * labels)
+
+
+def is_id(counts: Mapping[Any, int]) -> bool:
+    return has_many_rare_labels(counts) or is_free_text(counts)
 
 
 def infer_columns(
@@ -97,7 +110,7 @@ def _declared(cells: Cells, kind: str, mixed: bool, words: Sequence[str]) -> Col
         return _category(cells, words)
     if dates.is_temporal(cells.array.type):
         return dates.typed_column(cells.array.type)
-    spellings = _date_spellings(cells, declared=True) if kind == "date" else [kind]
+    spellings = _date_spellings(cells, kind)
     if len(spellings) != 1:
         spelling = " or ".join(spellings) or "its spelling, such as %d%m%Y"
         raise ValueError(f"the dates of {cells.name!r} are unclear; give `kinds` {spelling}")
@@ -105,7 +118,7 @@ def _declared(cells: Cells, kind: str, mixed: bool, words: Sequence[str]) -> Col
 
 
 def _guessed(cells: Cells, is_picked: bool, mixed: bool, words: Sequence[str]) -> Column:
-    """A picked column is used if it can be, even if it holds ids or few values."""
+    """A picked column is used or refused, and never left out."""
     if mixed:
         column = _guessed_kind(cells, is_picked, words)
     elif is_picked or _spells_numbers(cells):
@@ -139,7 +152,7 @@ def _guessed_kind(cells: Cells, is_picked: bool, words: Sequence[str]) -> Column
 
 def _guessed_text(cells: Cells, is_picked: bool, words: Sequence[str]) -> Column:
     may_be_dates = any(map(date_text.may_be_date, cells.sample))
-    spellings = _date_spellings(cells, declared=False) if may_be_dates else []
+    spellings = _date_spellings(cells, None) if may_be_dates else []
     if len(spellings) > 1:
         return _left_out(f"of dates that are unclear until `kinds` gives {' or '.join(spellings)}")
     date = date_text.spelled_column(spellings[0]) if spellings else None
@@ -149,7 +162,7 @@ def _guessed_text(cells: Cells, is_picked: bool, words: Sequence[str]) -> Column
     if _spells_numbers(cells) and not _are_labels_anyway(cells):
         return _number(cells, mixed=True)
     counts = cells.without(words).counts()
-    if is_picked or _are_truths(cells):
+    if _are_truths(cells) or (is_picked and not has_many_rare_labels(counts)):
         return _category(cells, words)
     if _has_units(cells) and (len(counts) > FEW_LABELS or is_id(counts)):
         return _left_out(_UNITS)
@@ -160,9 +173,17 @@ def _has_units(cells: Cells) -> bool:
     return 2 * sum(map(bool, map(is_amount, cells.sample))) > len(cells.sample)
 
 
-def _date_spellings(cells: Cells, declared: bool) -> list[str]:
-    texts = [text for text in map(dates.as_text, cells.distinct) if not is_missing(text)]
-    return date_text.find_spellings(texts, declared)
+def _date_spellings(cells: Cells, declared: str | None) -> list[str]:
+    """A spread of the distinct cells usually settles the spelling, and is far quicker than all."""
+
+    def spellings(values: Sequence[Any]) -> list[str]:
+        texts = [text for text in map(dates.as_text, values) if not is_missing(text)]
+        return date_text.find_spellings(texts, declared)
+
+    values = cells.distinct
+    longest = max(values, key=lambda value: len(str(value)))  # It has the most exact clock.
+    found = spellings(values if len(values) < _MANY_DATES else [*values[::_DATE_STRIDE], longest])
+    return spellings(values) if len(found) > 1 else found
 
 
 def _word_counts(cells: Cells) -> list[int]:
@@ -171,7 +192,7 @@ def _word_counts(cells: Cells) -> list[int]:
         return []
     counts = cells.counts()
     unread = (text for text in counts if read_number(text.strip()) == math.inf)
-    return [counts[text] for text in unread if not is_number(text.strip())]
+    return [counts[t] for t in unread if not (is_number(t.strip()) or is_infinity(t.strip()))]
 
 
 def _spells_numbers(cells: Cells) -> bool:
@@ -209,11 +230,11 @@ def _are_labels_anyway(cells: Cells) -> bool:
     """Whether text that spells numbers is truths, codes, or a few labels such as 1, 2 and 3+."""
     if words := _word_counts(cells):
         return len(cells.counts()) <= FEW_LABELS and min(words) > 1
-    if not _looks_whole(cells):
+    if not may_be_codes(cells.sample[:FIRST_CELLS]) or not _looks_whole(cells):
         return _are_truths(cells)
     # Only text that sorts before "1" can start with a zero or a plus.
     suspects = cells.array.filter(pc.less(cells.array, "1")).unique()
-    return bool(pc.any(pc.match_substring_regex(suspects, _CODE)).as_py())
+    return bool(pc.any(pc.match_substring_regex(suspects, CODE)).as_py())
 
 
 def _number(cells: Cells, mixed: bool) -> Column:

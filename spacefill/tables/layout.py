@@ -29,8 +29,11 @@ class Hints(NamedTuple):
     encoding: str | None = None
     sheet: str | int | None = None
     names: Collection[str] = ()  # A row that has all of these is the header.
-    # Which columns of numbers the reader may parse as it goes, since their spelling is not needed.
-    may_parse: str = "all"  # Or "fractions", or "none".
+    not_numbers: Collection[str | None] = ()  # These columns say nothing of the decimal mark.
+    fitted_decimal: str | None = None  # The decimal mark of the file that a schema came from.
+    # What the reader may parse as it goes, since its spelling is not needed: all "numbers", only
+    # the "measurements" that cannot be codes or dates, or "nothing".
+    parses: str = "numbers"
 
 
 class Layout(NamedTuple):

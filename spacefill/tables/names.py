@@ -51,6 +51,8 @@ def find(wanted: Iterable[str | int], names: Sequence[str] | None, width: int = 
             raise ValueError(f"has no column {column!r}; its columns are {offered(column, names)}")
         else:
             raise ValueError(f"has no header to find {column!r} in; use positions from 1")
+    if len(set(indices)) < len(indices):
+        raise ValueError("a column is picked more than once")
     return indices
 
 

@@ -1,5 +1,6 @@
 """What the user is told about a schema that was just inferred."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
@@ -14,6 +15,7 @@ from .spelling import MISSING_WORDS, is_amount
 
 _FEWEST_KEYS = 20
 _FIRST_CELLS = 1000  # Most columns repeat a value among so many, which saves sorting them.
+_has_doubtful_year = re.compile(r"\w+\W\w+\W([45]\d|6[0-8])\b").match  # Such as 1/25/65.
 
 
 def about_columns(columns: Sequence[Column]) -> Iterator[str]:
@@ -42,6 +44,8 @@ def about_cells(column: Column, cells: Cells, may_be_key: bool) -> Iterator[str]
     name, words = repr(cells.name), [label for label in column.labels if label in MISSING_WORDS]
     if words and cells.dialect.is_file:
         yield f"took {listed(words)} for a label in {name}; if it is a gap, name it with `na`"
+    if "%y" in (column.spelling or "") and any(map(_has_doubtful_year, map(str, cells.distinct))):
+        yield f"took the two-digit years of {name} for 1969 to 2068; if that is wrong, write four"
     if column.kind == "number" and _loses_values(cells):
         yield f"distinct values of {name} became equal in float64; subtract an offset, or skip it"
     if column.kind == "number" and may_be_key and not column.declared and _is_key(cells):
@@ -50,11 +54,11 @@ def about_cells(column: Column, cells: Cells, may_be_key: bool) -> Iterator[str]
 
 def _loses_values(cells: Cells) -> bool:
     """Whether numbers that differ in the source are the same in float64."""
-    is_float = pa.types.is_floating(cells.array.type)
-    if is_float or (pc.max(pc.abs(cells.numbers)).as_py() or 0) < 2**53:
+    if pa.types.is_floating(cells.array.type):
         return False
-    is_large = pc.greater_equal(pc.abs(cells.numbers), 2.0**53)
-    return len(cells.array.filter(is_large).unique()) > len(cells.numbers.filter(is_large).unique())
+    if all(abs(end or 0) < 2**53 for end in pc.min_max(cells.numbers).as_py().values()):
+        return False
+    return cells.has_merged_values
 
 
 def _is_key(cells: Cells) -> bool:

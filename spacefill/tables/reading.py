@@ -88,16 +88,27 @@ def read_table(
 
     columns, mixed = _as_list(columns), _is_mixed(mixed, kinds)
     named = [c for c in columns or () if isinstance(c, str) and not c.isdecimal()]
+    not_numbers = [name for name, kind in dict(kinds or {}).items() if kind != "number"]
+    not_numbers += [c.name for c in schema.columns if c.kind != "number"] if schema else []
     # Columns that may be carried or declared keep their spelling.
     is_spelled = keep_gaps or schema or kinds or (mixed and (columns or by_name))
-    may_parse = "none" if is_spelled else "fractions" if mixed else "all"
     with blaming(path):
         separator = _SEPARATOR_WORDS.get(separator or "", separator)
         if separator and (len(separator) != 1 or separator in '"\r\n'):
             raise ValueError(f"separator must be one character, tab or space; got {separator!r}")
         choice("decimal", decimal or ".", (".", ","))
-        names, skip = named or by_name or (schema and schema.names), whole("skip", skip or 0, 0)
-        hints = Hints(separator, decimal, header, skip, encoding, sheet, names or (), may_parse)
+        hints = Hints(
+            separator,
+            decimal,
+            header,
+            whole("skip", skip or 0, 0),
+            encoding,
+            sheet,
+            names=named or by_name or (schema and schema.names) or (),
+            not_numbers=not_numbers,
+            fitted_decimal=schema.decimal if schema else None,
+            parses="nothing" if is_spelled else "measurements" if mixed else "numbers",
+        )
         source = read_file(Path(path), hints)
     data = np.transpose(source.columns) if schema and source.is_array else source
     more: Any = {"by_name": by_name, "keep_gaps": keep_gaps, "drop_gaps": drop_gaps, "na": na}

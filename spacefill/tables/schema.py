@@ -33,6 +33,9 @@ class Schema:
         The indices in `columns` of those that are used, if they were picked in another order.
     na : tuple of str
         The marks for gaps that the caller named. New rows are read with them too.
+    decimal : str or None
+        The decimal mark of a file with semicolons or decimal commas, for new rows that are too
+        few to prove their own.
 
     Examples
     --------
@@ -47,6 +50,7 @@ class Schema:
     columns: tuple[Column, ...]
     order: tuple[int, ...] = ()
     na: tuple[str, ...] = ()
+    decimal: str | None = None
 
     def __post_init__(self) -> None:
         if not self.order:
@@ -77,12 +81,10 @@ class Schema:
             if "%" not in str(kind):  # Any other is a date's spelling.
                 choice("a value of `kinds`", kind, KINDS)
         picked = source.find(columns or ())
-        if len(set(picked)) < len(picked):
-            raise ValueError("`columns` picks a column more than once")
         declared = dict(zip(source.find(kinds), kinds.values(), strict=True))
         found = infer_columns(source, picked, declared, mixed)
         order = (index for index in picked if found[index].kind != "left out")
-        return cls(tuple(found), tuple(order), source.dialect.na)
+        return cls(tuple(found), tuple(order), source.dialect.na, source.dialect.notable_decimal)
 
     @classmethod
     def of_numbers(cls, names: Sequence[str] | None, width: int) -> "Schema":
@@ -101,7 +103,7 @@ class Schema:
 
     def select(self, indices: Iterable[int]) -> "Schema":
         """The schema of just these of the used columns, counted from 0, in the order given."""
-        return Schema(tuple(self.used[index] for index in indices), na=self.na)
+        return replace(self, columns=tuple(self.used[index] for index in indices), order=())
 
     def with_used(self, used: Iterable[Column]) -> "Schema":
         """This schema with other columns in place of the used ones."""
@@ -125,10 +127,12 @@ class Schema:
 
     def index(self, name: str | int) -> int:
         """A used column's index from 0, by its name or by its position from 1."""
+        has_int_names = any(column.has_int_name for column in self.columns)
+        name, width = (str(name), 0) if has_int_names else (name, len(self.used))
         if name not in (self.names or ()) and any(name == c.name for c in self.columns):
             raise ValueError(f"the column {name!r} was left out of the table")
         with blaming("the table"):
-            return find([name], self.names, len(self.used))[0]
+            return find([name], self.names, width)[0]
 
     def _match(self, source: Any, columns: Columns = None) -> list[int]:
         """The indices of a source's columns for the used ones."""
@@ -257,7 +261,8 @@ class Schema:
     def to_json(self) -> dict[str, Any]:
         """Plain data for `json.dumps`, which `from_json` reads back."""
         columns = list(map(column_to_json, self.columns))
-        return {"format": 4, "columns": columns, "order": list(self.order), "na": list(self.na)}
+        content = {"format": 4, "columns": columns, "order": list(self.order), "na": list(self.na)}
+        return content | ({"decimal": self.decimal} if self.decimal else {})
 
     @classmethod
     def from_json(cls, content: Any) -> "Schema":
@@ -265,7 +270,10 @@ class Schema:
         try:
             columns = tuple(map(column_from_json, content["columns"]))
             order = tuple(whole("a column's index", index, 0) for index in content["order"])
-            schema = cls(columns, order, tuple(map(str.strip, content["na"])))
+            choice("its decimal mark", content.get("decimal", "."), (".", ","))
+            schema = cls(
+                columns, order, tuple(map(str.strip, content["na"])), content.get("decimal")
+            )
             if not order or tuple(sorted(order)) != cls(columns).order:
                 raise ValueError("its order does not list the used columns")
             if schema.names and len(set(schema.names)) != len(order):

@@ -56,18 +56,19 @@ class Source:
     def find(self, wanted: Iterable[str | int]) -> list[int]:
         """The indices of columns, by name or by position from 1. A frame's labels are names."""
         labels = set(self.header or ())
+        if any(type(label) is int for label in labels):  # A position would be mistaken for one.
+            return find(map(str, wanted), self.names)
         return find([str(c) if c in labels else c for c in wanted], self.names, len(self.columns))
 
     def match(self, names: Sequence[str] | None, count: int, columns: Columns) -> list[int]:
         """The indices of the `count` columns that a network takes, which may have `names`."""
         indices, labels = self.beside_index, list(self.header or ())
-        is_numbered = set(labels) == set(range(len(self.columns)))  # As pandas labels an array.
         if columns is not None:
             indices = self.find(columns)
-        elif is_numbered and not set(names or ()) & set(self.names or ()):
-            indices = np.argsort(labels).tolist()
         elif names and self.names:
             indices = find(names, self.names)
+        elif set(labels) == set(range(len(self.columns))):  # pandas labels an array's columns so.
+            indices = np.argsort(labels).tolist()
         if len(indices) != count:
             takes = f"{count} ({listed(names)})" if names else count
             fix = "pick them in that order with `columns`"
@@ -102,9 +103,11 @@ def _from_arrow(table: Any) -> Source:
     for i, name in enumerate(names):
         if is_extension_dtype(dtypes.get(name, "")) and i not in index:
             columns[i] = table.select([i]).to_pandas().iloc[:, 0]
-    for level in levels:  # Of a range, pandas saves just the ends.
-        if isinstance(level, dict) and (level["name"] or (level["start"], level["step"]) != (0, 1)):
+    # Of a RangeIndex, pandas saves just the ends. It is carried unless it is the default one.
+    if any(isinstance(level, dict) for level in levels):
+        restored = table.select([]).to_pandas().index
+        if restored.name or not restored.equals(pd.RangeIndex(len(table))):
             index.append(len(names))
-            names.append(str(level["name"] or f"{UNNAMED_INDEX}0__"))
-            columns.append(level["start"] + level["step"] * np.arange(len(table)))
+            names.append(str(restored.name or f"{UNNAMED_INDEX}0__"))
+            columns.append(restored.to_numpy())
     return Source(names, columns, pandas_index=index, arrow=table)

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import islice
 
 MISSING_WORDS = ["NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "None", "<NA>", "NaT", "#N/A"]
@@ -24,11 +24,15 @@ _TO_PYTHON = {
     mark: str.maketrans(mark + "−", ".-", groups) for mark, groups in _GROUP_MARKS.items()
 }
 NUMBER = "|".join(pattern.pattern for pattern in _NUMBER.values())
-_VOTES = 100
+_VOTES = 100  # So many cells that prove a decimal mark are enough to choose one.
+# A postcode or a phone number, which would lose its zero or its plus as a number.
+CODE = r"^\s*(0\d{3,}|\+\d[\d ]{6,})\s*$"
+FIRST_CELLS = 10  # So many of a column's known cells show what it may hold.
 
 is_number = re.compile(NUMBER).fullmatch
 _AMOUNT = rf"-?[$€£¥(] ?({NUMBER})\)?|({NUMBER})( ?[-%$€£¥]| ?°.?| [A-Za-z/]{{1,4}})"
 is_amount = re.compile(_AMOUNT).fullmatch
+is_infinity = re.compile(r"(?i)[-+]?inf(inity)?").fullmatch
 is_missing = re.compile(MISSING).fullmatch
 
 
@@ -39,6 +43,12 @@ def decimal_mark(cells: Iterable[str]) -> str | None:
     if not proofs:
         return None
     return "." if sum(proofs) >= 0 else ","
+
+
+def may_be_codes(first: Sequence[str]) -> bool:
+    """Whether a column that starts with these cells may hold codes, or dates such as 20240131."""
+    has_one_width = len(set(map(len, first))) == 1 and len(first[0]) > 3
+    return any(re.match(CODE, cell) for cell in first) or (has_one_width and first[0].isdecimal())
 
 
 def read_number(text: str, decimal: str = ".") -> float:

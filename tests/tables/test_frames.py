@@ -102,3 +102,23 @@ def test_each_null_is_a_gap_in_its_own_row_of_a_long_sliced_column(dtype):
     column = pa.chunked_array([cells[3:5000], cells[5000:5000], cells[5000:]])
     rows = as_table(pa.table({"a": column}), ["a"], keep_gaps=True).rows
     np.testing.assert_array_equal(rows[:, 0], np.where(missing, np.nan, values)[3:])
+
+
+def test_an_integer_is_never_a_position_among_integer_labels():
+    frame = pd.DataFrame([[0.5, 1.5, 2.5]])
+    schema = as_table(frame, mixed=True).schema
+    assert schema.index(2) == 2
+    for call in (
+        lambda: as_table(frame, [3]),
+        lambda: as_table(frame, kinds={3: "skip"}),
+        lambda: schema.encode(3, 0.5),
+        lambda: as_table(frame, schema=schema.with_names(["a", "b", "c"])),
+    ):
+        with pytest.raises(ValueError, match="has no column"):
+            call()
+
+
+def test_one_column_does_not_stand_for_two():
+    schema = as_table(pd.DataFrame({"x": [0.5], "X": [1.5]})).schema
+    with pytest.raises(ValueError, match="more than once"):
+        as_table(pd.DataFrame({"x": [0.5]}), schema=schema)

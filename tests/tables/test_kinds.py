@@ -210,3 +210,99 @@ def test_formulas_in_text_are_guarded_and_counted(read):
     table = read("note,x\n=1+1,1\n-5,2\n@a,3\n", by_name=["x"], keep_gaps=True)
     with pytest.warns(Notice, match="an apostrophe before 2 cells"):
         assert filled_text(table, [0]) == "note,x\n'=1+1,1\n-5,2\n'@a,3\n"
+
+
+def test_picking_an_id_does_not_declare_it_a_category():
+    frame = pd.DataFrame({"who": [f"p{i}" for i in range(101)] * 6, "x": 0.5})
+    with pytest.raises(ValueError, match="'who' is a column of ids.*`kinds`"):
+        as_table(frame, ["who", "x"], mixed=True)
+    assert as_table(frame, ["who", "x"], kinds={"who": "category"}).rows[:, 0].max() == 100
+
+
+@pytest.mark.parametrize(
+    ("cells", "kind", "dtype"),
+    [
+        ([*range(100)], "number", "int64"),
+        ([*range(99), 0.5], "number", "float64"),
+        ([*range(70), "NA", *range(29)], "number", "int64"),
+        ([0, 1] * 45 + ["many"] * 10, "category", "string"),
+        ([10115] * 70 + ["01234"] + [80331] * 29, "category", "string"),
+        (["+34 612 345 678", "+34 699 000 111"] * 50, "category", "string"),
+        ([20240131, 20240201] * 50, "date", "date32"),
+    ],
+)
+def test_whole_numbers_are_judged_alike_whether_or_not_the_reader_parses_them(
+    read, cells, kind, dtype
+):
+    text = "a,x\n" + "".join(f"{cell},0.5\n" for cell in cells)
+    parsed, spelled = read(text, mixed=True), read(text, mixed=True, kinds={"x": "number"})
+    for table in parsed, spelled:
+        assert (table.schema.used[0].kind, table.schema.used[0].dtype) == (kind, dtype)
+    assert_array_equal(parsed.rows, spelled.rows)
+
+
+def test_an_infinity_that_repeats_is_no_label(read):
+    with pytest.raises(ValueError, match="line 4.*'inf' is not finite"):
+        read("a\n1\n2\ninf\ninf\n1\n2\n", mixed=True)
+
+
+@pytest.mark.parametrize(
+    ("spelling", "cells", "first"),
+    [
+        ("%d%m%Y", [1022024, 31012024], "2024-02-01"),
+        ("%H%M", [130, 1345], "1970-01-01 01:30"),
+        ("%M:%S", ["10:30", "59:01"], "1970-01-01 00:10:30"),
+        ("%d/%m/%Y", ["01/02/2024 10:30", "03/04/2024 11:00"], "2024-02-01 10:30"),
+    ],
+)
+def test_a_declared_spelling_is_obeyed(spelling, cells, first):
+    frame = pd.DataFrame({"when": cells})
+    table = as_table(frame, kinds={"when": spelling})
+    assert np.datetime64(int(table.rows[0, 0]), table.schema.used[0].unit) == np.datetime64(first)
+    assert_array_equal(table.schema.encode_rows(frame), table.rows)
+    assert_frame_equal(table.schema.frame(table.rows), frame)
+
+
+def test_a_two_digit_year_that_may_be_of_either_century_gets_a_notice(read, recwarn):
+    read("day,x\n1/25/22,1\n2/3/99,2\n", mixed=True)
+    assert not recwarn
+    with pytest.warns(Notice, match="years of 'day' for 1969 to 2068"):
+        read("day,x\n1/25/65,1\n2/3/70,2\n", mixed=True)
+
+
+def test_one_day_among_many_times_can_settle_their_spelling():
+    times = pd.date_range("2024-01-01", periods=12_000, freq="min").insert(
+        7, pd.Timestamp("2024-01-13")
+    )
+    frame = pd.DataFrame({"when": times.strftime("%d/%m/%Y %H:%M")})
+    assert Schema.infer(frame).used[0].spelling == "%d/%m/%Y %H:%M"
+
+
+def test_commas_in_labels_prove_no_decimal_mark(read):
+    text = 'ticks,x\n"1,2",1.250\n"1,3",2.125\n'
+    declared = read(text, kinds={"ticks": "category"})
+    for table in (
+        declared,
+        read(text, schema=declared.schema),
+        read(text, columns=["x"]),
+        read(text.replace("1,3", "1,3,4") + '"2,3,4",3.125\n', drop_gaps=False),
+    ):
+        assert table.rows[:2, -1].tolist() == [1.25, 2.125]
+
+
+def test_new_rows_too_few_to_prove_a_decimal_mark(read):
+    fitted = read("a;b\n1.200;2,5\n900;3,5\n", mixed=True).schema
+    schema = Schema.from_json(fitted.to_json())
+    assert read("a;b\n1.200;2\n", schema=schema).rows.tolist() == [[1200, 2]]
+    assert read("a,b\n1.200,2.5\n", schema=schema).rows.tolist() == [[1.2, 2.5]]
+    with pytest.raises(ValueError, match="'1.200' is not clear"):
+        read("a\tb\n1.200\t2\n", schema=schema)
+    with pytest.raises(ValueError, match="'1.200' is not clear"):
+        read("a;b\n1.200;2\n", schema=read("a,b\n1.5,2\n", mixed=True).schema)
+
+
+def test_a_filled_file_reaches_parquet_without_merging_its_cells(read):
+    text = "version,price\n1.10,1.10\n1.1,\n2.0,2.50\n"
+    table = read(text, schema=read(text, mixed=True).schema)
+    write_filled(file := io.BytesIO(), table, [[0, 2]] * 3, ".parquet")
+    assert pd.read_parquet(file).values.tolist() == [["1.10", 1.1], ["1.1", 2], ["2.0", 2.5]]

@@ -68,3 +68,22 @@ def test_old_timestamps_reach_the_year_9999(tmp_path):
     pq.write_table(given, tmp_path / "t.parquet", use_deprecated_int96_timestamps=True)
     table = read_table(tmp_path / "t.parquet", mixed=True)
     assert table.schema.cells(table.rows)[0].to_pylist() == days
+
+
+def test_the_first_files_pandas_dtypes_do_not_narrow_the_others(tmp_path):
+    first = {
+        "t": pd.array([0.5], "Float32"),
+        "n": pd.array([1], "Int8"),
+        "k": pd.Categorical(["a"]),
+    }
+    second = {"t": pd.array([1_700_000_001], "Float64"), "n": pd.array([300], "Int64"), "k": ["a"]}
+    pd.DataFrame(first).to_parquet(tmp_path / "a.parquet")
+    pd.DataFrame(second).to_parquet(tmp_path / "b.parquet")
+    assert read_table(tmp_path, mixed=True).rows.tolist() == [[0.5, 1, 0], [1_700_000_001, 300, 0]]
+
+
+def test_the_first_files_range_index_is_not_extended_over_the_others(tmp_path):
+    frame = pd.DataFrame({"x": np.arange(6.0)}).rename_axis("id")
+    frame[4:].to_parquet(tmp_path / "a.parquet")
+    frame[:2].to_parquet(tmp_path / "b.parquet")
+    assert read_table(tmp_path, keep_gaps=True).others == ()

@@ -418,7 +418,7 @@ def test_integers_that_float64_merges_get_a_notice(read, mixed):
     ):
         with pytest.warns(Notice, match="distinct values of 'id' became equal") as notices:
             table = get()
-        assert len(notices) == 1
+        assert not any("apart" in str(notice.message) for notice in notices)
     table = read(frame.to_csv(index=False), schema=table.schema)
     write_filled(file := io.BytesIO(), table, table.rows, ".parquet")
     assert not mixed or pd.read_parquet(file).astype("int64").equals(frame)

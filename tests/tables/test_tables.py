@@ -340,3 +340,9 @@ def test_memory_follows_the_data(tmp_path, ending):
         assert tracemalloc.get_traced_memory()[1] < 2.5 * rows.nbytes
     finally:
         tracemalloc.stop()
+
+
+@pytest.mark.parametrize("mixed", [False, True])
+def test_a_late_byte_that_is_not_utf_8(read, mixed):
+    with pytest.raises(ValueError, match="`encoding="):
+        read(b"a,b\n" + b"1,2\n" * 5000 + b"1,\xe9\n", mixed=mixed)
