@@ -25,12 +25,12 @@ def row(job, ours, theirs):
     return [job, *map(duration, times.values()), f"{times['pandas'] / times['ours']:.1f}x"]
 
 
-def reading(job, path, load, columns=None):
+def reading(job, path, load, **options):
     def theirs():
         return load(path).select_dtypes("number").dropna().to_numpy()
 
-    agree(job, read_table(path, columns).rows, theirs(), 1e-12)
-    return row(job, lambda: read_table(path, columns), theirs)
+    agree(job, read_table(path, **options).rows, theirs(), 1e-12)
+    return row(job, lambda: read_table(path, **options), theirs)
 
 
 def table_reading():
@@ -41,20 +41,21 @@ def table_reading():
     whole = (1000 * plain).astype("int64")
     gappy = mixed.assign(c0=mixed["c0"].mask(mixed.index % 100 == 0))
     cases = [
-        ("CSV", plain, {}, None),
-        ("CSV of whole numbers", whole, {}, None),
-        ("CSV with a text column", mixed, {}, None),
-        ("CSV with a text column and gaps", gappy, {}, None),
-        ("CSV with decimal commas", mixed, {"sep": ";", "decimal": ","}, None),
-        ("CSV, 10,000 rows with text and gaps", gappy[:10_000], {}, None),
-        ("CSV, 100 rows of 10,000 picked by name", wide, {}, list(wide)),
+        ("CSV", plain, {}, {}),
+        ("CSV of whole numbers", whole, {}, {}),
+        ("CSV of whole numbers, with `mixed=True`", whole, {}, {"mixed": True}),
+        ("CSV with a text column", mixed, {}, {}),
+        ("CSV with a text column and gaps", gappy, {}, {}),
+        ("CSV with decimal commas", mixed, {"sep": ";", "decimal": ","}, {}),
+        ("CSV, 10,000 rows with text and gaps", gappy[:10_000], {}, {}),
+        ("CSV, 100 rows of 10,000 picked by name", wide, {}, {"columns": list(wide)}),
     ]
     with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings():
         warnings.simplefilter("ignore")
         rows, path = [], Path(folder, "table.csv")
-        for job, frame, dialect, columns in cases:
+        for job, frame, dialect, options in cases:
             frame.to_csv(path, index=False, **dialect)
-            rows.append(reading(job, path, lambda p, d=dialect: pd.read_csv(p, **d), columns))
+            rows.append(reading(job, path, lambda p, d=dialect: pd.read_csv(p, **d), **options))
         for job, frame in ("a text column", mixed), ("a text column and gaps", gappy):
             frame.to_parquet(path := path.with_suffix(".parquet"))
             rows.append(reading(f"Parquet with {job}", path, pd.read_parquet))

@@ -16,7 +16,8 @@ from spacefill.base.machine import usable_cores
 from .column import as_label
 from .spelling import decimal_mark
 
-_AMOUNTS = numbers.Real, datetime.timedelta  # Arrow unifies the subclasses of each of these.
+# Arrow finds one type for objects that are all of one of these, such as ints and floats.
+_UNIFIABLE = numbers.Real, datetime.timedelta
 _BAND_CELLS = 250_000  # 2 MB, which stays in the cache.
 _FEWEST_BAND_ROWS = 1000  # Each band costs a little for each column.
 
@@ -54,7 +55,7 @@ def from_objects(objects: Any, decimal: str | None = None) -> Any:
             zones = {str(getattr(cell, "tzinfo", None)) for cell in objects if cell is not None}
             stamps = pd.to_datetime(objects, utc=len(zones) > 1)
             return pa.array(stamps if pd.Timestamp in types else stamps.as_unit("us"))
-        if len(types) < 2 or all(issubclass(kind, _AMOUNTS) for kind in types):
+        if len(types) < 2 or all(issubclass(kind, _UNIFIABLE) for kind in types):
             return pa.array(objects)
     # Typed numbers take the decimal mark of the text beside them, so that one mark reads both.
     mark = decimal or decimal_mark(cell for cell in objects if isinstance(cell, str)) or "."
@@ -79,7 +80,7 @@ def is_numeric(kind: Any) -> bool:
 
 def cast_or_none(array: Any, kind: Any) -> Any:
     with contextlib.suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
-        array[:100].cast(kind)  # Failing is slow, so fail on a few.
+        array[:100].cast(kind)  # A cast that fails is slow, so try a few cells first.
         return array.cast(kind)
     return None
 
@@ -93,8 +94,17 @@ def as_integers(array: Any) -> Any:
     return integers
 
 
+def columns_of(rows: np.ndarray) -> list[np.ndarray]:
+    if np.ndim(rows) not in (1, 2):
+        raise ValueError(f"has shape {np.shape(rows)}; reshape it to (rows, columns)")
+    return list(np.reshape(rows, (len(rows), -1)).T)
+
+
 def stack(columns: Sequence[Any], kept: np.ndarray | None = None) -> np.ndarray:
-    """Columns of float64 as rows, with NaN for null. Threads transpose cache-sized bands."""
+    """Columns of numbers as float64 rows, with NaN for null, and only the `kept` ones if given.
+
+    Threads transpose bands of rows that fit in the cache, which is far quicker than NumPy's call.
+    """
     table = pa.Table.from_arrays(columns, [""] * len(columns))
     bands = list(filter(len, table.to_batches(max(_FEWEST_BAND_ROWS, _BAND_CELLS // len(columns)))))
     kept = np.ones(len(table), bool) if kept is None else kept

@@ -9,7 +9,7 @@ import numpy as np
 from spacefill.base.checks import notice
 
 from . import rows
-from .arrays import stack
+from .arrays import columns_of, stack
 from .decoding import decode
 from .encoding import encode_columns
 from .inference import NO_VALUES
@@ -24,9 +24,7 @@ def source_of(data: Any) -> Source:
     """The source of a frame, or of a table with its labels and dates in place of their numbers."""
     if not isinstance(data, Table):
         return as_source(data)
-    if np.ndim(data.rows) not in (1, 2):
-        raise ValueError(f"has shape {np.shape(data.rows)}; reshape it to (rows, columns)")
-    pairs = zip(data.schema.used, np.reshape(data.rows, (len(data.rows), -1)).T, strict=True)
+    pairs = zip(data.schema.used, columns_of(data.rows), strict=True)
     return Source(data.names, [x if c.kind == "number" else decode(c, x) for c, x in pairs])
 
 
@@ -49,7 +47,7 @@ def fitted_table(source: Source, columns: Columns, kinds: Kinds, mixed: bool, dr
     others = source.others(set(schema.order)) if mixed else ()
     if kept.all():
         return Table(stack(numbers), schema.names, None, others, schema)
-    # The rows that are left out have a gap in every column, or else they have all the gaps.
+    # Either each row that is left out has a gap in every column, or no gaps remain at all.
     indices, dropped = np.flatnonzero(kept), int(np.count_nonzero(~kept))
     schema = schema.with_used(replace(c, gaps=max(c.gaps - dropped, 0)) for c in schema.used)
     others = tuple((name, cells.take(indices)) for name, cells in others)
@@ -83,7 +81,7 @@ def encoded_table(source: Source, schema: Schema, indices: Sequence[int]) -> Tab
     encoded = stack(encode_columns(schema.used, [source.cells[index] for index in indices]))
     if source.dialect.is_file and (last := rows.totals_row(source)):
         notice(f"{source.dialect.locate(last)} looks like totals, but is taken as any other row")
-    # Without its callbacks, the source does not keep its file open.
+    # The table keeps its source for filling, but not the callbacks, which hold the file open.
     origin = replace(source, dialect=source.dialect._replace(line_of=None, unquoted=None)), indices
     return Table(encoded, schema.names, None, source.others(set(indices)), schema, origin)
 
@@ -93,7 +91,7 @@ def subset_of(source: Source, schema: Schema, columns: Columns) -> tuple[Schema,
     if not (source.header and source.names):
         raise ValueError("needs a header that names its columns")
     unused = {"", *(column.name for column in schema.columns)} - set(schema.names or ())
-    named = [index for index in source.beside_index if str(source.header[index]) not in unused]
+    named = [index for index in source.data_indices if str(source.header[index]) not in unused]
     indices = source.find(columns) if columns else named
     if not indices:
         raise ValueError(f"has none of the columns {listed(schema.names or ())}")

@@ -24,12 +24,12 @@ from .spelling import (
 
 
 class Dialect(NamedTuple):
-    """What a source's columns share."""
+    """How a source spells its cells, and where they stand in its file."""
 
     na: tuple[str, ...] = ()  # The user's marks for missing cells.
     is_file: bool = False  # A text file or a workbook, whose text may spell anything.
     decimal: str | None = None  # The decimal mark, if it is given or proven.
-    doubtful_marks: str = ","  # Without that, a number that holds one of these is refused.
+    doubtful_marks: str = ","  # With no decimal mark, a number that holds one of these is refused.
     line_of: Callable[[int], int] | None = None  # A row's line in its file.
     # A text file's columns, with other text in place of each quoted "NA" and the like.
     unquoted: Callable[[], Sequence[Any]] | None = None
@@ -45,7 +45,10 @@ class Dialect(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Cells:
-    """`given` is a series, a NumPy array or an Arrow array, just as the source holds it."""
+    """`given` is a series, a NumPy array or an Arrow array, just as the source holds it.
+
+    `stored` is the same in Arrow, and `array` has a categorical's labels in place of its codes.
+    """
 
     given: Any
     index: int
@@ -67,7 +70,7 @@ class Cells:
         try:
             return self.array.combine_chunks().dictionary_encode()
         except pa.ArrowNotImplementedError:
-            raise self.fault(0, "a number, a label or a date") from None
+            raise self.error(0, "a number, a label or a date") from None
 
     @cached_property
     def distinct(self) -> list[Any]:
@@ -79,13 +82,13 @@ class Cells:
         values = [v.strip() if self.dialect.is_file and isinstance(v, str) else v for v in values]
         return [None if isinstance(v, str) and v.strip() in marks else v for v in values]
 
-    def spread(self, results: Any) -> Any:
+    def per_cell(self, results: Any) -> Any:
         """From a result for each distinct value to an Arrow array with one for each cell."""
         return pa.array(results, from_pandas=True).take(self._dictionary.indices)
 
     def first_row(self, index: int) -> int:
         """Where the distinct value at `index` first occurs."""
-        return int(pc.index(self._dictionary.indices, int(index)).as_py())
+        return int(pc.index(self._dictionary.indices, index).as_py())
 
     def counts(self) -> dict[Any, int]:
         """How often each value occurs, of those that are not missing."""
@@ -144,7 +147,7 @@ class Cells:
 
     @cached_property
     def _is_finite(self) -> bool:
-        """One quick pass rules out both NaN and infinity."""
+        """A finite sum rules out both NaN and infinity in one quick pass."""
         return math.isfinite(pc.sum(self._floats).as_py() or 0)
 
     @cached_property
@@ -157,7 +160,7 @@ class Cells:
         return pc.if_else(is_missing, None, self._floats)
 
     @property
-    def has_strays(self) -> bool:
+    def has_non_numbers(self) -> bool:
         return not self._is_finite and bool(pc.any(pc.is_inf(self._floats)).as_py())
 
     @property
@@ -172,13 +175,13 @@ class Cells:
         """Arrow casts plain numbers. Python reads any other column, one distinct cell at a time."""
         text, decimal = self.array, self.dialect.decimal
         if decimal == "," or (decimal is None and "." in self.dialect.doubtful_marks):
-            text = pc.replace_substring(text, ".", "_")  # A point is no decimal mark here.
+            text = pc.replace_substring(text, ".", "_")  # A point must make the cast fail.
             text = pc.replace_substring(text, ",", ".") if decimal else text
         if (numbers := cast_or_none(text, pa.float64())) is None:
             is_word = pc.is_in(text, pa.array(["", *MISSING_WORDS, *self.dialect.na], text.type))
             numbers = cast_or_none(pc.if_else(is_word, None, text), pa.float64())
         if numbers is None:
-            numbers = self.spread(np.fromiter(map(self._read, self.distinct), float))
+            numbers = self.per_cell(np.fromiter(map(self._read, self.distinct), float))
         return numbers
 
     def _read(self, text: str | None) -> float:
@@ -189,7 +192,7 @@ class Cells:
     def text(self, row: int) -> str:
         return str(self.array[row]).strip() if self.array[row].is_valid else ""
 
-    def fault(self, row: int, expected: str) -> ValueError:
+    def error(self, row: int, expected: str) -> ValueError:
         """The error for a cell that is not what its column holds."""
         text, fix = self.text(row), "correct it, name it as a gap with `na`, or see `kinds`"
         if expected == "a number" and is_number(text) and set(text) & set(".,"):

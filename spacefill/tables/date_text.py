@@ -25,12 +25,12 @@ may_be_date = re.compile(r"\d:\d\d|\d[-/. ].+[-/. ]\d|\d,? \d{4}|^\d{4}(-\d\d|\d
 _SHAPES = {"%Y-%m": r"[12]\d{3}-\d\d", "%Y%m%d": r"(19|20)\d{6}", "%d.%m.%y": r"\d\d\.\d\d\.\d\d"}
 _CLEAR_DAYS = ["%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d.%m.%Y", *_SHAPES, "%d-%b-%Y", "%d-%b-%y"]
 _CLEAR_DAYS += ["%d %b %Y", "%b %d, %Y", "%b %d %Y", "%d %B %Y", "%B %d, %Y"]
-# These count only where a day above 12 tells them apart.
+# One of these is chosen only if a day above 12 shows whether the day or the month comes first.
 _DOUBTFUL_DAYS = ["%m/%d/%Y", "%d/%m/%Y", "%m-%d-%Y", "%d-%m-%Y", "%m/%d/%y", "%d/%m/%y"]
-# By their length, the digits of a column that is declared a date.
+# The spellings of a column of digits that is declared a date, by the number of digits.
 _DIGITS = {4: "%Y", 6: "%Y%m", 8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
 _MOST_STRAYS = 0.1  # With a larger share of other cells, a column is text.
-_FIRST_DAYS = 20  # Enough to rule most spellings out.
+_FIRST_DAYS = 20  # A spelling that reads none of this many days is not tried on the rest.
 
 
 def find_spellings(texts: Sequence[str], declared: str | None) -> list[str]:

@@ -9,6 +9,7 @@ from . import dates
 from .column import NANOSECONDS, Column
 
 _FEWEST_MONTHS = 3  # Two dates fall on the same day of a month once in 30 times, by chance.
+_LAST_DAY = -1  # Days count from 0, so this is the last one of the month before.
 
 
 def with_units(columns: Sequence[Column], times: Sequence[np.ndarray]) -> list[Column]:
@@ -44,10 +45,8 @@ def _with_grid(column: Column, times: np.ndarray, prefer_local: bool) -> Column:
     resolution = next(unit for unit, length in NANOSECONDS.items() if common % length == 0)
     column, days = replace(column, resolution=resolution), np.unique(days)
     if column.family == "instant" and len(days) >= _FEWEST_MONTHS:
-        for day in (
-            -1,
-            int(days[0] - dates.first_days(dates.months_of(days[0]))),
-        ):  # -1 is a month's last day.
+        day_of_month = int(days[0] - dates.first_days(dates.months_of(days[0])))
+        for day in _LAST_DAY, day_of_month:
             months = dates.months_of(days - day)
             if np.array_equal(dates.first_days(months) + day, days):
                 step = int(np.gcd.reduce(np.diff(months)))

@@ -1,6 +1,6 @@
 """Dates, times of day and durations, as numbers that lose nothing, and back.
 
-On the way they are *times*: NumPy's datetime64 in UTC, with NaT for missing ones. A time of day or
+In between they are *times*: NumPy's datetime64 in UTC, with NaT for missing ones. A time of day or
 a duration counts from the start of 1970. The functions that take times take one or an array.
 """
 
@@ -52,7 +52,7 @@ def read_times(cells: Cells, column: Column) -> np.ndarray:
         return known[key] if key in known else known.setdefault(key, _from_text(cells, column))
     given, unit = typed_column(array.type), getattr(array.type, "unit", "s")
     if given.family != column.family or (given.zone and not column.zone):
-        raise cells.fault(0, EXPECTED[column.family])
+        raise cells.error(0, EXPECTED[column.family])
     if given.family != "instant":
         array = array.cast(f"int{array.type.bit_width}").cast(pa.int64())
     times = array.cast(pa.timestamp(unit)).to_numpy()
@@ -65,19 +65,19 @@ def _from_text(cells: Cells, column: Column) -> np.ndarray:
     times = np.full(len(texts), _NEVER, f"M8[{_unit(column)}]")
     if column.family != "duration":
         spelling = date_text.strptime_format(column)
+        padded = date_text.with_leading_zeros(texts, column)
         # pandas would read "now" and "today" as the present, whatever the format.
-        dated = date_text.with_leading_zeros(texts, column)
-        dated = [None if text in ("now", "today") else text for text in dated]
+        dated = [None if text in ("now", "today") else text for text in padded]
         stamps = pd.to_datetime(dated, format=spelling, errors="coerce", utc="%z" in spelling)
         times[:] = _in_utc(stamps, column)
         if column.family == "time":  # pandas puts a time of day on the first day of 1900.
             times += np.datetime64("1970-01-01") - np.datetime64("1900-01-01")
-    for index in np.flatnonzero(np.isnat(times)):
+    for index in np.flatnonzero(np.isnat(times)).tolist():
         if not is_missing(texts[index]):
             times[index] = time = read_time(texts[index], column)
             if times[index].astype("M8[s]") != time.astype("M8[s]"):  # It is NaT, or overflowed.
-                raise cells.fault(cells.first_row(index), EXPECTED[column.family])
-    return cells.spread(times).to_numpy(zero_copy_only=False)
+                raise cells.error(cells.first_row(index), EXPECTED[column.family])
+    return cells.per_cell(times).to_numpy(zero_copy_only=False)
 
 
 def as_text(value: Any) -> str:

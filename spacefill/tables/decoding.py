@@ -16,7 +16,7 @@ from .column import NANOSECONDS, Column
 from .source import is_extension_dtype
 
 _CODE_TOLERANCE = 0.01  # Far above float32's rounding of a code, and far below the next code.
-_MONTH = 30 * NANOSECONDS["D"]  # Whole days, so that a step keeps the time of day.
+_MONTH = 30 * NANOSECONDS["D"]  # A whole number of days, so that a step keeps the time of day.
 
 
 def decode(column: Column, numbers: np.ndarray) -> Any:
@@ -84,15 +84,19 @@ def as_series(column: Column, numbers: np.ndarray) -> pd.Series:
     return series
 
 
-def held(column: Column, numbers: np.ndarray) -> np.ndarray:
-    """The numbers of the cells that these would be decoded as."""
+def rounded(column: Column, numbers: np.ndarray) -> np.ndarray:
+    """These numbers as they come back from decoding, in the column's type and calendar."""
     if column.kind == "date":
         return dates.to_numbers(dates.to_times(numbers, column), column)
     return decode(column, numbers).cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
 
 
 def on_calendars(columns: Sequence[Column], numbers: np.ndarray) -> np.ndarray:
-    """Each column's numbers, with monthly dates rounded so as not to pass their row's others."""
+    """Each column's numbers, with monthly dates moved to their calendar.
+
+    Such a date goes to the nearest day allowed, or the other way if that would change its order
+    with a daily date in the same row.
+    """
     numbers = numbers.copy()
     instants = {i: column for i, column in enumerate(columns) if column.family == "instant"}
     for index, column in instants.items():
@@ -101,7 +105,7 @@ def on_calendars(columns: Sequence[Column], numbers: np.ndarray) -> np.ndarray:
         scale = column.unit, column.origin
         daily = [i for i, c in instants.items() if not c.month_step and (c.unit, c.origin) == scale]
         drawn, others = np.rint(numbers[index]), np.rint(numbers[daily])
-        nearest = held(column, drawn)
+        nearest = rounded(column, drawn)
         # In a tie, a month's end goes after the other date, and any other day before it.
         is_after = drawn >= others if column.day < 0 else drawn > others
         passes = np.where(is_after, nearest < others, nearest > others).any(axis=0)

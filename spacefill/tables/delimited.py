@@ -36,13 +36,14 @@ from .spelling import (
 )
 
 _is_comment = re.compile(r"#( (?!of )|\s*$)").match  # "# of rooms" is a name.
+_has_digit = re.compile(r"\d").search
 _QUOTED_WORD = re.compile(f'"(?=[^"]){MISSING}"'.encode())
 _COLUMNS_FOR_DECIMAL = 100
 _CELLS_PER_BATCH = 10_000
 
 
 def arrow_buffer(content: Any) -> Any:
-    """Bytes in Arrow's own memory. Its threads can abort the process if they free Python's."""
+    """Bytes in Arrow's memory, as its threads can abort the process if they free Python's."""
     if isinstance(content, pa.Buffer):
         return content
     sink = pa.BufferOutputStream()
@@ -51,7 +52,7 @@ def arrow_buffer(content: Any) -> Any:
 
 
 class DelimitedText:
-    """A buffer of UTF-8 text, and its layout."""
+    """A buffer of UTF-8 text, and its layout. `start` is the first line below any comments."""
 
     def __init__(self, content: Any, hints: Hints) -> None:
         tail = content[-1000:].to_pybytes()  # Blank lines at the end are no rows.
@@ -63,11 +64,10 @@ class DelimitedText:
         if "\0" in "".join(self.lines[:1]):
             raise UnicodeError("text holds no zero bytes")
         self.separator = hints.separator or find_separator(self.lines, self._head, hints)
-        head = self._head(self.separator)
-        self.layout = find_layout(head, hints, self._has_row_labels(list(head.values())))
+        self.layout = find_layout(self._head(self.separator), hints)
         self.names = self.layout.names or self._names_in_comment("".join(above))
         # The rows may all end in empty cells beyond the last column.
-        self.length = max(mode(map(len, self.layout.sample)), self.layout.width)
+        self.cells_per_row = max(mode(map(len, self.layout.sample)), self.layout.width)
 
     def source(self) -> Source:
         decimal = self.hints.decimal or self._decimal_mark()
@@ -80,7 +80,7 @@ class DelimitedText:
         return Source(self.names, columns, dialect)
 
     def _decimal_mark(self) -> str | None:
-        """The mark that the first rows prove, in those columns that hold nothing but numbers."""
+        """The mark that the first rows prove, in the columns whose digits all spell numbers."""
         ignored, wanted = set(self.hints.not_numbers), set(self.hints.names)
         if self.separator == "," and wanted:  # Here "1,2" is as often a list as it is a number.
             ignored |= set(self.names or ()) - wanted
@@ -88,9 +88,9 @@ class DelimitedText:
         numeric = (
             cells
             for name, *cells in islice(columns, _COLUMNS_FOR_DECIMAL)
-            if name not in ignored and all(is_number(c) or is_missing(c) for c in cells)
+            if name not in ignored and all(map(is_number, filter(_has_digit, cells)))
         )
-        # Other separators may be spacefill's own, whose numbers have points whatever was fitted.
+        # A file with another separator may be one that spacefill wrote, with decimal points.
         fitted = self.hints.fitted_decimal if self.separator == ";" else None
         return decimal_mark(chain.from_iterable(numeric)) or fitted
 
@@ -114,14 +114,6 @@ class DelimitedText:
 
     def _head(self, separator: str) -> dict[int, Row]:
         return dict(islice(self._records(separator, self.start, strict=False), HEAD_ROWS))
-
-    def _has_row_labels(self, rows: list[Row]) -> bool:
-        """R's write.table has no name above its row labels. It quotes those, and not numbers."""
-        is_short = len(rows) > 2 and all(len(r) == len(rows[0]) + 1 and r[-1] for r in rows[1:])
-        if not is_short or not all(line.startswith('"') for line in self.lines[:3]):
-            return False
-        has_numbers = any(map(is_number, self.lines[1].strip().split(self.separator)))
-        return has_numbers and len({row[0] for row in rows[1:]}) == len(rows) - 1
 
     def _names_in_comment(self, comments: str) -> Row | None:
         """numpy.savetxt puts the names in the last comment above the numbers."""
@@ -150,21 +142,22 @@ class DelimitedText:
         return {index for index, cells in columns if may_parse(cells)}
 
     def _read_with_arrow(self, numeric: Collection[int] = (), mark: str = ".") -> list[Any] | None:
-        """The columns, or None if the file needs a closer look."""
+        """The columns, or None if the file needs Python's slower reader."""
         width, line = self.layout.width, self.layout.body_line
-        types = {str(i): pa.float64() if i in numeric else pa.string() for i in range(width)}
-        types |= {str(index): pa.null() for index in range(width, self.length)}
-        names, nulls = list(types), ["", *MISSING_WORDS]
-        if self.hints.parses != "numbers":  # Words may be labels, and Arrow finds the integers.
-            types, nulls = {name: types[name] for name in names if int(name) not in numeric}, [""]
-        # Threads take a block each. One costs a little for each column, so wide rows get more.
+        names = [str(index) for index in range(self.cells_per_row)]
+        is_all_numbers = self.hints.parses == "numbers"
+        # Arrow infers the type of a column that has none here, and so tells integers from floats.
+        types = dict.fromkeys(names[width:], pa.null())
+        types |= {names[index]: pa.string() for index in range(width) if index not in numeric}
+        types |= {names[index]: pa.float64() for index in numeric if is_all_numbers}
+        # Each thread takes a block, which costs a little per column, so wide rows get larger ones.
         block = min(max(len(self.content) // 16, 2**18), 2**22)
         block = min(max(block, 200 * max(map(len, self.lines))), 2**30)
         try:
             columns = pyarrow.csv.read_csv(
                 pa.BufferReader(self.content),
                 pyarrow.csv.ReadOptions(column_names=names, skip_rows=line, block_size=block),
-                # Looking for cells of several lines is slower. Without it, they parse or raise.
+                # Allowing for cells of several lines is slower. If one is cut in two, Arrow raises.
                 pyarrow.csv.ParseOptions(
                     delimiter=self.separator,
                     newlines_in_values=not numeric,
@@ -172,7 +165,7 @@ class DelimitedText:
                 ),
                 pyarrow.csv.ConvertOptions(
                     column_types=types,
-                    null_values=nulls,
+                    null_values=["", *MISSING_WORDS] if is_all_numbers else [""],
                     true_values=[],
                     false_values=[],
                     strings_can_be_null=True,
@@ -181,13 +174,12 @@ class DelimitedText:
             ).columns[:width]
         except ValueError:
             return None
-        if any(column.type == pa.binary() for column in columns):  # That is not UTF-8.
-            return None
-        texts = (column for column in columns if column.type == pa.string())
-        return None if self.separator == " " or any(map(self._is_suspect, texts)) else columns
+        return None if self.separator == " " or any(map(self._may_be_misread, columns)) else columns
 
-    def _is_suspect(self, text: Any) -> bool:
+    def _may_be_misread(self, text: Any) -> bool:
         """Arrow takes a quote after a space for text, and lets a stray quote run on over rows."""
+        if text.type != pa.string():
+            return bool(text.type == pa.binary())  # Arrow infers this type for invalid UTF-8.
         contents = (bytes(chunk.buffers()[2] or b"") for chunk in text.chunks)
         if not any(mark in content for content in contents for mark in b'"\r\n'):
             return False  # This is far quicker than a pattern.
@@ -210,7 +202,7 @@ class DelimitedText:
             text, filled = separator.join(cells), filled_width(cells)
             if len(cells) != width and (_is_comment(text) or (width > 1 and not text.strip())):
                 continue
-            if filled and (len(cells) not in (width, self.length) or filled > width):
+            if filled and (len(cells) not in (width, self.cells_per_row) or filled > width):
                 raise ValueError(
                     f"line {line + 1} has {counted(len(cells), 'cell')} and line {first} has "
                     f"{width}; correct it, set `separator`, or drop a title with `skip={first}`"

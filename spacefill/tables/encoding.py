@@ -36,17 +36,18 @@ def _encode_column(column: Column, cells: Cells, words: set[str]) -> Any:
     if column.kind == "date":
         return pa.array(dates.to_numbers(dates.read_times(cells, column), column), from_pandas=True)
     if column.kind == "number":
-        if cells.has_strays:
-            raise cells.fault(pc.index(pc.is_inf(cells.numbers), True).as_py(), "a number")
+        if cells.has_non_numbers:
+            raise cells.error(pc.index(pc.is_inf(cells.numbers), True).as_py(), "a number")
         return cells.numbers
-    # A word that is a known label is missing only if it was so both in the fit and here.
+    # A word such as NA is missing if it was so in the fitted file, or is so among this file's
+    # numbers. If it is also a known label, both must hold.
     remembered = set(column.missing_words)
     cells = cells.without(((remembered | words) - set(column.labels)) | (remembered & words))
     codes = np.fromiter(map(column.code, cells.distinct), float)
     unseen = [cells.distinct[index] for index in np.flatnonzero(codes == len(column.labels))]
     if unseen and cells.dialect.is_file:
         notice(f"{cells.name!r} has new labels, unless `na` names them as gaps: {listed(unseen)}")
-    return cells.spread(codes)
+    return cells.per_cell(codes)
 
 
 def encode_value(column: Column, value: Any, na: Sequence[str]) -> float:
@@ -81,7 +82,7 @@ def encode_few_rows(columns: Sequence[Column], frame: Any, na: Sequence[str]) ->
     indices = {str(label): index for index, label in enumerate(frame.columns.tolist())}
     if len(indices) < frame.shape[1] or any(column.name not in indices for column in columns):
         return None
-    # Beside text, `iloc` is quicker. Among numbers alone, it would turn integers into floats.
+    # `iloc` is quicker for one row, but turns integers into floats if the frame has no text.
     is_quick = len(frame) == 1 and any(column.dtype == "string" for column in columns)
     given = [frame.iloc[0].tolist()] if is_quick else frame.to_numpy(object).tolist()
     rows = [[encode_value(c, row[indices[str(c.name)]], na) for c in columns] for row in given]

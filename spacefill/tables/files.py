@@ -20,7 +20,7 @@ import pyarrow.parquet
 
 from spacefill.base.checks import choice, extra, notice, real_array
 
-from .arrays import as_integers, from_objects, without_dictionary
+from .arrays import as_integers, columns_of, from_objects, without_dictionary
 from .cells import Dialect
 from .delimited import DelimitedText, arrow_buffer
 from .layout import HEAD_ROWS, Hints, find_layout
@@ -35,7 +35,7 @@ _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
 def read_file(path: Path, hints: Hints) -> Source:
-    path.stat()  # A missing file is an OSError, and not a damaged one.
+    path.stat()  # A missing file should raise OSError, and not be reported as damaged.
     suffix = ".parquet" if path.is_dir() else path.suffix.lower()
     if suffix in _COMPRESSIONS:
         inner = Path(path.stem).suffix.lower() or ".csv"
@@ -48,6 +48,7 @@ def read_file(path: Path, hints: Hints) -> Source:
 
 @contextlib.contextmanager
 def _damage(what: str, *errors: type[Exception]) -> Iterator[None]:
+    """Report these errors of a library as a damaged file."""
     try:
         yield
     except errors as error:
@@ -85,11 +86,9 @@ def _unpacked(content: Any, suffix: str) -> bytes:
 
 
 def _read_npy(path: Path, hints: Hints) -> Source:
-    with _damage(".npy file of numbers", Exception):  # Its header goes to Python's tokenizer.
+    with _damage(".npy file of numbers", Exception):  # A damaged header can raise anything.
         array = real_array("the array", np.lib.format.open_memmap(os.fspath(path), mode="r"))
-    if array.ndim not in (1, 2):
-        raise ValueError(f"has shape {array.shape}; reshape it to (rows, columns)")
-    return Source(None, list(array.reshape(len(array), -1).T))
+    return Source(None, columns_of(array))
 
 
 def _read_parquet(path: Path, hints: Hints) -> Source:
@@ -169,11 +168,11 @@ def _sheet(path: Path, wanted: str | int | None) -> list[list[Any]]:
         book = calamine.CalamineWorkbook.from_filelike(file)
         names = book.sheet_names
         if wanted is not None:
-            known = dict(enumerate(names, 1)) | {name.casefold(): name for name in names}
-            by_text = {str(key): name for key, name in known.items()}
-            if str(wanted).casefold() not in by_text:
+            known = {str(position): name for position, name in enumerate(names, 1)}
+            known |= {name.casefold(): name for name in names}
+            if str(wanted).casefold() not in known:
                 raise ValueError(f"has no sheet {wanted!r}; `sheet` can be {listed(names)}")
-            return read(by_text[str(wanted).casefold()])
+            return read(known[str(wanted).casefold()])
         visible = calamine.SheetVisibleEnum.Visible
         names = [sheet.name for sheet in book.sheets_metadata if sheet.visible == visible]
         numeric = (n for n in names if any(type(c) in (int, float) for r in read(n) for c in r))

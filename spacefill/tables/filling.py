@@ -11,7 +11,7 @@ import pyarrow as pa
 from .arrays import as_integers, is_numeric, is_text, to_arrow
 from .cells import Cells
 from .column import Column
-from .decoding import as_series, as_text, held
+from .decoding import as_series, as_text, rounded
 from .table import Table
 
 
@@ -35,8 +35,8 @@ def _filled_series(cells: Cells, column: Column, new: np.ndarray, decimal: str) 
         if pa.types.is_dictionary(kind):
             categories = cells.stored.combine_chunks().dictionary.to_pylist()
             given = given.astype(object).astype(pd.CategoricalDtype(categories, kind.ordered))
-    is_guess = kind == pa.null() or (pa.types.is_floating(kind) and column.kind != "number")
-    if is_guess and given.isna().all():  # With no values, a reader could only guess the type.
+    may_be_untyped = kind == pa.null() or (pa.types.is_floating(kind) and column.kind != "number")
+    if may_be_untyped and given.isna().all():  # An empty column takes the fitted type.
         return as_series(column, new).set_axis(given.index)
     if is_text(kind) and pd.api.types.infer_dtype(given) == "string":
         fills = as_text(column, new[where], decimal).to_pylist()
@@ -92,6 +92,6 @@ def columns_for_file(table: Table, rows: np.ndarray, in_text: bool) -> tuple[lis
         # A column stays text if numbers would lose its last digits, or merge 1.1 with 1.10.
         is_whole = "int" in column.dtype
         if not (cells[j].has_merged_values or (is_whole and (abs(known) >= 2**53).any())):
-            numbers = to_arrow(np.where(np.isnan(known), held(column, rows[:, j]), known))
+            numbers = to_arrow(np.where(np.isnan(known), rounded(column, rows[:, j]), known))
             columns[indices[j]] = as_integers(numbers) if is_whole else numbers
     return columns, decimal

@@ -30,19 +30,19 @@ from .spelling import (
     read_number,
 )
 
-FEW_LABELS = 20  # So few are a category even in a table too small for most of them to repeat.
+FEW_LABELS = 20  # With no more than this, a larger share of the labels may occur only once.
 MANY_LABELS, FEWEST_ROWS_PER_LABEL = 100, 20
-MOST_LABELS = 10_000  # A model has weights for each.
-# From so many rows on, training sets some aside, and might never see a sparse column's values.
+MOST_LABELS = 10_000  # The model needs weights for each label.
+# Training holds rows out of a table this long, and could miss all of a sparse column's values.
 _ROWS_FOR_HOLDOUT, _FEWEST_VALUES = 50, 5
-_MANY_DATES, _DATE_STRIDE = 10_000, 20
+_MANY_DATES, _DATE_STRIDE = 10_000, 20  # Of so many dates, every 20th shows the spelling.
 NO_VALUES = "with no values"
 _UNITS = "whose numbers have units, symbols or brackets"
 _IDS = "of ids or free text, unless `kinds` declares otherwise"
 
 
 def is_free_text(counts: Mapping[Any, int]) -> bool:
-    """Whether too many cells have a label that no other has, as then a new row often would."""
+    """Whether so many labels occur only once that a new row would often have an unseen one."""
     single = sum(count == 1 for count in counts.values())
     return single > sum(counts.values()) / (2 if len(counts) <= FEW_LABELS else 3)
 
@@ -63,7 +63,7 @@ def infer_columns(
     """A column for each of the source's. Without `mixed`, only numbers are used."""
     words = _missing_words(source) if mixed and source.dialect.is_file else []
     columns = [Column(None, "left out")] * len(source.columns)
-    for index in picked or sorted({*source.beside_index, *kinds}):
+    for index in picked or sorted({*source.data_indices, *kinds}):
         cells = source.cells[index]
         if index in kinds:
             columns[index] = replace(_declared(cells, kinds[index], mixed, words), declared=True)
@@ -174,7 +174,7 @@ def _has_units(cells: Cells) -> bool:
 
 
 def _date_spellings(cells: Cells, declared: str | None) -> list[str]:
-    """A spread of the distinct cells usually settles the spelling, and is far quicker than all."""
+    """A sample of the distinct cells usually settles the spelling, and is far quicker than all."""
 
     def spellings(values: Sequence[Any]) -> list[str]:
         texts = [text for text in map(dates.as_text, values) if not is_missing(text)]
@@ -188,7 +188,7 @@ def _date_spellings(cells: Cells, declared: str | None) -> list[str]:
 
 def _word_counts(cells: Cells) -> list[int]:
     """How often each text occurs that is neither a number nor missing."""
-    if not cells.has_strays:
+    if not cells.has_non_numbers:
         return []
     counts = cells.counts()
     unread = (text for text in counts if read_number(text.strip()) == math.inf)
@@ -215,7 +215,7 @@ def _spells_numbers(cells: Cells) -> bool:
 
 
 def _looks_whole(cells: Cells) -> bool:
-    """Whether text starts and ends with what any reader would take for integers."""
+    """Whether the cells at both ends of a column of text have no fraction or exponent."""
     fraction = f"[{cells.dialect.decimal or '.'}eE]"
     return not any(re.search(fraction, text) for text in cells.sample)
 
@@ -263,7 +263,7 @@ def _category(cells: Cells, words: Sequence[str]) -> Column:
         spelling = "TRUE" if first.isupper() else "true" if first.islower() else "True"
         column = replace(column, dtype="bool", spelling=spelling, gaps=cells.numbers.null_count)
     elif cells.dialect.is_file and column.dtype == "string":
-        # An accent is the same however it is encoded, and codes such as 7 are integers.
+        # Both encodings of an accent give one label, and labels such as 7 become integers.
         texts = as_integers(pa.array([unicodedata.normalize("NFC", t) for t in found], "string"))
         found = texts.to_pylist()
         column = replace(column, dtype=str(texts.type), missing_words=tuple(words))

@@ -1,4 +1,4 @@
-"""From a file's first rows to its separator, its titles and its header. Nothing here reads one."""
+"""Finding the separator, the titles and the header in a file's first rows."""
 
 import math
 import re
@@ -12,7 +12,7 @@ from .spelling import is_number, read_number
 
 HEAD_ROWS = 60  # These settle the layout, and every later row is held to it.
 SEPARATORS = "\t;|, "  # The later ones also turn up inside cells, so they lose ties.
-# What a number or a damaged or missing value looks like, and so what is no sign of a header.
+# A number, even a damaged one, or a missing value. Any other cell above numbers is a name.
 _is_value = re.compile(r"\W*\d.*|(?!#$)\W*(n/?a|nan|null|none|inf)?|#\S+[!?]", re.I).fullmatch
 _is_year = re.compile(r"(19|20)\d\d").fullmatch
 
@@ -72,7 +72,7 @@ def find_separator(
     found = [separator for separator in SEPARATORS if any(separator in line for line in lines)]
     scores = {separator: score(separator) for separator in found} or {",": (0, 0)}
     best = max(scores, key=scores.__getitem__) if any(map(any, scores.values())) else ","
-    # A tab then leaves each line whole.
+    # A file with one column is split at tabs, which leaves each line whole.
     return "\t" if best in ", " and _is_one_column(lines, best, hints.decimal) else best
 
 
@@ -95,14 +95,12 @@ def _is_one_column(lines: Sequence[str], separator: str, decimal: str | None) ->
     return any(read_number(text, decimal) < math.inf for text in doubtful)
 
 
-def find_layout(rows_by_line: dict[int, Row], hints: Hints, has_row_labels: bool = False) -> Layout:
+def find_layout(rows_by_line: dict[int, Row], hints: Hints) -> Layout:
     """Settle what the caller left open, or say how to."""
     lines = [line for line, row in rows_by_line.items() if filled_width(row)]
     rows = [[cell.strip() for cell in rows_by_line[line]] for line in lines]
     if not rows:
         raise ValueError("has no rows")
-    if has_row_labels:
-        rows[0].insert(0, "")
     titles = 0 if hints.header is False else _count_titles(rows)
     line, (first, *below) = lines[titles], rows[titles:]
     is_header = _is_header(first, below, hints.names) if hints.header is None else hints.header

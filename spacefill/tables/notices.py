@@ -14,7 +14,7 @@ from .names import counted, listed
 from .spelling import MISSING_WORDS, is_amount
 
 _FEWEST_KEYS = 20
-_FIRST_CELLS = 1000  # Most columns repeat a value among so many, which saves sorting them.
+_FIRST_CELLS = 1000  # A repeat among these rules out a key, without sorting the column.
 _has_doubtful_year = re.compile(r"\w+\W\w+\W([45]\d|6[0-8])\b").match  # Such as 1/25/65.
 
 

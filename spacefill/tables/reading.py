@@ -26,20 +26,13 @@ def read_table(
     path: str | os.PathLike[str],
     columns: Columns = None,
     *,
-    kinds: Kinds = None,
-    mixed: bool | None = None,
-    schema: Schema | None = None,
-    subset: bool = False,
-    by_name: Sequence[str] | None = None,
-    keep_gaps: bool = False,
-    drop_gaps: bool = True,
-    na: Marks = (),
     sheet: str | int | None = None,
     separator: str | None = None,
     decimal: str | None = None,
     header: bool | None = None,
     skip: int | None = None,
     encoding: str | None = None,
+    **options: Any,
 ) -> Table:
     """Read a table's file.
 
@@ -48,31 +41,13 @@ def read_table(
     path : str or path
         A file, or a folder of Parquet files.
     columns : sequence of str or int, optional
-        Columns to use, by name or by position from 1. By default, all that can be used. With
-        `schema` or `by_name`, the columns that stand for those, in their order.
-    kinds : mapping, optional
-        What some columns hold, by name or position: "number", "category", "date", or "skip" to
-        leave one out. A spelling such as "%d/%m/%Y" declares a date too.
-    mixed : bool, optional
-        Use categories and dates as well as numbers, and keep the rows that have gaps. By default,
-        only if `kinds` declares one.
-    schema : Schema, optional
-        Code the rows as an earlier table's were. Each row gives one row.
-    subset : bool
-        The file has only some of the columns of `schema`, by name. Unless `columns` picks them,
-        a column that the earlier table did not have is an error.
-    by_name : sequence of str, optional
-        The columns that a network expects: by name if the file has a header, else by position.
-    keep_gaps : bool
-        Give one row for each row, with NaN for gaps, and the remaining columns in `others`.
-    drop_gaps : bool
-        If False, a row is left out only if it has no number at all, or holds totals.
-    na : str, number, or a sequence of them
-        More marks for gaps, such as -200. The table's schema remembers them.
+        As for `as_table`.
     sheet : str or int, optional
         A workbook's sheet, by name or by position from 1.
     separator, decimal, header, skip, encoding : optional
         These describe a text file where it cannot speak for itself.
+    **options
+        The keywords of `as_table`, such as `kinds`, `mixed`, `schema` and `na`.
 
     Returns
     -------
@@ -86,35 +61,29 @@ def read_table(
     """
     from .files import read_file
 
-    columns, mixed = _as_list(columns), _is_mixed(mixed, kinds)
-    named = [c for c in columns or () if isinstance(c, str) and not c.isdecimal()]
-    not_numbers = [name for name, kind in dict(kinds or {}).items() if kind != "number"]
-    not_numbers += [c.name for c in schema.columns if c.kind != "number"] if schema else []
-    # Columns that may be carried or declared keep their spelling.
-    is_spelled = keep_gaps or schema or kinds or (mixed and (columns or by_name))
     with blaming(path):
         separator = _SEPARATOR_WORDS.get(separator or "", separator)
         if separator and (len(separator) != 1 or separator in '"\r\n'):
             raise ValueError(f"separator must be one character, tab or space; got {separator!r}")
         choice("decimal", decimal or ".", (".", ","))
-        hints = Hints(
-            separator,
-            decimal,
-            header,
-            whole("skip", skip or 0, 0),
-            encoding,
-            sheet,
-            names=named or by_name or (schema and schema.names) or (),
-            not_numbers=not_numbers,
-            fitted_decimal=schema.decimal if schema else None,
-            parses="nothing" if is_spelled else "measurements" if mixed else "numbers",
-        )
-        source = read_file(Path(path), hints)
-    data = np.transpose(source.columns) if schema and source.is_array else source
-    more: Any = {"by_name": by_name, "keep_gaps": keep_gaps, "drop_gaps": drop_gaps, "na": na}
-    return as_table(
-        data, columns, str(path), kinds=kinds, mixed=mixed, schema=schema, subset=subset, **more
-    )
+        hints = Hints(separator, decimal, header, whole("skip", skip or 0, 0), encoding, sheet)
+        source = read_file(Path(path), _with_purpose(hints, _as_list(columns), options))
+    data = np.transpose(source.columns) if options.get("schema") and source.is_array else source
+    return as_table(data, columns, str(path), **options)
+
+
+def _with_purpose(hints: Hints, columns: Columns, options: dict[str, Any]) -> Hints:
+    """The hints, with what the table's options tell a reader about its columns."""
+    kinds, mixed, schema, by_name = map(options.get, ("kinds", "mixed", "schema", "by_name"))
+    names = [c for c in columns or () if isinstance(c, str) and not c.isdecimal()] or by_name
+    if schema:
+        kinds = {column.name: column.kind for column in schema.columns}
+        hints, names = hints._replace(fitted_decimal=schema.decimal), names or schema.names
+    # Columns that may be carried or declared keep their spelling.
+    is_spelled = kinds or options.get("keep_gaps") or (mixed and (columns or by_name))
+    parses = "nothing" if is_spelled else "measurements" if mixed else "numbers"
+    not_numbers = [name for name, kind in dict(kinds or {}).items() if kind != "number"]
+    return hints._replace(names=names or (), not_numbers=not_numbers, parses=parses)
 
 
 def as_table(
@@ -138,18 +107,38 @@ def as_table(
     data : data frame, Table or array_like
         A bare array must be finite, unless gaps are kept. With `schema`, it is already coded.
     columns : sequence of str or int, optional
-        As for `read_table`. If the data has no names, it may instead give one to each column.
+        Columns to use, by name or by position from 1. By default, all that can be used. With
+        `schema` or `by_name`, the columns that stand for those, in their order. For an array,
+        it may instead give a name to each column.
     name : str
         What errors call the data.
-    kinds, mixed, schema, subset, by_name, keep_gaps, drop_gaps, na
-        As for `read_table`.
+    kinds : mapping, optional
+        What some columns hold, by name or position: "number", "category", "date", or "skip" to
+        leave one out. A spelling such as "%d/%m/%Y" declares a date too.
+    mixed : bool, optional
+        Use categories and dates as well as numbers, and keep the rows that have gaps. By default,
+        only if `kinds` declares one.
+    schema : Schema, optional
+        Code the rows as an earlier table's were. Each row gives one row.
+    subset : bool
+        The data has only some of the columns of `schema`, by name. Unless `columns` picks them,
+        a column that the earlier table did not have is an error.
+    by_name : sequence of str, optional
+        The columns that a network expects: by name if the data has names, else by position.
+    keep_gaps : bool
+        Give one row for each row, with NaN for gaps, and the remaining columns in `others`.
+    drop_gaps : bool
+        If False, a row is left out only if it has no number at all, or holds totals.
+    na : str, number, or a sequence of them
+        More marks for gaps, such as -200. The table's schema remembers them.
 
     Returns
     -------
     Table
     """
-    columns, mixed = _as_list(columns), _is_mixed(mixed, kinds)
-    marks = [str(mark).strip() for mark in np.ravel(np.array(na, object))]
+    columns, marks = _as_list(columns), [str(m).strip() for m in np.ravel(np.array(na, object))]
+    if mixed is None:
+        mixed = bool(set(dict(kinds or {}).values()) - {"number", "skip"})
     if kinds and (schema or by_name):
         raise ValueError("`kinds` applies when fitting; this network's columns are decided")
     if not is_named(data):
@@ -196,7 +185,7 @@ def _is_ready(
         return used == schema.used
     if by_name and tuple(by_name) != table.names:
         return False
-    if mixed:  # A table that was made by hand has plain numbers, and is yet to be judged.
+    if mixed:  # A table that was made by hand has the default schema, which nothing inferred.
         return table.schema != Schema.of_numbers(table.names, len(used))
     is_numbers = all(column.kind == "number" for column in used) and np.ndim(table.rows) == 2
     return is_numbers and bool(np.isfinite(table.rows).all())
@@ -223,10 +212,6 @@ def as_numbers(data: Any, **options: Any) -> Table:
 def is_named(data: Any) -> bool:
     """Whether `data` is a frame or a `Table`, which can name its columns as an array cannot."""
     return isinstance(data, Table) or hasattr(data, "columns")
-
-
-def _is_mixed(mixed: bool | None, kinds: Kinds) -> bool:
-    return bool(set(dict(kinds or {}).values()) - {"number", "skip"}) if mixed is None else mixed
 
 
 def _as_list(columns: Columns) -> Columns:

@@ -67,7 +67,7 @@ class Schema:
         ----------
         frame : data frame
         columns, kinds, mixed : optional
-            As for `read_table`.
+            As for `as_table`.
 
         Returns
         -------
@@ -136,7 +136,7 @@ class Schema:
 
     def _match(self, source: Any, columns: Columns = None) -> list[int]:
         """The indices of a source's columns for the used ones."""
-        has_all = len(source.beside_index) == len(self.columns)
+        has_all = len(source.data_indices) == len(self.columns)
         if columns is None and has_all and not (source.names and self.names):
             every = source.match(None, len(self.columns), None)
             return [every[index] for index in self.order]
@@ -209,10 +209,10 @@ class Schema:
         column, given = self.used[self.index(name)], np.asarray(numbers, np.float64)
         if column.kind == "category" or column.dtype.startswith("float"):
             return
-        from .decoding import as_text, held
+        from .decoding import as_text, rounded
 
         # The tolerance is for the conversions' rounding.
-        if (changed := abs(held(column, given) - given) > 4 * np.spacing(abs(given))).any():
+        if (changed := abs(rounded(column, given) - given) > 4 * np.spacing(abs(given))).any():
             nearest = as_text(column, given[changed][:1])[0]
             raise ValueError(f"a value given for {name!r} cannot be held; the nearest is {nearest}")
 

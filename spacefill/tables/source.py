@@ -47,7 +47,8 @@ class Source:
         return [Cells(column, i, names[i], self.dialect) for i, column in enumerate(self.columns)]
 
     @property
-    def beside_index(self) -> list[int]:
+    def data_indices(self) -> list[int]:
+        """The indices of all the columns but a saved frame's index."""
         return [index for index in range(len(self.columns)) if index not in self.pandas_index]
 
     def with_marks(self, na: Iterable[str]) -> "Source":
@@ -62,7 +63,7 @@ class Source:
 
     def match(self, names: Sequence[str] | None, count: int, columns: Columns) -> list[int]:
         """The indices of the `count` columns that a network takes, which may have `names`."""
-        indices, labels = self.beside_index, list(self.header or ())
+        indices, labels = self.data_indices, list(self.header or ())
         if columns is not None:
             indices = self.find(columns)
         elif names and self.names:
@@ -78,7 +79,7 @@ class Source:
     def others(self, used: Collection[int]) -> tuple[tuple[str, Any], ...]:
         """The remaining columns as they came, with a saved index first."""
         header = self.header or [cells.name for cells in self.cells]
-        rest = (i for i in (*self.pandas_index, *self.beside_index) if i not in used)
+        rest = (i for i in (*self.pandas_index, *self.data_indices) if i not in used)
         return tuple((str(header[index]), self.columns[index]) for index in rest)
 
 
@@ -88,7 +89,7 @@ def as_source(frame: Any) -> Source:
         frame = Source(frame.columns.tolist(), [series for _, series in frame.items()])
     elif not isinstance(frame, Source):
         frame = _from_arrow(frame if isinstance(frame, pa.Table) else pa.table(frame))
-    if not frame.beside_index or not len(frame):
+    if not frame.data_indices or not len(frame):
         raise ValueError("is empty")
     return frame
 

@@ -23,7 +23,12 @@ _CELLS_PER_BLOCK = 200_000
 _NUMBER = f"^ *({NUMBER}) *$"
 
 
-def write_parquet(file: IO[bytes], columns: Sequence[Any], names: Sequence[str] | None) -> None:
+def write_columns(
+    file: IO[bytes], columns: Sequence[Any], names: Sequence[str] | None, separator: str | None
+) -> None:
+    """Write text if there is a separator, and else Parquet."""
+    if separator:
+        return _write_text(file, columns, names, separator)
     named = dict(zip(distinct_names(names or [None] * len(columns)), columns, strict=True))
     # pandas's metadata brings back the dtypes that Arrow lacks.
     series = {
@@ -42,7 +47,7 @@ def write_arrow(file: IO[bytes], table: Any) -> None:
     pyarrow.parquet.write_table(table, file, use_dictionary=categorical)
 
 
-def write_text(
+def _write_text(
     file: IO[bytes], columns: Sequence[Any], names: Sequence[str] | None, separator: str
 ) -> None:
     """Each number gets the fewest digits that read back as the same value."""
@@ -74,7 +79,7 @@ def write_text(
     batches = table.to_batches(max(100, _CELLS_PER_BLOCK // len(arrays)))
     threads = min(8, usable_cores())
     with ThreadPoolExecutor(threads) as pool:
-        for start in range(0, len(batches), 4 * threads):  # A slow reader must not fill memory.
+        for start in range(0, len(batches), 4 * threads):  # Lines wait in memory until written.
             file.writelines(pool.map(lines, batches[start : start + 4 * threads]))
 
 

@@ -51,24 +51,16 @@ def write_table(
         file.write(array.data)
         return
     from .decoding import for_file
+    from .writers import write_columns
 
     columns = list(array.T)
     if schema is not None:
         pairs = zip(schema.used, schema.split(array), strict=True)
         columns = [for_file(column, numbers, suffix in _SEPARATORS) for column, numbers in pairs]
     header = None if names is None else [*(name for name, _ in others), *names]
-    _write(file, [*(cells for _, cells in others), *columns], header, _SEPARATORS.get(suffix))
-
-
-def _write(
-    file: IO[bytes], columns: Sequence[Any], names: Sequence[str] | None, separator: str | None
-) -> None:
-    from .writers import write_parquet, write_text
-
-    if separator is None:
-        write_parquet(file, columns, names)
-    else:
-        write_text(file, columns, names, separator)
+    write_columns(
+        file, [*(cells for _, cells in others), *columns], header, _SEPARATORS.get(suffix)
+    )
 
 
 def filled(data: Any, table: Table, rows: ArrayLike) -> Any:
@@ -132,7 +124,7 @@ def write_filled(
         carried = table.others if others else ()
         return write_table(file, merged, table.names, suffix, carried, table.schema)
     from .filling import columns_for_file, filled_frame
-    from .writers import write_arrow
+    from .writers import write_arrow, write_columns
 
     (source, used), separator = table._origin, _SEPARATORS.get(suffix)
     if others and source.arrow is not None and not separator:  # This keeps pandas's metadata.
@@ -140,4 +132,5 @@ def write_filled(
     columns, decimal = columns_for_file(table, merged, in_text=bool(separator))
     indices = range(len(columns)) if others else sorted(used)
     names = source.header and [str(source.header[index]) for index in indices]
-    _write(file, [columns[i] for i in indices], names, ";" if separator == decimal else separator)
+    separator = ";" if separator == decimal else separator
+    write_columns(file, [columns[index] for index in indices], names, separator)

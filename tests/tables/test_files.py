@@ -199,6 +199,10 @@ def test_whole_numbers_are_held_to_the_decimal_mark_of_the_others():
     assert read("a;b\n" + "1;2\n" * 300 + "1,5;2\n").rows[-1].tolist() == [1.5, 2]
 
 
+def test_a_column_with_marks_for_gaps_still_proves_the_decimal_mark():
+    assert read("a\tb\n1,5\t1.200\n-\t1.300\n", na="-").rows.tolist() == [[1.5, 1200]]
+
+
 def test_stars_and_question_marks_are_gaps():
     table = read("Year,Jan,D-N\n1880,-.17,***\n1881,.04,-.08\n", drop_gaps=False)
     assert_array_equal(table.rows, [[1880, -0.17, NAN], [1881, 0.04, -0.08]])

@@ -64,8 +64,7 @@ def read(tmp_path):
         ("# a b\n1.5e+00 -2.0e+00\n3.0e+00 4.25e+00\n", AB),
         ("# Run 7\n# a b\n1.5,-2\n3,4.25\n# the end\n", AB),
         ("# made last week\n1.5 -2\n3 4.25\n", None),
-        ('"a" "b"\n"1" 1.5 -2\n"2" 3 4.25\n', AB),
-        ('"a" "b"\n"Mazda RX4" 1.5 -2\n"Fiat, 128" 3 4.25\n', AB),
+        ('"" "a" "b"\n"Mazda RX4" 1.5 -2\n"Fiat, 128" 3 4.25\n', AB),
         ("n,a,b\nx,1.5,-2\ny,3,4.25\nTotal,4.5,2.25\n", AB),
         ("a,b\n1.5,-2\n3,4.25\nTotal,2.25\n,\n", AB),
         ("day,a,e,b\n01.02.2024,1.5,,-2\n02.02.2024,NA,,7\n03.02.2024,3,,4.25\n", AB),
@@ -95,6 +94,12 @@ def test_tables_as_people_save_them(read, text, names):
         ("0,1\n1.5,-2\n", "header=False", {"header": False}, [[0, 1], [1.5, -2]]),
         ("400,410\n1.5,-2\n3,4.25\n", "header=True", {"header": True}, ROWS),
         ("id,2020,2021\n1,5,6\n", "header=True", {"header": True}, [[1, 5, 6]]),
+        (
+            '"a" "b"\n"x" 1 2\n"y" 3 4\n',
+            "1 name short",
+            {"skip": 1, "header": False},
+            [[1, 2], [3, 4]],
+        ),
         ("Title\n1.5,-2\n3,4.25\n", "skip=1", {"skip": 1}, ROWS),
         ("é,b\n1,2\n".encode("cp1252"), "`encoding=", {"encoding": "cp1252"}, [[1, 2]]),
         ("a\tb\n1\t2\n".encode("utf-16"), "`encoding=", {"encoding": "utf-16"}, [[1, 2]]),
@@ -173,14 +178,18 @@ def test_codes_are_text_but_a_repeated_word_is_a_fault(read):
 
 
 @pytest.mark.parametrize("amount", ["$5", "12.5%", "3 kg", "(1.5)"])
-def test_a_notice_says_why_amounts_are_left_out(read, amount):
+def test_a_notice_says_that_amounts_are_no_numbers(read, amount):
     with pytest.warns(Notice, match="units, symbols or brackets.*'b'"):
         read(f"a,b\n1,{amount}\n2,{amount}\n")
 
 
-def test_cells_of_several_lines_far_below_the_head(read):
+@pytest.mark.parametrize("mixed", [False, True])
+def test_cells_of_several_lines_far_below_the_head(read, mixed):
     body = "1,2,x\n" * 300 + '3,4,"one\ntwo\nthree\nfour"\n' * 60_000
-    assert read("a,b,note\n" + body).rows.sum(axis=0).tolist() == [180_300, 240_600]
+    assert read("a,b,note\n" + body, mixed=mixed).rows[:, :2].sum(axis=0).tolist() == [
+        180_300,
+        240_600,
+    ]
 
 
 def test_rows_keep_their_places(read):
