@@ -64,12 +64,13 @@ class Source:
     def match(self, names: Sequence[str] | None, count: int, columns: Columns) -> list[int]:
         """The indices of the `count` columns that a network takes, which may have `names`."""
         indices, labels = self.data_indices, list(self.header or ())
+        is_numbered = set(labels) == set(range(len(self.columns)))  # As pandas labels an array.
         if columns is not None:
             indices = self.find(columns)
+        elif is_numbered and not set(names or ()) & set(self.names or ()):
+            indices = np.argsort(labels).tolist()
         elif names and self.names:
             indices = find(names, self.names)
-        elif set(labels) == set(range(len(self.columns))):  # pandas labels an array's columns so.
-            indices = np.argsort(labels).tolist()
         if len(indices) != count:
             takes = f"{count} ({listed(names)})" if names else count
             fix = "pick them in that order with `columns`"

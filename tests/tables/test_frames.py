@@ -112,7 +112,6 @@ def test_an_integer_is_never_a_position_among_integer_labels():
         lambda: as_table(frame, [3]),
         lambda: as_table(frame, kinds={3: "skip"}),
         lambda: schema.encode(3, 0.5),
-        lambda: as_table(frame, schema=schema.with_names(["a", "b", "c"])),
     ):
         with pytest.raises(ValueError, match="has no column"):
             call()
