@@ -196,3 +196,10 @@ def test_a_population_that_overflows_is_not_a_success():
     assert not result.success
     assert "overflowed" in result.message
     assert np.isfinite(result.network.params).all()
+
+
+@pytest.mark.parametrize("power", [1, 2])
+def test_at_one_draw_the_classic_algorithm_is_no_worse_than_a_constant(power, rng):
+    problem = sf.Problem(1, power, data=rng.exponential(size=(500, 3)))
+    result = sf.evolve((3, 64, 64, 3), problem, algorithm="classic", generations=20, rng=rng)
+    assert result.sf.value < 1.01 * result.collapsed

@@ -19,6 +19,7 @@ from spacefill.training.gradient.optimizers import usual_sf_rate
 from spacefill.training.setup import by_layer, steepness, targets_per_set
 from spacefill.training.starts.candidates import candidate
 from spacefill.training.tasks.gaussian import validation_sf
+from spacefill.training.tasks.table import best_constant
 from spacefill.training.trainer import Advance, Arrays, Job, Trainer, next_multiple
 
 from .families import OVERFLOWED
@@ -128,6 +129,12 @@ class Classic(Trainer):
         job, s = self.job, self.settings
         if s.init is None:
             return job.network.params[None]
+        if s.init in FITTED and self.problem.n == 1:
+            # One draw does best as a constant, and these small mutations could not shrink to one.
+            net, rows = job.network.copy(), self.problem.data
+            if rows is not None and net.bias:
+                net.biases[-1][:] = best_constant(rows, self.problem.power)
+            return net.params[None]
         if s.init in FITTED:
             starts = [job.once(candidate, index).network.params for index in range(FITTED_FOUNDERS)]
             return np.array(sorted(starts, key=lambda params: self._validate(params, 64)))
