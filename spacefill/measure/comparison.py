@@ -1,4 +1,4 @@
-"""Several networks' SF on the same draws, whose differences are far more precise than each."""
+"""Several networks' SF on the same draws, so that the targets' noise cancels in a difference."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

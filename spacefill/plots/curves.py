@@ -59,6 +59,7 @@ def plot_training(result: Result, ax: Axes | None = None) -> Axes:
     readable_y(ax)
     if ideal and ax.get_yscale() == "linear":
         ax.axhline(0, **IDEAL)
+        legend(ax)
     return ax
 
 
