@@ -3,7 +3,7 @@
 import argparse
 
 OPTIONS = argparse.Namespace(
-    tables=None, only=None, cache=None, arf_python=None, baseline=None, quick=False
+    tables=None, outliers=None, only=None, cache=None, arf_python=None, baseline=None, quick=False
 )
 
 

@@ -17,7 +17,8 @@ from options import OPTIONS, Unavailable
 PAGE = Path(__file__).parents[1] / "docs" / "research" / "benchmarks.md"
 PARTS = (
     "platform_info", "speed", "torch_loss", "peak", "evolution", "quality", "folding",
-    "gaussianization", "whole_tables", "given", "tables", "cores", "remote", "machines", "commands",
+    "gaussianization", "whole_tables", "small_tables", "given", "filling",
+    "tables", "cores", "remote", "machines", "commands",
 )  # fmt: skip
 # These hold OpenBLAS to an older processor's kernels, which would slow the peers.
 BLAS_LIMITS = "OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"
@@ -60,8 +61,9 @@ def parse():
     add = parser.add_argument
     add("names", nargs="*", default=PARTS, help=f"default: {' '.join(PARTS)}")
     add("--tables", type=Path, help="the folder of real tables that datasets.py names")
+    add("--outliers", type=Path, help="a folder of .npz sets with rows X and labels y")
     add("--only", nargs="+", metavar="TABLE", help="just these real tables; implies --no-write")
-    add("--cache", type=Path, help="a folder that keeps boosters' and arfpy's results")
+    add("--cache", type=Path, help="a folder that keeps slow peers' results")
     add("--baseline", type=Path, help="a folder from which an earlier release can be imported")
     add("--arf-python", help="an interpreter that can run arfpy")
     add("--quick", action="store_true", help="a trial at tiny sizes; implies --no-write")

@@ -1,5 +1,6 @@
 """The commands that write a network's outputs: apply and sample."""
 
+import functools
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -13,6 +14,7 @@ from spacefill.base import checks, seeds
 
 from . import options as shared
 from .output import Output, destination, writing
+from .progress import Display
 
 
 def _numbered(letter: str, count: int) -> list[str]:
@@ -34,7 +36,7 @@ def _announced(seed: int | None) -> int:
 
 
 def _is_one_to_one(net: Any) -> bool:
-    from spacefill.model.flow.network import Flow
+    from spacefill.flow.network import Flow
 
     return isinstance(net, Flow)
 
@@ -59,53 +61,64 @@ def _require_one_to_one(net: Any, file: Path) -> None:
     "With a Gaussianizer",
     click.option("--inverse", is_flag=True, help="Map z1, z2, ... back to rows."),
     click.option("--log-density", is_flag=True, help="Write each row's log-density instead."),
+    click.option("--outlier-score", is_flag=True, help="Write how odd each row is instead."),
     click.option("--spread-ties", is_flag=True, help="Spread tied values at random."),
     click.option("--impute", is_flag=True, help="Write DATA with medians and modes in its gaps."),
     click.option("--quantile", type=float, help="Impute this quantile of numbers and dates."),
+    click.option("--mean", is_flag=True, help="Impute the mean of numbers and dates."),
     click.option("--draw", is_flag=True, help="Impute one random draw for each row."),
     shared.seed,
 )
 @shared.table
 @writing
 def apply(
-    file: Path, data: Path, outputs_only: bool, inverse: bool, log_density: bool, spread_ties: bool,
-    impute: bool, quantile: float | None, draw: bool, seed: int | None, out: Path | None,
-    force: bool, as_json: bool, **options: Any,
-) -> None:  # fmt: skip
+    file: Path, data: Path, outputs_only: bool, seed: int | None, out: Path | None, **options: Any
+) -> None:
     """Map the rows of DATA through the network in FILE.
 
     If the network was trained on named columns, they are found in DATA by name. Each row gives one
     row, in order: DATA's other columns, then the outputs. A Gaussianizer takes rows with gaps. For
     any other network, their outputs are empty.
     """
-    modes, is_random = inverse + log_density + spread_ties + impute, spread_ties or impute
-    if modes > 1:
-        raise ValueError("give only one of --inverse, --log-density, --spread-ties and --impute")
+    mode = _one_of(options, "inverse", "log_density", "outlier_score", "spread_ties", "impute")
+    filling = {name: options[name] for name in ("quantile", "mean", "draw")}
+    if _one_of(options, *filling) and mode != "impute":
+        raise ValueError("--quantile, --mean and --draw apply only with --impute")
+    is_random = mode in ("spread_ties", "impute")
     if seed is not None and not is_random:
         raise ValueError("--seed applies only with --spread-ties or --impute")
-    if (quantile is not None or draw) and not impute:
-        raise ValueError("--quantile and --draw apply only with --impute")
-    if quantile is not None and draw:
-        raise ValueError("give --quantile or --draw, not both")
-    output = Output(out, force, as_json)
+    output = Output(out, options.pop("force"), options.pop("as_json"))
     net: Any = spacefill.load(file)
-    if modes:
+    if mode:
         _require_one_to_one(net, file)
-    table = _read_inputs(net, file, data, inverse, options)
+    table = _read_inputs(net, file, data, mode == "inverse", options)
     others = () if outputs_only else table.others
     facts = {"seed": _announced(seed)} if is_random else {}
-    if impute:
-        rows = net.impute(table, quantile=quantile, draw=draw, rng=facts["seed"]).rows
+    if mode == "impute":
+        with Display(delay=1.0) as display:
+            progress = functools.partial(display.show, unit="row")
+            rows = net.impute(table, rng=facts["seed"], progress=progress, **filling).rows
         return output.write_filled(table, rows, others, **facts)
-    if inverse:
+    if mode == "inverse":
         rows, names, schema = net.inverse(table.rows), _row_names(net), net.schema
-    elif log_density:
-        rows, names, schema = net.log_density(table.rows)[:, None], ["log_density"], None
+    elif mode in ("log_density", "outlier_score"):
+        rows, names, schema = getattr(net, mode)(table.rows)[:, None], [mode], None
     else:
         rows, names, schema = net(table.rows, facts.get("seed")), _output_names(net), None
-    takes_gaps = _is_one_to_one(net) and net.maps.takes_gaps[0] and not inverse
+    takes_gaps = _is_one_to_one(net) and net.maps.takes_gaps[0] and mode != "inverse"
     _blank_rows_without_outputs(rows, table, takes_gaps)
     output.write(rows, names, others, schema, **facts)
+
+
+def _one_of(options: shared.Options, *names: str) -> str | None:
+    """Take these options out, and return the name of the one that was given, if any."""
+    given = [
+        name for name in names if (value := options.pop(name)) is not None and value is not False
+    ]
+    if len(given) > 1:
+        flags = " and ".join(f"--{name.replace('_', '-')}" for name in given)
+        raise ValueError(f"give only one of {flags}")
+    return given[0] if given else None
 
 
 def _read_inputs(net: Any, file: Path, data: Path, inverse: bool, options: shared.Options) -> Any:

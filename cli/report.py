@@ -13,6 +13,10 @@ Facts = dict[str, Any]
 RUN_FIELDS = (
     "seed", "seconds", "nit", "nfev", "status", "success", "message", "wild_rows", "settings",
 )  # fmt: skip
+MAP_FIELDS = (
+    "gain", "gain_error", "round_trip", "returned", "columns", "lost_columns", "wrong_columns",
+    "copied_columns", "nearer", "needs_spread_ties", "uses",
+)  # fmt: skip
 
 
 def _plain(value: Any) -> Any:
@@ -132,8 +136,8 @@ def show_result(result: Any, as_json: bool, plot: Any = None) -> None:
         facts |= {name: score.value for name, score in scores.items()}
         facts["true_gaussian"] = {name: score.gaussian for name, score in scores.items()}
         facts |= {"gaussian": report.gaussian, "held_out_rows": report.rows, "notes": report.notes}
-        gains = "gain", "gain_error", "round_trip", "returned"
-        facts |= {name: getattr(report, name) for name in gains}
+        facts |= {name: getattr(report, name) for name in MAP_FIELDS}
+        facts["told_apart"] = report.told_apart and report.told_apart.value
         lines[""] = str(report)
     facts |= {name: getattr(result, name) for name in RUN_FIELDS} | {"out": result.path}
     lines["run"] = f"{result.message}; {result.seconds:.1f} s, seed {result.seed}"

@@ -133,7 +133,7 @@ def _sf_inputs(options: Options) -> Options:
 
 def _row_inputs(options: Options) -> Options:
     """The rows to Gaussianize. They include categories and dates only for the likelihood loss."""
-    from spacefill.training.gaussian.method import loss_for
+    from spacefill.flow.training.method import loss_for
 
     settings = GaussianizeSettings(loss=options["loss"], activation=options["activation"])
     mixed = loss_for(settings, options["layers"]) == "likelihood"

@@ -7,6 +7,7 @@ from .exchange import to_torch as to_torch
 from .experiments.studies.runner import Study as Study
 from .experiments.studies.runner import study as study
 from .experiments.sweeps import sweep as sweep
+from .flow.network import Flow as Flow
 from .kernels.runtime.threads import get_threads as get_threads
 from .kernels.runtime.threads import set_threads as set_threads
 from .measure.bounds import Certificate as Certificate
@@ -22,7 +23,6 @@ from .measure.estimate import sf_curve as sf_curve
 from .measure.ideal import ideal_sf as ideal_sf
 from .measure.normality import Report as Report
 from .measure.normality import normality_report as normality_report
-from .model.flow.network import Flow as Flow
 from .model.network import Network as Network
 from .model.storage import load as load
 from .parallel.executors import open_executor as open_executor

@@ -20,7 +20,7 @@ REFERENCE = ROOT / "docs" / "reference"
 EXTRAS = ("torch", "sklearn")
 MODULES_WITH_EXAMPLES = (
     "measure.bounds", "measure.estimate", "model.mlp", "model.network", "model.storage",
-    "model.flow.network",
+    "flow.network",
     "plots.ranges", "testing.cases", "testing.unbiased",
 )  # fmt: skip
 

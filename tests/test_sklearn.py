@@ -88,9 +88,11 @@ def test_wrong_settings_are_refused_however_few_the_rows(options, message, count
 
 
 def test_a_result_that_is_not_gaussian_warns(rng):
-    a = rng.standard_normal(5000)
+    a = rng.uniform(0, 2 * np.pi, 5000)
     with pytest.warns(ConvergenceWarning, match="see report_"):
-        Gaussianizer(steps=1).fit(np.column_stack([a, a * a + rng.normal(0, 0.1, 5000)]))
+        Gaussianizer(steps=1).fit(
+            np.column_stack([np.cos(a), np.sin(a)]) + rng.normal(0, 0.02, (5000, 2))
+        )
 
 
 def test_a_classifier_keeps_its_accuracy():

@@ -16,6 +16,7 @@ import numpy as np
 
 from spacefill.base import checks
 from spacefill.base.files import PathLike, atomic_write
+from spacefill.migrations.networks import description_from_format_1
 
 from . import tensor_file
 
@@ -34,11 +35,6 @@ _UNREADABLE = (
     zipfile.BadZipFile, zlib.error, tokenize.TokenError,
     ValueError, EOFError, OSError, MemoryError, RuntimeError, SyntaxError, TypeError,
 )  # fmt: skip
-
-
-def _from_format_1(meta: Meta) -> Meta:
-    extras = ["input_offset"] if meta.pop("has_input_offset", False) else []
-    return {"bias": True, "columns": None, "output_columns": None, "extras": extras} | meta
 
 
 def grouped(prefix: str, arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
@@ -95,7 +91,7 @@ def read(path: PathLike) -> tuple[Meta, dict[str, np.ndarray]]:
             f"{path} has the newer format {written}, and this spacefill reads up to "
             f"{FORMAT}; upgrade spacefill"
         )
-    return _from_format_1(meta) if written == 1 else meta, arrays
+    return description_from_format_1(meta) if written == 1 else meta, arrays
 
 
 @contextlib.contextmanager

@@ -22,7 +22,6 @@ ROUND_TRIP = 1e-3
 SW_LIMIT, NN_LIMIT = 2.0, 0.58
 # Beyond these, its density means little either.
 FAR_SW, FAR_NN = 4.0, 0.75
-NEARER_LIMIT = 0.6  # Beyond this, and beyond chance, samples stay too near to training rows.
 _SEED = 0x5F
 
 
@@ -54,7 +53,7 @@ class Report:
         How often a row's nearest neighbour, among these and as many Gaussian rows, is of its kind.
     notes : tuple of str
     gain, gain_error : float or None
-        The mean log-density over the Gaussian copula's, in nats, and its standard error.
+        The mean log-density over that of the map's start, in nats, and its standard error.
     round_trip, returned : float or None
         The largest error of a row that is mapped and brought back, in deviations of its column,
         and the share of rows whose error is within 1e-3.
@@ -66,6 +65,10 @@ class Report:
         As `nn`, but for held-out rows and as many samples.
     nearer : float or None
         How often a sample is nearer to the training rows than a held-out row is. 0.5 is ideal.
+    copied_columns : tuple of str
+        Those whose values samples take together from a few training rows.
+    needs_spread_ties : bool
+        Whether the outputs are as measured only with their ties spread.
     """
 
     rows: int
@@ -83,6 +86,8 @@ class Report:
     wrong_columns: tuple[str, ...] = ()
     told_apart: Score | None = None
     nearer: float | None = None
+    copied_columns: tuple[str, ...] = ()
+    needs_spread_ties: bool = False
 
     @property
     def gaussian(self) -> bool | None:
@@ -104,27 +109,17 @@ class Report:
         """
         if self.told_apart is None or self.nearer is None:
             return {}
-        # The deviation of that share under chance is Mann and Whitney's.
-        nearer = Score(self.nearer, 0.5, 1 / math.sqrt(6 * self.rows))
-        return {
-            "ranking outliers": not self.far_from_gaussian,
-            "mapping back": not self.lost_columns,
-            "Gaussian outputs": self.gaussian,
-            "samples that pass for real": not self.wrong_columns
-            and self._within(self.told_apart, NN_LIMIT),
-            "samples unlike any one training row": self._within(nearer, NEARER_LIMIT),
-        }
-
-    def _within(self, score: Score, limit: float) -> bool | None:
-        if score.is_over(limit):
-            return False
-        return True if score.value <= limit and self.rows >= FEWEST_ROWS else None
+        gaussian = "Gaussian outputs"
+        uses = {"densities": not self.far_from_gaussian, "mapping back": not self.lost_columns}
+        if self.needs_spread_ties:
+            return uses | {gaussian: False, f"{gaussian} with spread ties": self.gaussian}
+        return uses | {gaussian: self.gaussian}
 
     @classmethod
     def from_dict(cls, saved: dict[str, Any]) -> "Report":
         scores = "mean", "covariance", "sw", "nn", "told_apart"
         fields: Any = {name: Score(*saved[name]) for name in scores if saved.get(name)}
-        for name in ("notes", "lost_columns", "wrong_columns"):
+        for name in ("notes", "lost_columns", "wrong_columns", "copied_columns"):
             fields[name] = tuple(saved.get(name, ()))
         return cls(**saved | fields)
 
@@ -138,8 +133,9 @@ class Report:
         lines = [f"{f'on {self.rows:,} held-out rows':<26}{'result':>8}   true Gaussian"]
         for name, (value, gaussian, deviation) in scores.items():
             lines.append(f"{name:<26}{value:>8.3f}   {gaussian:.3f} +- {deviation:.3f}")
+        subject = "With ties spread, the result" if self.needs_spread_ties else "The result"
         verdict = {
-            True: "The result is close to N(0, I).",
+            True: f"{subject} is close to N(0, I).",
             False: "The result is NOT Gaussian.",
             None: f"There are too few held-out rows to judge the result: it takes {FEWEST_ROWS}.",
         }[self.gaussian]
@@ -148,7 +144,7 @@ class Report:
     def _lines_on_the_map(self) -> Iterator[str]:
         if self.gain is not None:
             gain = f"{self.gain:.3f} +- {self.gain_error:.3f}"
-            yield f"The log-density is {gain} nats over the copula's."
+            yield f"The log-density is {gain} nats over the start's."
             yield (
                 f"The round trip's largest error is {self.round_trip:.1e} deviations, and "
                 f"{self.returned:.2%} of rows come back within {ROUND_TRIP:g}."
@@ -159,6 +155,9 @@ class Report:
         yield f"Samples differ most from real rows in {worst!r}, by {self.columns[worst]:.3f} (KS)."
         yield f"Neighbours tell a sample from a real row {self.told_apart.value:.0%} of the time,"
         yield f"and it is nearer to the training rows {self.nearer:.0%} of the time. 50% is ideal."
+        if self.copied_columns:
+            names = ", ".join(map(repr, self.copied_columns))
+            yield f"Samples copy these columns together, from a few training rows each: {names}."
         for heading, is_good in ("Good for", True), ("Not good for", False), ("Unsure of", None):
             if uses := [use for use, found in self.uses.items() if found == is_good]:
                 yield f"{heading}: {', '.join(uses)}."

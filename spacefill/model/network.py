@@ -1,5 +1,6 @@
 """The network that users hold: an MLP with names and units, and its ways in and out of files."""
 
+import importlib
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, TypeVar
 
@@ -337,6 +338,8 @@ class Network(MLP):
         >>> sf.from_state_dict(state, "relu", "identity").layers
         (2, 8, 3)
         """
+        if any(state_dicts.FLOW in str(name) for name in state):
+            importlib.import_module("spacefill.flow.network")  # Importing it registers its class.
         kinds = {f"{kind}_": cls for kind, cls in Network._kinds.items()}
         weights, biases, extras = state_dicts.chain(
             state, order, lambda name: name in UNITS or name.startswith(tuple(kinds))

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from spacefill.base import checks
+from spacefill.flow.network import Flow
 from spacefill.measure.normality import normal_quantiles
-from spacefill.model.flow.network import Flow
 from spacefill.model.network import Network
 from spacefill.tables import Column, as_table
 

@@ -39,18 +39,16 @@ def both(first: Needs, second: Needs) -> Needs:
 
 
 def setting(
-    default: Any, help: str, least: float = 0, most: float = math.inf,
-    options: Collection[str] = (), needs: Needs | None = None, formerly: Any = None,
-) -> Any:  # fmt: skip
-    """Declare a setting. If its default is None, the method's `defaults` chooses one for each job.
-
-    A file from before the setting existed gets the value `formerly`, if the default would change
-    that file's run.
-    """
-    facts = {"help": help, "least": least, "most": most, "options": tuple(options)}
-    return dataclasses.field(
-        default=default, metadata=facts | {"needs": needs, "formerly": formerly}
-    )
+    default: Any,
+    help: str,
+    least: float = 0,
+    most: float = math.inf,
+    options: Collection[str] = (),
+    needs: Needs | None = None,
+) -> Any:
+    """A default of None is chosen to suit the job, by the method's `defaults`."""
+    facts = {"help": help, "least": least, "most": most, "options": tuple(options), "needs": needs}
+    return dataclasses.field(default=default, metadata=facts)
 
 
 @functools.cache
@@ -101,12 +99,6 @@ class Settings:
             return cls(**given)
         base = cls.PRESETS[checks.choice("preset", preset, cls.PRESETS)]
         return cls(**{**base, **cls.preset_variant(given), **given})
-
-    @classmethod
-    def of_file(cls: type[S], saved: Mapping[str, Any]) -> S:
-        """A saved run's settings. One that is newer than the file takes its `formerly` value."""
-        former = {field.name: field.metadata["formerly"] for field in dataclasses.fields(cls)}
-        return cls.resolve(None, {**former, **saved})
 
     @classmethod
     def preset_variant(cls, given: dict[str, Any]) -> dict[str, Any]:

@@ -80,7 +80,6 @@ class GASettings(TableSettings, NetworkSettings):
         "families",
         "An evolution strategy, or the classic operators of RECURSIVE_NODES.",
         options=("families", "classic"),
-        formerly="classic",
     )
     starts: int | None = setting(None, "Families that compete at first.", 1, 1000, needs=FAMILIES)
     sets: int | None = setting(None, "Sets of n inputs that score a specimen.", 1, needs=ON_SF)
@@ -131,7 +130,7 @@ class GASettings(TableSettings, NetworkSettings):
     islands: int = setting(1, "Separate populations, joined in a ring.", 1, 10**4)
     epoch: int | None = setting(
         None, "Generations between migrations. By default, enough to keep workers busy.", 1,
-        needs=ISLANDS, formerly=50,
+        needs=ISLANDS,
     )  # fmt: skip
     migrants: int = setting(
         4, "Specimens that each island sends to the next. Families send one parent.", needs=ISLANDS
@@ -205,7 +204,7 @@ class GDSettings(TableSettings, OptimizerSettings, NetworkSettings):
     starts: int | None = setting(None, "Starts that compete at first.", 1, 1000)
     sets: int | None = setting(None, "Sets of n inputs in a step.", 1, needs=ON_SF)
     targets: int | None = setting(None, "Targets for each set.", 1, needs=ON_SF)
-    lead_in: float | None = setting(None, LEAD_IN, 0, 1, needs=ON_SF, formerly=0.0)
+    lead_in: float | None = setting(None, LEAD_IN, 0, 1, needs=ON_SF)
     stages: str | None = setting(None, STAGES, needs=ON_SF)
     n_pairs: int = setting(2000, "Pairs in the proxy task.", 1, needs=ON_PAIRS)
     batch: int | None = setting(

@@ -24,6 +24,12 @@ _DTYPES = {
     "left out": "float64",
 }
 _LABEL_TYPES = {"s": str, "b": bool, "i": int, "u": int, "f": float}  # By a dtype's first letter.
+MANY_LABELS, FEWEST_ROWS_PER_LABEL = 100, 20
+
+
+def is_sparse(labels: int, rows: int) -> bool:
+    """Whether labels are so many, and have so few rows each, that each may be one person's."""
+    return labels > MANY_LABELS and rows < FEWEST_ROWS_PER_LABEL * labels
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 from . import date_text, dates
 from .arrays import as_integers, is_numeric, is_text
 from .cells import Cells
-from .column import Column, as_label
+from .column import Column, as_label, is_sparse
 from .date_units import with_units
 from .source import Source
 from .spelling import (
@@ -31,7 +31,6 @@ from .spelling import (
 )
 
 FEW_LABELS = 20  # With no more than this, a larger share of the labels may occur only once.
-MANY_LABELS, FEWEST_ROWS_PER_LABEL = 100, 20
 MOST_LABELS = 10_000  # The model needs weights for each label.
 # Training holds rows out of a table this long, and could miss all of a sparse column's values.
 _ROWS_FOR_HOLDOUT, _FEWEST_VALUES = 50, 5
@@ -50,7 +49,7 @@ def is_free_text(counts: Mapping[Any, int]) -> bool:
 def has_many_rare_labels(counts: Mapping[Any, int]) -> bool:
     """Whether labels with these counts are so rare that samples would copy single people."""
     labels, rows = len(counts), sum(counts.values())
-    return labels > MOST_LABELS or (labels > MANY_LABELS and rows < FEWEST_ROWS_PER_LABEL * labels)
+    return labels > MOST_LABELS or is_sparse(labels, rows)
 
 
 def is_id(counts: Mapping[Any, int]) -> bool:

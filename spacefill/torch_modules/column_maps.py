@@ -9,11 +9,12 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from spacefill.kernels.flow import layout as at
+from spacefill.flow.maps import ColumnMaps
+from spacefill.flow.records import knot_records
+from spacefill.kernels.flow import layout
 from spacefill.kernels.flow.curves import HUGE, LEAST_ROOM, TAIL
 from spacefill.kernels.flow.levels import FAR, LEAST_FLOOR, MARGIN, MOST_FLOOR, SPARED
-from spacefill.model.flow.maps import ColumnMaps
-from spacefill.model.flow.wiring import Wiring, tables_for
+from spacefill.kernels.flow.network import FARTHEST_LEVEL
 
 from .portable import asinh, find_pieces, normal_cdf, normal_quantile
 
@@ -21,32 +22,41 @@ Tables = dict[str, torch.Tensor]
 
 
 class Cells(NamedTuple):
-    """Each cell's normal score, its level, how many atoms lie below it, and whether it is a gap."""
+    """Each cell's normal score, its level, how many atoms lie below it, and whether it is missing.
+
+    Later columns read the `held` score and level: those of the nearest value in the column's range.
+    """
 
     score: torch.Tensor
     level: torch.Tensor
     below: torch.Tensor
     is_gap: torch.Tensor
+    held_score: torch.Tensor
+    held_level: torch.Tensor
 
 
-def column_tables(maps: ColumnMaps, wiring: Wiring) -> dict[str, np.ndarray]:
+def column_tables(maps: ColumnMaps) -> dict[str, np.ndarray]:
     """What the functions here look up."""
-    ints, numbers = tables_for(maps, wiring)
-    knots = numbers[ints[at.KNOTS] :][: len(maps.x) * at.KNOT_NUMBERS].reshape(len(maps.x), -1)
+    curves, rules, knots = maps.curves, maps.rules, knot_records(maps.curves)
     relations = np.zeros((maps.width, maps.width))
-    relations[maps.derived] = maps.relations
-    counts = np.maximum(maps.levels, 1)
+    relations[rules.derived] = rules.relations
+    counts = np.maximum(curves.levels, 1)
     first_level = np.cumsum(counts) - counts
-    each = np.clip(SPARED / counts, LEAST_FLOOR, MOST_FLOOR)
-    floors = np.repeat(each, counts)
-    floors[first_level + maps.atoms] = np.where(maps.all_levels, SPARED, MOST_FLOOR)
-    names = "origin", "atoms", "has_gap", "all_levels", "keys", "lookups", "totals", "whitening"
-    return {name: getattr(maps, name) for name in names} | {
-        "knots": knots.T, "first": maps.starts[:-1], "last": maps.starts[1:] - 1,
-        "relations": relations, "lookup_starts": maps.lookup_starts[:-1],
-        "first_level": first_level, "floors": floors,
+    floors = np.repeat(np.clip(SPARED / counts, LEAST_FLOOR, MOST_FLOOR), counts)
+    floors[first_level + curves.atoms] = np.where(curves.all_levels, SPARED, MOST_FLOOR)
+    return {
+        **{name: knots[name] for name in ("x", "u", "slope", "kind", "middle", "levels_below")},
+        **{name: getattr(curves, name) for name in ("origin", "atoms", "has_gap", "all_levels")},
+        **{name: getattr(rules, name) for name in ("keys", "lookups", "totals")},
+        "is_ordered": maps.start.is_ordered,
+        "first": curves.starts[:-1],
+        "last": curves.starts[1:] - 1,
+        "relations": relations,
+        "lookup_starts": maps.lookup_starts[:-1],
+        "first_level": first_level,
+        "floors": floors,
         "above_floors": np.repeat(1 - np.add.reduceat(floors, first_level), counts),
-    }  # fmt: skip
+    }
 
 
 def read_cells(tables: Tables, x: torch.Tensor, lookup_depth: int) -> Cells:
@@ -65,8 +75,8 @@ def read_cells(tables: Tables, x: torch.Tensor, lookup_depth: int) -> Cells:
 
 
 def _placed(tables: Tables, residual: torch.Tensor, is_gap: torch.Tensor) -> Cells:
-    knots, first, last, atoms = (tables[name] for name in ("knots", "first", "last", "atoms"))
-    x, u, slopes, huge = knots[at.X], knots[at.U], knots[at.SLOPE], residual.new_tensor(HUGE)
+    first, last, atoms, x, u = (tables[name] for name in ("first", "last", "atoms", "x", "u"))
+    slopes, huge = tables["slope"], residual.new_tensor(HUGE)
     y = (residual - tables["origin"]).minimum(huge).maximum(-huge)
     k, inside = find_pieces(x, first, last, y), y.clamp(x[first], x[last])
     rise, run, left, right = u[k + 1] - u[k], x[k + 1] - x[k], slopes[k], slopes[k + 1]
@@ -74,34 +84,35 @@ def _placed(tables: Tables, residual: torch.Tensor, is_gap: torch.Tensor) -> Cel
     both = t * (1 - t)
     share = (secant * t * t + left * both) / (secant + (left + right - 2 * secant) * both)
     beyond = (y - inside) * left.where(y < inside, right) / TAIL
-    kind = knots[at.KIND][k].where(y == inside, at.SMOOTH)
-    score = (u[k] + rise * share + TAIL * asinh(beyond)).where(
-        kind == at.SMOOTH, knots[at.MIDDLE][k]
+    kind, is_inside = tables["kind"][k], y == inside
+    nearest = (u[k] + rise * share).where(kind == layout.SMOOTH, tables["middle"][k])
+    score = nearest.where(is_inside, u[k] + rise * share + TAIL * asinh(beyond))
+    below = tables["levels_below"][k + (y > inside).long()]
+    missing_level, is_held = atoms + tables["has_gap"].long(), is_inside | tables["is_ordered"]
+    level, held_level = (
+        tables["levels_below"][k]
+        .where((kind == layout.LEVEL) & counts, atoms)
+        .where(~is_gap, missing_level)
+        for counts in (is_inside, is_held)
     )
-    below = knots[at.LEVELS_BELOW][k + (y > inside).long()].long()
-    level = below.where(kind == at.LEVEL, atoms).where(~is_gap, atoms + tables["has_gap"].long())
-    return Cells(score.where(~is_gap, 0), level, below, is_gap)
-
-
-def whitened(tables: Tables, scores: torch.Tensor, is_gap: torch.Tensor) -> torch.Tensor:
-    """A gap, whose score is 0, counts as the score that the earlier columns predict."""
-    whitening = tables["whitening"]
-    result = scores @ whitening.T
-    for j in range(1, whitening.shape[0]):
-        miss = result[..., j : j + 1].where(is_gap[..., j : j + 1], 0)
-        result = result - miss * (whitening[:, j] / whitening[j, j])
-    return result
+    held = nearest.where(is_held, score)
+    held = held.clamp(-FARTHEST_LEVEL, FARTHEST_LEVEL).where(held_level < atoms, held)
+    return Cells(score.where(~is_gap, 0), level, below, is_gap, held, held_level)
 
 
 def level_outputs(
-    tables: Tables, cells: Cells, chances: torch.Tensor, t: torch.Tensor
+    tables: Tables, cells: Cells, probabilities: torch.Tensor, t: torch.Tensor
 ) -> torch.Tensor:
-    """Cells' outputs, from the network's outputs `t` and all levels' `chances`, end to end."""
+    """Cells' outputs, from the network's outputs `t` and the `probabilities` of all levels."""
     atoms, first = tables["atoms"], tables["first_level"]
-    chances = chances * tables["above_floors"] + tables["floors"]
-    sums = torch.nn.functional.pad(chances.cumsum(-1), (1, 0))
+    probabilities = probabilities * tables["above_floors"] + tables["floors"]
+    sums = torch.nn.functional.pad(probabilities.cumsum(-1), (1, 0))
     is_atom, is_low = cells.level < atoms, t < 0
-    start, stop, other = sums[..., first], sums[..., first + atoms], chances[..., first + atoms]
+    start, stop, other = (
+        sums[..., first],
+        sums[..., first + atoms],
+        probabilities[..., first + atoms],
+    )
     under = sums.gather(-1, first + cells.below)
     over = sums.gather(-1, first + cells.below + is_atom.long())
     size, distance = over - under, (-t).where(is_low, t)

@@ -6,8 +6,8 @@ from typing import Any
 import torch
 from torch import nn
 
+from spacefill.flow.network import Flow
 from spacefill.formats import state_dicts
-from spacefill.model.flow.network import Flow
 from spacefill.model.network import Network
 from spacefill.spec.activations import ACTIVATIONS, parse
 

@@ -55,7 +55,7 @@ METHODS = {
     ),
     "gaussianize": Method(
         "gaussianize", "Train a network that maps the rows of the table DATA to N(0, I).",
-        GaussianizeSettings, ".gaussian.method", ("rows", "columns", "kinds", "given"),
-        ("sw", "nn", "gain"),
+        GaussianizeSettings, "spacefill.flow.training.method",
+        ("rows", "columns", "kinds", "given"), ("sw", "nn", "gain"),
     ),
 }  # fmt: skip

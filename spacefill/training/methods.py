@@ -15,6 +15,7 @@ from spacefill.base.files import PathLike
 from spacefill.base.seeds import seed_from
 from spacefill.formats.archive import FORMAT, blaming, group
 from spacefill.kernels.runtime.clock import working_time
+from spacefill.migrations.runs import migrated
 from spacefill.model import storage
 from spacefill.model.network import Network
 from spacefill.parallel.clusters import AnyExecutor
@@ -28,7 +29,6 @@ from .budget import Budget
 from .catalog import METHODS
 from .controls import Controls
 from .loop import WATCHED, Position, Run, first_state
-from .migration import migrated
 from .result import Result, result_from
 from .stopping import validated
 from .tasks.own_loss import Loss
@@ -340,7 +340,7 @@ def resume(
     with blaming(path):
         saved = migrated(saved)
         start = storage.network_from(saved.meta["start"], group("start", saved.arrays))
-        settings = METHODS[result.method].settings.of_file(saved.meta["settings"])
+        settings = METHODS[result.method].settings.resolve(None, saved.meta["settings"])
         kinds = {kind.__name__: kind for kind in METHODS[result.method].code.TASKS}
         fields = group("job", saved.arrays) | ({"loss": loss} if loss else {})
         task = kinds[saved.meta["task"]](problem=result.problem, **fields)

@@ -11,13 +11,13 @@ from spacefill.base.files import PathLike
 from spacefill.formats.archive import blaming, group, grouped
 from spacefill.measure.estimate import Estimate
 from spacefill.measure.normality import Report
+from spacefill.migrations.runs import migrated
 from spacefill.model import storage
 from spacefill.model.network import Network
 from spacefill.spec.problem import Problem
 from spacefill.spec.units import Units
 
 from .catalog import METHODS
-from .migration import migrated
 from .task import Holdout, Status
 from .trainer import Arrays
 
@@ -214,7 +214,7 @@ def result_from(saved: storage.Saved, path: PathLike) -> Result:
         raise ValueError(f"{path} holds a network but no training run")
     with blaming(path):
         meta = migrated(saved).meta
-        settings = METHODS[meta["method"]].settings.of_file(meta["settings"])
+        settings = METHODS[meta["method"]].settings.resolve(None, meta["settings"])
         if missing := sorted(set(meta["entries"]) - saved.arrays.keys()):
             raise KeyError(missing[0])
         return Result(

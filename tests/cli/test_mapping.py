@@ -97,7 +97,7 @@ def test_a_gaussianizer_maps_both_ways_and_samples(rng):
         ("--seed 1", "only with --spread-ties"),
         ("--impute", "fill gaps"),
         ("--draw", "only with --impute"),
-        ("--impute --draw --quantile 0.1", "--quantile or --draw"),
+        ("--impute --draw --quantile 0.1", "--quantile and --draw"),
         ("", "say which with --header or --no-header, or drop it with --skip 1"),
         ("--out in.csv", "overwrite it with --force"),
     ],

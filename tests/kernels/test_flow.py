@@ -5,9 +5,9 @@ import pytest
 from scipy.stats import norm
 
 import spacefill as sf
+from spacefill.flow.training.likelihood import LikelihoodTrainer
 from spacefill.kernels.gradient.updates import PARAMS
 from spacefill.training import methods
-from spacefill.training.gaussian.likelihood import Gaussianizer
 
 SHAPES = [(1, 5, 1), (3, 3), (2, 16, 16, 2), (3, 7, 3, 31, 3), (5, 64, 13, 5)]
 
@@ -29,7 +29,7 @@ def trainer_for(rows, layers):
     """A step draws as many rows as there are, so it sees each of them once."""
     given = {"optimizer": "sgd", "momentum": 0.0, "layer_rates": "equal", "batch": 160, "parts": 2}
     job = methods.prepared("gaussianize", {"rows": rows, "layers": layers, "rng": 0, **given})
-    trainer = Gaussianizer(methods.settled("gaussianize", job, given))
+    trainer = LikelihoodTrainer(methods.settled("gaussianize", job, given))
     trainer.stepper.rule = trainer.stepper.rule._replace(clip=np.inf)
     return trainer
 
@@ -52,17 +52,17 @@ def dense(net, u):
 
 
 @pytest.mark.parametrize("layers", SHAPES)
-def test_without_heads_it_is_a_dense_network_after_the_copula(layers, rng):
+def test_without_heads_it_is_a_dense_network_after_the_start(layers, rng):
     rows = smooth_rows(layers[0], rng)
     free = trainer_for(rows, layers).free
-    net, copula = free.network(bent(free, rng)), free.copula()
+    net, start = free.network(bent(free, rng)), free.shape
     net.flat[len(net.params) :] = 0
-    u = copula(rows).astype(float)
+    u = start(rows).astype(float)
     z, logs = dense(net, u[:, net.maps.order])
     np.testing.assert_allclose(net(rows)[:, net.maps.order], z, rtol=1e-3, atol=1e-3)
     gain = (norm.logpdf(z) - norm.logpdf(u)).sum(axis=1) + logs
     np.testing.assert_allclose(
-        net.log_density(rows) - copula.log_density(rows), gain, rtol=2e-3, atol=5e-3
+        net.log_density(rows) - start.log_density(rows), gain, rtol=2e-3, atol=5e-3
     )
 
 

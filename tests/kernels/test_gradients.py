@@ -11,10 +11,10 @@ from scipy.spatial import cKDTree
 
 import spacefill as sf
 from spacefill import kernels
+from spacefill.flow.training.sliced import sorting_network
 from spacefill.kernels.gradient.gaussian_loss import SOFTENING, GaussianBatch, gaussian_scratch
 from spacefill.kernels.runtime.jit import read_only
 from spacefill.measure.normality import normal_quantiles
-from spacefill.training.gaussian.sliced import sorting_network
 from spacefill.training.gradient.batches import pair_batch, sf_batch, stretch_batch
 from spacefill.training.gradient.optimizers import fresh_state
 from spacefill.training.gradient.stepper import Stepper

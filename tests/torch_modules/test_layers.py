@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import spacefill as sf
-from spacefill.model.flow.network import Flow
+from spacefill.flow.network import Flow
 
 torch = pytest.importorskip("torch")
 nn = torch.nn

@@ -14,8 +14,8 @@ from spacefill.kernels.runtime.workers import inline, worker
 from spacefill.kernels.vector.pointers import Ptr
 from spacefill.kernels.vector.simd import LANES
 
-from .curves import chance_below, quantile
-from .layout import ALL_LEVELS, ATOMS, HAS_GAP, LEVELS
+from .curves import normal_cdf, normal_quantile
+from .layout import Record
 
 # Each level keeps a probability that float32 outputs can tell: its part of SPARED, within these
 # limits. A column of nothing but levels keeps as much again for values never seen.
@@ -25,43 +25,43 @@ MARGIN = 2e-4
 # Beyond this, the normal law would soon underflow, so an output goes on as t does.
 FAR = 30.0
 # A gap in a column that had none maps to this, which no other value does, and has this probability.
-UNSEEN_GAP_OUTPUT, UNSEEN_GAP_CHANCE = 1e-30, 1e-6
+UNSEEN_GAP_OUTPUT, UNSEEN_GAP_PROBABILITY = 1e-30, 1e-6
 
 
 @inline
-def floors(own: Ptr) -> tuple[float, float, float]:
+def floors(column: Record) -> tuple[float, float, float]:
     """What multiplies a level's probability, what is added to it, and to that of other values."""
-    each = min(max(SPARED / own[LEVELS], LEAST_FLOOR), MOST_FLOOR)
-    other = SPARED if own[ALL_LEVELS] else MOST_FLOOR
-    return 1 - each * (own[LEVELS] - 1) - other, each, other
+    each = min(max(SPARED / column.levels, LEAST_FLOOR), MOST_FLOOR)
+    other = SPARED if column.all_levels else MOST_FLOOR
+    return 1 - each * (column.levels - 1) - other, each, other
 
 
 @worker
-def log_chance(own: Ptr, chances: Ptr, level: int, without_gaps: bool) -> float:
-    """Of one level, from a lane's `chances`, which lie LANES apart."""
-    factor, each, other = floors(own)
-    chance = chances[level * LANES] * factor + (other if level == own[ATOMS] else each)
-    if without_gaps and own[HAS_GAP]:
-        chance /= 1 - (chances[(own[ATOMS] + 1) * LANES] * factor + each)
-    return math.log(chance)
+def log_probability(column: Record, heads: Ptr, level: int, without_gaps: bool) -> float:
+    """Of one level, from the probabilities in a lane's `heads`, which lie LANES apart."""
+    factor, each, other = floors(column)
+    probability = heads[level * LANES] * factor + (other if level == column.atoms else each)
+    if without_gaps and column.has_gap:
+        probability /= 1 - (heads[(column.atoms + 1) * LANES] * factor + each)
+    return math.log(probability)
 
 
 @worker
-def add_up(own: Ptr, chances: Ptr, floored: bool, masses: Ptr) -> None:
+def add_up(column: Record, heads: Ptr, floored: bool, masses: Ptr) -> None:
     """Fill a lane's masses."""
-    (factor, each, other), atoms = floors(own) if floored else (1.0, 0.0, 0.0), own[ATOMS]
+    (factor, each, other), atoms = floors(column) if floored else (1.0, 0.0, 0.0), column.atoms
     summed = masses[0] = 0.0
     for i in range(atoms):
-        summed = masses[i + 1] = summed + (chances[i * LANES] * factor + each)
-    masses[atoms + 1] = chances[atoms * LANES] * factor + other
-    masses[atoms + 2] = chances[(atoms + 1) * LANES] * factor + each if own[HAS_GAP] else 0.0
+        summed = masses[i + 1] = summed + (heads[i * LANES] * factor + each)
+    masses[atoms + 1] = heads[atoms * LANES] * factor + other
+    masses[atoms + 2] = heads[(atoms + 1) * LANES] * factor + each if column.has_gap else 0.0
 
 
 @worker
 def outside(masses: Ptr, atoms: int, below: int, above: int, t: float) -> tuple[float, float]:
     """The masses on each side of the output t, with `below` atoms under it and all from `above`."""
     other = masses[atoms + 1]
-    tail = chance_below(-min(abs(t), FAR)) if other > 0 else 0.0
+    tail = normal_cdf(-min(abs(t), FAR)) if other > 0 else 0.0
     under, over = (tail, 1 - tail) if t < 0 else (1 - tail, tail)
     return masses[below] + other * under, masses[atoms] - masses[above] + other * over
 
@@ -84,7 +84,7 @@ def level_output(masses: Ptr, atoms: int, level: int, below: int, t: float, shar
     tail = min(lower, upper)
     if level < atoms and masses[atoms + 2] > 0:  # An atom may reach round the gap's interval.
         tail = min(tail, half - margin / 2)
-    depth = -quantile(tail)
+    depth = -normal_quantile(tail)
     is_outermost = below == (0 if t < 0 else atoms) and (lower < upper) == (t < 0)
     if level == atoms and is_outermost:
         depth += max(abs(t) - FAR, 0.0)
@@ -108,8 +108,8 @@ def other_output(masses: Ptr, atoms: int, below: int, z: float, tail: float) -> 
     """Undo `level_output` for a value that is no level, and has `below` atoms under it."""
     outer, other = masses[below] if z < 0 else masses[atoms] - masses[below], masses[atoms + 1]
     if outer == 0 and abs(z) > FAR:
-        far = -quantile(other * chance_below(-FAR))
+        far = -normal_quantile(other * normal_cdf(-FAR))
         if abs(z) > far:
             return math.copysign(FAR + abs(z) - far, z)
-    depth = -quantile(min(max((tail - outer) / other, 0.0), 1.0))
+    depth = -normal_quantile(min(max((tail - outer) / other, 0.0), 1.0))
     return -depth if z < 0 else depth

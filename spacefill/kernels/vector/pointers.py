@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import from_dtype, types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
@@ -55,6 +55,12 @@ quads = _view(lambda dtype: Vector(types.float32, 4))
 words = _view(lambda dtype: types.uint64)
 integers = _view(lambda dtype: types.int64)
 doubles = _view(lambda dtype: types.float64)
+singles = _view(lambda dtype: types.float32)
+
+
+def records(dtype: Any) -> Any:
+    """Make a view like those above, whose items are records of a structured NumPy dtype."""
+    return _view(lambda _: from_dtype(dtype))
 
 
 @intrinsic
@@ -123,7 +129,10 @@ def _type_load(typing: Any) -> Any:
 
 @lower_builtin(operator.getitem, Pointer, types.Integer)
 def _load(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    value = builder.load(_indexed(context, builder, signature, args), align=4)
+    address = _indexed(context, builder, signature, args)
+    if isinstance(signature.return_type, types.Record):  # numba holds a record by its address.
+        return address
+    value = builder.load(address, align=4)
     is_vector = isinstance(signature.return_type, Vector)
     return cgutils.pack_array(builder, [value]) if is_vector else value
 

@@ -1,0 +1,1 @@
+"""Drawing rows and filling missing cells, given the cells that are known."""

@@ -1,0 +1,1 @@
+"""Judging a trained map on held-out rows."""

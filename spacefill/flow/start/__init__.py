@@ -1,0 +1,1 @@
+"""Fitting the start: a regression of each column on the earlier ones."""
