@@ -57,12 +57,20 @@ def maps_from_format_3(arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray
     lengths = np.split(np.diff(ndtr(arrays["u"]), append=0)[arrays["is_level"]], np.cumsum(atoms))
     coefficients, shares = [], []
     for j, row in enumerate(whitening):
-        coefficients += [-row[:j] / row[j], np.zeros(j), [0, row[j] ** -2], np.zeros(levels[j]), [1]]
+        coefficients += [
+            -row[:j] / row[j],
+            np.zeros(j),
+            [0, row[j] ** -2],
+            np.zeros(levels[j]),
+            [1],
+        ]
         sizes = np.r_[lengths[j], 1e-6, 0.1] if arrays["all_levels"][j] else np.ones(levels[j])
         shares.append(sizes[: levels[j]] / sizes[: levels[j]].sum())
     return {
         **arrays,
-        **dict.fromkeys(("has_bends", "has_logits", "has_spread", "is_ordered"), np.zeros(width, bool)),
+        **dict.fromkeys(
+            ("has_bends", "has_logits", "has_spread", "is_ordered"), np.zeros(width, bool)
+        ),
         "shares": np.concatenate(shares),
         "indicators": np.full(levels.sum(), -1),
         "coefficients": np.concatenate(coefficients).astype(np.float32),

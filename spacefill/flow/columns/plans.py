@@ -57,7 +57,9 @@ def find_rules(
         plans[j].lookup, plans[j].sources, plans[lookup.key].is_key = lookup, [lookup.key], True
     numbers = [j for j in varying if not (labels[j] or plans[j].lookup)]
     _plan_relations(columns, plans, numbers, given)
-    return plans, find_orders(columns, [j for j in numbers if not (plans[j].lookup or plans[j].is_named)])
+    return plans, find_orders(
+        columns, [j for j in numbers if not (plans[j].lookup or plans[j].is_named)]
+    )
 
 
 def _plan_relations(

@@ -69,7 +69,9 @@ def fit_start(
         _refit_between_peaks(design, j, atoms[j], independent, forecasts, variances)
     added = _allow_for_missing(maps, design, forecasts, variances, logits)
     squares = _squared_misses(design, forecasts) / (design.values @ added + variances)
-    spreads = fit_spreads(squares, _is_smooth(maps, design) & maps.has_score & ~maps.curves.all_levels)
+    spreads = fit_spreads(
+        squares, _is_smooth(maps, design) & maps.has_score & ~maps.curves.all_levels
+    )
     return _with_coefficients(maps, forecasts, Linear(added, variances), logits, Linear(*spreads))
 
 

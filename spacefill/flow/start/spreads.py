@@ -29,7 +29,9 @@ def fit_spreads(squares: np.ndarray, is_smooth: np.ndarray) -> tuple[np.ndarray,
     for strength in STRENGTHS:
         spreads = 1 + strength * excess
         factors.append((squares / spreads).sum(axis=0) / counts + 1e-30)
-        losses.append((counts * np.log(factors[-1]) + (np.log(spreads) * is_smooth).sum(axis=0)) / 2)
+        losses.append(
+            (counts * np.log(factors[-1]) + (np.log(spreads) * is_smooth).sum(axis=0)) / 2
+        )
     best = np.argmin(losses, axis=0) * (losses[0] - np.min(losses, axis=0) > CLEAR_GAIN)
     factor = np.where(best > 0, np.array(factors)[best, np.arange(len(best))], 1.0)
     slopes = _weights(surprises) * np.take(STRENGTHS, best)

@@ -152,7 +152,9 @@ def forecast(model: Model, j: int, trace: Ptr, spare: Ptr) -> Forecast:
     if not column.has_scale:
         return Forecast(mean, usual, factor, splat(1.0, 1))
     log_scale = heads[count] = tanh(heads[count] * (1 / MOST_LOG_SCALE)) * MOST_LOG_SCALE
-    return Forecast(mean, usual, factor, where(log_scale > 0.0, 1.0 / decay(log_scale), decay(log_scale)))
+    return Forecast(
+        mean, usual, factor, where(log_scale > 0.0, 1.0 / decay(log_scale), decay(log_scale))
+    )
 
 
 @worker
