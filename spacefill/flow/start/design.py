@@ -47,23 +47,30 @@ class Design:
         return shares
 
 
-def with_regressors(maps: ColumnMaps, scores: np.ndarray, shares: np.ndarray) -> ColumnMaps:
-    """Give bends to the columns that later ones need them of, and indicators to common levels."""
-    curves, owners = maps.curves, np.repeat(np.arange(maps.width), maps.curves.levels)
-    is_ordinal = curves.all_levels & maps.has_score & (curves.atoms > MOST_UNORDERED)
-    evidence = np.triu(bend_evidence(np.where(maps.has_score, scores, np.nan))[0], 1).max(axis=1)
-    evidence[curves.all_levels & ~is_ordinal] = 0
-    has_bends = evidence > np.sort(np.r_[np.zeros(MOST_BENT + 1), evidence])[-MOST_BENT - 1]
+def _is_ordinal(maps: ColumnMaps) -> np.ndarray:
+    return maps.curves.all_levels & maps.has_score & (maps.curves.atoms > MOST_UNORDERED)
 
+
+def with_bends(maps: ColumnMaps, scores: np.ndarray) -> ColumnMaps:
+    """Give bends to the columns that later ones depend on in a curved way."""
+    evidence = np.triu(bend_evidence(np.where(maps.has_score, scores, np.nan))[0], 1).max(axis=1)
+    evidence[maps.curves.all_levels & ~_is_ordinal(maps)] = 0
+    least = np.sort(np.r_[np.zeros(MOST_BENT + 1), evidence])[-MOST_BENT - 1]
+    return maps.with_start(has_bends=evidence > least)
+
+
+def with_indicators(maps: ColumnMaps, shares: np.ndarray) -> ColumnMaps:
+    """Give an indicator to each common level, and to the missing cells of each column."""
+    curves, owners = maps.curves, np.repeat(np.arange(maps.width), maps.curves.levels)
     level = np.arange(len(owners)) - curves.level_starts[owners]
-    is_atom = (level < curves.atoms[owners]) & ~is_ordinal[owners]
+    is_atom = (level < curves.atoms[owners]) & ~_is_ordinal(maps)[owners]
     commonest = np.argsort(-shares * is_atom, kind="stable")[:MOST_INDICATORS]
     is_used = (is_atom & np.isin(np.arange(len(owners)), commonest)) | (
         level > curves.atoms[owners]
     )
     before = np.cumsum(is_used) - is_used
     indicators = np.where(is_used, before - before[curves.level_starts[owners]], -1)
-    return maps.with_start(shares=shares, indicators=indicators, has_bends=has_bends)
+    return maps.with_start(shares=shares, indicators=indicators)
 
 
 def design_of(maps: ColumnMaps, scores: np.ndarray, levels: np.ndarray) -> Design:

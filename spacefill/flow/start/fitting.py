@@ -13,7 +13,7 @@ from spacefill.kernels.flow.network import FARTHEST_LEVEL
 from spacefill.training.splitting import find_originals
 
 from .completion import completed_covariance, covariance
-from .design import Design, design_of, regressors_of, with_regressors
+from .design import Design, design_of, regressors_of, with_bends, with_indicators
 from .logits import fit_logits
 from .ridge import Fit, Moments, ridge_about_strong_effects
 from .spreads import fit_spreads
@@ -23,6 +23,9 @@ MOST_ROWS, MOST_CELLS = 20_000, 2e7  # The network learns what more would show.
 RARE_ROWS, UNSEEN_ROWS = 0.5, 0.01
 MOST_LOGITS, LOGIT_CELLS, FEWEST_LOGIT_ROWS = 128, 15_000, 1500
 CLEAR_EVIDENCE = 3.0  # The nats by which a predictor of levels must beat a constant.
+# With this many rows, and this many whole ones for each column, the network learns bends, logits
+# and heavy tails better than the start does, and a start that has them only hinders it.
+PLENTY_OF_ROWS, PLENTY_PER_COLUMN = 5000, 100
 MOST_SCREENED, MOST_SMOOTH_ROWS = 128, 4000  # For a column that is fitted on rows of its own.
 
 
@@ -50,17 +53,21 @@ def fit_start(
     from scipy.special import ndtri
 
     rows = rows[:MOST_ROWS]
+    whole_rows = np.count_nonzero(~np.isnan(rows).any(axis=1))
+    is_linear = len(rows) > PLENTY_OF_ROWS and whole_rows >= PLENTY_PER_COLUMN * maps.width
     low, length, levels = Passes.at_start(maps).intervals(rows)
     scores, atoms = ndtri(low + length * rng.random(low.shape)), maps.curves.atoms
     is_atom = (levels >= 0) & (levels < atoms)
     scores[is_atom] = scores[is_atom].clip(-FARTHEST_LEVEL, FARTHEST_LEVEL)
     scores[levels > atoms] = np.nan
-    maps = with_regressors(maps, scores, shares)
+    maps = with_indicators(maps, shares)
+    maps = maps if is_linear else with_bends(maps, scores)
     count = int(MOST_CELLS / wire_start(maps).regressors[-1])
     design = design_of(maps, scores[:count], levels[:count])
     independent = len(np.unique(find_originals(rows[:count])))
     fit, means = _regressions(maps, design, independent, rng), design.values.mean(axis=0)
-    logits = [_logits(maps, design, j, fit, means) for j in range(maps.width)]
+    is_clear = (fit.evidence > CLEAR_EVIDENCE) & (not is_linear)
+    logits = [_logits(maps, design, j, fit, is_clear, means) for j in range(maps.width)]
     firsts, known = design.starts[:-1], _information(design)
     slopes = fit.slopes[:, firsts]
     forecasts = Linear(slopes, (means[firsts] - means @ slopes) * maps.has_score)
@@ -68,11 +75,12 @@ def fit_start(
     for j in np.flatnonzero((atoms > 0) & ~maps.curves.all_levels).tolist():
         _refit_between_peaks(design, j, atoms[j], independent, forecasts, variances)
     added = _allow_for_missing(maps, design, forecasts, variances, logits)
-    squares = _squared_misses(design, forecasts) / (design.values @ added + variances)
-    spreads = fit_spreads(
-        squares, _is_smooth(maps, design) & maps.has_score & ~maps.curves.all_levels
-    )
-    return _with_coefficients(maps, forecasts, Linear(added, variances), logits, Linear(*spreads))
+    spreads = Linear(np.zeros((maps.width, maps.width)), np.ones(maps.width))
+    if not is_linear:
+        squares = _squared_misses(design, forecasts) / (design.values @ added + variances)
+        is_scored = maps.has_score & ~maps.curves.all_levels
+        spreads = Linear(*fit_spreads(squares, _is_smooth(maps, design) & is_scored))
+    return _with_coefficients(maps, forecasts, Linear(added, variances), logits, spreads)
 
 
 def _squared_misses(design: Design, forecasts: Linear) -> np.ndarray:
@@ -104,7 +112,9 @@ def _regressions(maps: ColumnMaps, design: Design, rows: int, rng: np.random.Gen
     return fit._replace(slopes=fit.slopes * scales[:, None])
 
 
-def _logits(maps: ColumnMaps, design: Design, j: int, fit: Fit, means: np.ndarray) -> Linear:
+def _logits(
+    maps: ColumnMaps, design: Design, j: int, fit: Fit, is_clear: np.ndarray, means: np.ndarray
+) -> Linear:
     """Each level's logit reads the prediction of its indicator, and that of an ordered score."""
     shares, first = maps.start.shares[maps.curves.levels_of(j)], design.starts[j]
     indicators = maps.start.indicators[maps.curves.levels_of(j)]
@@ -114,8 +124,7 @@ def _logits(maps: ColumnMaps, design: Design, j: int, fit: Fit, means: np.ndarra
     targets = np.r_[
         design.starts[j + 1] - len(marked) + indicators[marked], np.full(len(atoms), first)
     ]
-    is_clear = fit.evidence[targets] > CLEAR_EVIDENCE
-    owners, targets = owners[is_clear], targets[is_clear]
+    owners, targets = owners[is_clear[targets]], targets[is_clear[targets]]
     if not len(targets):
         return Linear(np.zeros((0, len(shares))), np.zeros(len(shares)))
     values = design.values[: max(LOGIT_CELLS // len(shares), FEWEST_LOGIT_ROWS)]
@@ -187,7 +196,9 @@ def _with_coefficients(
     maps: ColumnMaps, forecasts: Linear, variances: Linear, logits: list[Linear], spreads: Linear
 ) -> ColumnMaps:
     has_logits = np.array([len(part.slopes) > 0 for part in logits])
-    maps = maps.with_start(has_logits=has_logits, has_spread=spreads.slopes.any(axis=0))
+    maps = maps.with_start(
+        has_logits=has_logits, has_spread=np.count_nonzero(spreads.slopes, axis=0) > 0
+    )
     wiring = wire_start(maps)
     coefficients = np.zeros(wiring.size, np.float32)
     for j, terms in enumerate(wiring.terms):
