@@ -93,6 +93,11 @@ def test_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", text).replace(" ", "-") for text in headings]
 
 
+def test_the_changelog_starts_with_this_version():
+    versions = re.findall(r"^## (.*)", (ROOT / "CHANGELOG.md").read_text(), re.MULTILINE)
+    assert versions[0] == sf.__version__
+
+
 def test_the_reference_is_fresh():
     pages = runpy.run_path(str(REFERENCE / "write.py"))["pages"]()
     stale = [name for name, text in pages.items() if (REFERENCE / name).read_text("utf-8") != text]
