@@ -8,7 +8,7 @@ import json
 import tokenize
 import zipfile
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -39,6 +39,11 @@ _UNREADABLE = (
 
 def grouped(prefix: str, arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
     return {f"{prefix}/{name}": array for name, array in arrays.items()}
+
+
+def numbered(parts: Iterable[Mapping[str, np.ndarray]]) -> dict[str, np.ndarray]:
+    """Each part's arrays, grouped under its index."""
+    return {f"{i}/{name}": array for i, part in enumerate(parts) for name, array in part.items()}
 
 
 def group(prefix: str, arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:

@@ -4,7 +4,7 @@ import importlib.util
 import itertools
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -14,14 +14,6 @@ Arrays = dict[str, np.ndarray]
 OUTPUT_UNITS = "output_scale", "output_offset"
 FLOW = "column_"  # The prefix of the entries that only a one-to-one map has.
 MOST_FAMILIES = 7  # `_layer_order` tries every permutation of up to this many families of names.
-
-
-class Chain(NamedTuple):
-    """Linear layers from input to output, and the entries that belong to none of them."""
-
-    weights: list[np.ndarray]
-    biases: list[np.ndarray | None]
-    extras: Arrays
 
 
 def named(layers: Iterable[tuple[np.ndarray, np.ndarray]]) -> Arrays:
@@ -71,7 +63,7 @@ def copied(arrays: Arrays, tensors: bool | None) -> dict[str, Any]:
 
 def chain(
     state: Mapping[str, Any], order: Sequence[str] | None, is_extra: Callable[[str], bool]
-) -> Chain:
+) -> tuple[list[np.ndarray], list[np.ndarray | None], Arrays]:
     """The layers of a state dict, under any names.
 
     Parameters
@@ -85,7 +77,10 @@ def chain(
 
     Returns
     -------
-    Chain
+    weights, biases : list
+        Those of the linear layers, from input to output.
+    extras : dict
+        The entries that belong to none of them.
     """
     if not isinstance(state, Mapping):
         raise TypeError(f"state must map names to tensors or arrays, got {type(state).__name__}")
@@ -122,11 +117,7 @@ def chain(
         raise ValueError(f"`order` must list each of {', '.join(weights)} once; got {list(order)}")
     if fault := _break_in(order, weights):
         raise ValueError(f"the layers do not chain: {fault}; if they are out of turn, give `order`")
-    return Chain(
-        [weights[name] for name in order],
-        [biases.get(name) for name in order],
-        _at_the_ends(extras, order),
-    )
+    return [weights[n] for n in order], [biases.get(n) for n in order], _at_the_ends(extras, order)
 
 
 def _at_the_ends(extras: Arrays, order: Sequence[str]) -> Arrays:

@@ -22,7 +22,7 @@ def standardized(net: Any, problem: Problem | None) -> tuple[Any, Problem]:
         if problem.standard is not problem:
             net = standard_outputs(net, *problem.centre_and_scales())
         return for_kernels(net), problem.standard
-    if problem.standard is problem or not callable(net):
+    if problem.standard is problem:
         return net, problem.standard
 
     def in_units(x: np.ndarray) -> np.ndarray:

@@ -200,7 +200,7 @@ class Run:
         first, best = job.network.with_flat(at.state["first"]), trainer.best(at.state)
         before, after = (job.task.losses(net, job.seed) for net in (first, best))
         verdict = early or trainer.review(at.state)
-        if verdict.status == "finished" and trainer.lowers_losses and exceeds(after, before, 1):
+        if verdict.status == "finished" and trainer.may_keep_start and exceeds(after, before, 1):
             best, after = first, before
         outcome = job.task.outcome(best, job.seed)
         status, message = outcome.verdict if verdict.status == "finished" else verdict

@@ -43,11 +43,11 @@ def proxy_pairs(job: Job) -> tuple[np.ndarray, np.ndarray]:
     return x[0], y[0]
 
 
-def by_layer(net: Network, weights: Sequence[float], biases: Sequence[float]) -> np.ndarray:
-    """An array like `params` with one value for each weight matrix and bias vector."""
+def by_layer(net: Network, sizes: Sequence[float]) -> np.ndarray:
+    """An array like `params` with one size for each layer. Biases that are not trained get 0."""
     flat = np.empty_like(net.params)
-    for (matrix, vector), weight, bias in zip(net.split(flat), weights, biases, strict=True):
-        matrix[:], vector[:] = weight, bias
+    for (weights, biases), size in zip(net.split(flat), sizes, strict=True):
+        weights[:], biases[:] = size, size if net.bias else 0
     return flat
 
 

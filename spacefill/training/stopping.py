@@ -40,7 +40,7 @@ class EarlyStopping(Trainer):
     def __init__(self, inner: Trainer, rule: Stopping) -> None:
         super().__init__(inner.job)
         self.inner, self.rule, self.least_chunk = inner, rule, inner.least_chunk
-        self.evaluations_per_step, self.lowers_losses = inner.evaluations_per_step, False
+        self.evaluations_per_step, self.may_keep_start = inner.evaluations_per_step, False
         self.stage_starts = inner.stage_starts
         self.interval = max(math.ceil(self.steps / rule.checks), FEWEST_STEPS_BETWEEN_CHECKS)
 

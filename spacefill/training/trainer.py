@@ -73,7 +73,7 @@ class Trainer(ABC):
     least_chunk = 1
     evaluations_per_step: int
     # Whether to compare the result with the start by the task's losses, and keep the better.
-    lowers_losses = True
+    may_keep_start = True
     # The first step of each stretch whose steps all take about as long.
     stage_starts: Sequence[int] = (0,)
 

@@ -1,4 +1,9 @@
-"""The classic genetic algorithm, with the operators of RECURSIVE_NODES."""
+"""The classic genetic algorithm, with the operators of RECURSIVE_NODES.
+
+The state's "size" multiplies every mutation. Its "elite" are the last generation's best specimens,
+and its "champion" is the best of the whole run. Losses on the proxy's fixed pairs are *exact*, so
+the kernel keeps the champion. Losses on SF are sampled, so it is picked on validation draws.
+"""
 
 import functools
 import math
@@ -38,8 +43,8 @@ FITTED_FOUNDERS, PILOTED_FOUNDERS = 4, 32
 SELECTABLE_GENES = 20
 
 
-def with_scoring(job: Job) -> GASettings:
-    """Settings with the length and the draws of a run that scores each specimen in full."""
+def with_length_and_draws(job: Job) -> GASettings:
+    """The settings with defaults for the generations, and for the draws that score a specimen."""
     s = job.settings.filled(targets=targets_per_set(job.targets.n))
     sets = WORK_PER_SPECIMEN / set_work(job.network, job.targets.n, s.targets)
     return s.filled(generations=GENERATIONS, sets=round(min(max(sets, 2), 32)))
@@ -47,9 +52,9 @@ def with_scoring(job: Job) -> GASettings:
 
 def defaults(job: Job) -> GASettings:
     net, problem = job.network, job.targets
-    fineness = min(SELECTABLE_GENES / len(net.params), 1.0) if job.settings.init in FITTED else 1.0
-    return with_scoring(job).filled(
-        loss_gap=fineness * _usual_gap(problem, net.outputs),
+    shrink = min(SELECTABLE_GENES / len(net.params), 1.0) if job.settings.init in FITTED else 1.0
+    return with_length_and_draws(job).filled(
+        loss_gap=shrink * _usual_gap(problem, net.outputs),
         # Adam's first steps move every weight by the whole rate, so keep it well under the usual.
         polish_rate=usual_sf_rate(net) / 8,
     )
@@ -74,7 +79,7 @@ def _gene_scales(start: Network, problem: Problem) -> np.ndarray:
     ]
     if len(sizes) > 1:
         sizes[0] = 0.7 * max(steepness(start), 1.0)
-    return by_layer(start, sizes, sizes if start.bias else [0.0] * len(sizes))
+    return by_layer(start, sizes)
 
 
 class Classic(Trainer):
@@ -109,7 +114,7 @@ class Classic(Trainer):
             s.clone_generations, s.objective == "proxy",
             *map(job.key, ("select", "breed", "mutate")),
         )  # fmt: skip
-        self.lowers_losses = s.objective == "sf"
+        self.may_keep_start = s.objective == "sf"
         self.elite_size = min(s.pop, max(s.migrants, 8))
 
     def scales(self, first: np.ndarray) -> np.ndarray:
@@ -117,8 +122,7 @@ class Classic(Trainer):
         net = self.job.network
         if self.settings.adapt:
             return _gene_scales(net.with_params(first), self.problem)
-        ones = [1.0] * (len(net.layers) - 1)
-        return by_layer(net, ones, [float(net.bias)] * len(ones))
+        return by_layer(net, [1.0] * (len(net.layers) - 1))
 
     @functools.cached_property
     def polisher(self) -> Polisher:
@@ -130,14 +134,14 @@ class Classic(Trainer):
         if s.init is None:
             return job.network.params[None]
         if s.init in FITTED and self.problem.n == 1:
-            # One draw does best as a constant, and these small mutations could not shrink to one.
+            # At n = 1 the best network is a constant, which small mutations could never reach.
             net, rows = job.network.copy(), self.problem.data
             if rows is not None and net.bias:
                 net.biases[-1][:] = best_constant(rows, self.problem.power)
             return net.params[None]
         if s.init in FITTED:
             starts = [job.once(candidate, index).network.params for index in range(FITTED_FOUNDERS)]
-            return np.array(sorted(starts, key=lambda params: self._validate(params, 64)))
+            return np.array(sorted(starts, key=lambda params: self._validate(params, sets=64)))
         rng = np.random.default_rng([job.key("start"), 0])
         count = min(s.pop, PILOTED_FOUNDERS) if s.init in PILOTED else s.pop
         drawn = (job.network.redrawn(s.init, s.bias, job.targets, rng) for _ in range(count))
@@ -156,7 +160,7 @@ class Classic(Trainer):
             "founder": found[0],
             "elite": np.tile(found[0], (self.elite_size, 1)),
             "champion": found[0],
-            "champion_sf": np.array(self._validate(found[0], 64)),
+            "champion_sf": np.array(self._validate(found[0], sets=64)),
         }
 
     def run(self, state: Arrays, step: int, count: int) -> Advance:
@@ -174,26 +178,27 @@ class Classic(Trainer):
         """The leader becomes champion if it is the best so far on the validation draws."""
         if self.plan.exact or step % CHAMPION_INTERVAL != 1:
             return state
-        if (score := self._validate(state["elite"][0], 64)) < state["champion_sf"]:
+        if (score := self._validate(state["elite"][0], sets=64)) < state["champion_sf"]:
             return {**state, "champion": state["elite"][0], "champion_sf": np.array(score)}
         return state
 
     def breed(self, state: Arrays, step: int, count: int, task: Any, plan: Breeding) -> Advance:
         """`count` generations, each scored on `task`."""
         pop, rows = self.settings.pop, np.empty((count, len(HISTORY)))
+        # Each array has two halves, which hold the parents and the children in turn.
         populations, lineages = (np.concatenate([state[n]] * 2) for n in ("population", "lineage"))
         elite = np.vstack([state["elite"], state["champion"]])
-        notes = np.array([state["size"], state["champion_sf"]])
+        scalars = np.array([state["size"], state["champion_sf"]])
         done = run_generations(
             task, plan, self.mating, self.mutation, self.job.network.topology,
             self.scales(state["founder"]), step, self.cooling(np.arange(step, step + count)),
-            float(pop * self.objective.work), populations, lineages, elite, notes, rows,
+            float(pop * self.objective.work), populations, lineages, elite, scalars, rows,
         )  # fmt: skip
         half = slice(done % 2 * pop, (done % 2 + 1) * pop)
         following = {
             **state, "population": populations[half], "lineage": lineages[half],
             "elite": elite[:-1], "champion": elite[-1],
-            "size": np.array(notes[SIZE]), "champion_sf": np.array(notes[LEAST]),
+            "size": np.array(scalars[SIZE]), "champion_sf": np.array(scalars[LEAST]),
         }  # fmt: skip
         history = dict(zip(HISTORY, rows[:done].T, strict=True))
         return Advance(following, history, OVERFLOWED if done < count else None)
@@ -208,7 +213,7 @@ class Classic(Trainer):
         return validation_sf(self.job, params, sets) if on_sf else math.inf
 
     def with_migrants(self, state: Arrays, source: Arrays) -> Arrays:
-        """Migrants replace children spread across the tree, and take over their relatives."""
+        """Migrants replace evenly spaced children, and take their positions in the lineage."""
         population, count = state["population"].copy(), self.settings.migrants
         rows = np.linspace(0, len(population), count, endpoint=False).astype(int)
         population[rows] = source["elite"][:count]
@@ -234,4 +239,5 @@ class Classic(Trainer):
             return self.job.network.with_params(state["champion"])
         means = [state[name].mean(axis=0, dtype=np.float64) for name in ("elite", "population")]
         finalists = [*state["elite"][:4], *means, state["champion"]]
-        return self.job.network.with_params(min(finalists, key=lambda p: self._validate(p, 1024)))
+        winner = min(finalists, key=lambda params: self._validate(params, sets=1024))
+        return self.job.network.with_params(winner)

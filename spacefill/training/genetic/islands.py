@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from spacefill.formats.archive import group, grouped
+from spacefill.formats.archive import group, numbered
 from spacefill.model.network import Network
 from spacefill.parallel.clusters import AnyExecutor
 from spacefill.parallel.executors import map_tasks
@@ -51,13 +51,6 @@ class _Islands:
         return result
 
 
-def _merged(states: list[Arrays]) -> Arrays:
-    merged: Arrays = {}
-    for index, part in enumerate(states):
-        merged |= grouped(str(index), part)
-    return merged
-
-
 class Archipelago(Trainer):
     """A trainer of several islands. Its state holds each one's arrays under the island's number."""
 
@@ -72,7 +65,7 @@ class Archipelago(Trainer):
         self._stack = contextlib.ExitStack()
         self.first = self._islands.built(0)
         self.evaluations_per_step = s.islands * self.first.evaluations_per_step
-        self.lowers_losses, self.stage_starts = self.first.lowers_losses, self.first.stage_starts
+        self.may_keep_start, self.stage_starts = self.first.may_keep_start, self.first.stage_starts
         # A task has a fixed cost, so workers get whole epochs.
         self.least_chunk = s.epoch if executor else 1
 
@@ -89,7 +82,7 @@ class Archipelago(Trainer):
         return [group(str(index), state) for index in range(self.job.settings.islands)]
 
     def start(self) -> Arrays:
-        return _merged(self._on_each("start", [()] * self.job.settings.islands))
+        return numbered(self._on_each("start", [()] * self.job.settings.islands))
 
     def run(self, state: Arrays, step: int, count: int) -> Advance:
         done = self._on_each("advance", [(part, step, count) for part in self._split(state)])
@@ -97,11 +90,11 @@ class Archipelago(Trainer):
             if island.failure:
                 no_rows = {name: rows[:0] for name, rows in island.history.items()}
                 return Advance(state, no_rows, island.failure)
-        following = _merged([island.state for island in done])
+        following = numbered([island.state for island in done])
         return Advance(following, _summary([island.history for island in done]))
 
     def idle(self, state: Arrays, step: int, stop: int) -> Arrays:
-        return _merged(self._on_each("skip", [(part, step, stop) for part in self._split(state)]))
+        return numbered(self._on_each("skip", [(part, step, stop) for part in self._split(state)]))
 
     def boundary(self, step: int) -> int:
         return next_multiple(step, self.job.settings.epoch)
@@ -110,7 +103,7 @@ class Archipelago(Trainer):
         if step >= self.steps or self.job.settings.migrants == 0:
             return state
         states, migrate = self._split(state), self.first.with_migrants
-        return _merged([migrate(part, states[i - 1]) for i, part in enumerate(states)])
+        return numbered([migrate(part, states[i - 1]) for i, part in enumerate(states)])
 
     def check(self, state: Arrays) -> None:
         for part in self._split(state):

@@ -63,7 +63,7 @@ def told_defaults(job: Job) -> GASettings:
         raise Inapplicable("polish takes gradients, so it needs evolve's own objectives")
     if job.settings.algorithm == "classic":
         return classic.defaults(job).filled(epoch=TOLD_EPOCH)
-    return strategy.defaults(classic.with_scoring(job)).filled(epoch=TOLD_EPOCH)
+    return strategy.defaults(classic.with_length_and_draws(job)).filled(epoch=TOLD_EPOCH)
 
 
 def told_trainer(job: Job) -> Told:

@@ -35,7 +35,7 @@ class Told(Trainer):
     The state's "standing" is a recent loss of the current network's, by which islands are ranked.
     """
 
-    lowers_losses = False
+    may_keep_start = False
 
     def __init__(self, job: Job) -> None:
         super().__init__(job)

@@ -147,7 +147,7 @@ class Descent(Halving):
         self.evaluations_per_step = self.updates_per_step * self.stepper.gradients_per_update
         if s.starts > 1 and not (s.objective == "sf" and s.init and 2 * s.starts <= self.steps):
             raise ValueError("starts needs the sf objective, layer widths, and two steps a start")
-        self.lowers_losses = s.objective == "sf" or isinstance(job.task, Pairs)
+        self.may_keep_start = s.objective == "sf" or isinstance(job.task, Pairs)
 
     @functools.cached_property
     def _pairs(self) -> tuple[np.ndarray, np.ndarray]:

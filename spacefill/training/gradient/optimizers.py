@@ -88,7 +88,7 @@ def layer_scales(start: Network, how: str, spread: float = USUAL_SPREAD) -> np.n
     elif how == "auto":
         sizes[0] = max(0.3 * steepness(start), 1.0) if len(sizes) > 1 else 1.0
         sizes[-1] *= spread / USUAL_SPREAD
-    return by_layer(start, sizes, sizes if start.bias else [0.0] * len(sizes))
+    return by_layer(start, sizes)
 
 
 def fresh_state(start: Trainable, scales: np.ndarray, settings: OptimizerSettings) -> Arrays:

@@ -41,7 +41,7 @@ class Pretraining:
     @staticmethod
     def begun(net: Network, spread: float) -> Arrays:
         sizes = [steepness(net), *[1.0] * (len(net.layers) - 3), spread]
-        return fresh_state(net, by_layer(net, sizes, sizes), FITTING)
+        return fresh_state(net, by_layer(net, sizes), FITTING)
 
     def run(self, state: Arrays, done: int, count: int, length: int) -> Advance:
         steps = np.arange(done, done + count)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from spacefill.formats.archive import group, grouped
+from spacefill.formats.archive import group, grouped, numbered
 from spacefill.model.network import Network
 from spacefill.training.starts.halving import Halving
 from spacefill.training.task import Verdict
@@ -41,10 +41,7 @@ class Staged(Trainer):
         return self.job.once(Subspace) if narrower else None
 
     def start(self) -> Arrays:
-        state = {"stage": np.array(0)}
-        for index, trainer in enumerate(self.trainers):
-            state |= grouped(str(index), trainer.start())
-        return state
+        return {"stage": np.array(0)} | numbered(trainer.start() for trainer in self.trainers)
 
     def run(self, state: Arrays, step: int, count: int) -> Advance:
         index, trainer, inner = self._now(state)

@@ -1,6 +1,5 @@
 """SF on Gaussian targets, where every draw is new and nothing can be memorised."""
 
-import functools
 import math
 from dataclasses import dataclass
 
@@ -49,7 +48,7 @@ def verdict_on(sf: Estimate) -> Verdict:
 class GaussianTargets(Task):
     problem: Problem
 
-    @functools.cached_property
+    @property
     def targets(self) -> Problem:
         """The problem that training sees."""
         return self.problem
