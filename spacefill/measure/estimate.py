@@ -1,4 +1,8 @@
-"""Unbiased estimates of SF, with standard errors."""
+"""Unbiased estimates of SF, with standard errors.
+
+An estimate is the mean of independent *terms*. Each term scores some targets against one set of n
+outputs.
+"""
 
 import math
 from collections.abc import Callable, Sequence
@@ -156,15 +160,15 @@ def estimate_sf(
     >>> round(estimate.value, 1)
     3.0
     """
-    problem, source = as_problem(problem), as_generator(net, inputs)
+    problem, net = as_problem(problem), as_generator(net, inputs)
     sizes = sizes_of(problem)
-    per_term, count = sample_size(source, problem, sizes, method, n_targets, rtol is not None)
-    terms = terms_of(source, problem, sizes, method, per_term)
+    per_term, count = sample_size(net, problem, sizes, method, n_targets, rtol is not None)
+    terms = terms_of(net, problem, sizes, method, per_term)
     return estimates_from(terms, per_term, count, problem, method, rng, rtol, callback)[0]
 
 
 def sizes_of(problem: Problem) -> np.ndarray:
-    """The problem's n, as the array of set sizes that a source of terms takes."""
+    """The problem's n, as the array of set sizes that `terms_of` takes. Infinity uses none."""
     return np.array([1 if problem.n == math.inf else problem.n])
 
 
@@ -232,9 +236,9 @@ def sf_curve(
         sizes = np.geomspace(1, problem.n, 25).round().astype(int).tolist()
     listed = checks.real_array("sizes", sizes).ravel().tolist()
     rising = np.unique([checks.whole("each size", size, 1, MAX_N) for size in listed])
-    source = as_generator(net, inputs)
-    per_term, count = sample_size(source, problem, rising, method, n_targets, False)
-    terms = terms_of(source, problem, rising, method, per_term)
+    net = as_generator(net, inputs)
+    per_term, count = sample_size(net, problem, rising, method, n_targets, open_ended=False)
+    terms = terms_of(net, problem, rising, method, per_term)
     mean = _Progress(callback, per_term).extend(Mean(terms, key(seed, "estimate")), count)
     return Curve(rising, mean.value, mean.stderr, seed)
 
@@ -249,14 +253,15 @@ def sample_size(
     fresh = checks.choice("method", method, METHODS) == "fresh"
     infinite = problem.n == math.inf
     per_term = 1 if fresh or infinite else targets_per_term(int(sizes[-1]), net.outputs)
-    wanted = WANTED_TERMS * (4 if net.outputs == 1 else 1)  # Terms on a line are most skewed.
+    wanted_terms = WANTED_TERMS * (4 if net.outputs == 1 else 1)  # One output skews terms most.
     if n_targets is not None:
         n_targets = checks.whole("n_targets", n_targets, 2, MOST_TARGETS)
         if not open_ended:
-            per_term = min(per_term, power_of_two_up_to(n_targets // wanted))
+            per_term = min(per_term, power_of_two_up_to(n_targets // wanted_terms))
     elif infinite:
         n_targets = COSTLY_TARGETS
     elif isinstance(net, Network):
+        # These limits count terms. Costly terms shrink until the fewest are affordable.
         fewest, most = (COSTLY_TARGETS, 65_536) if fresh else (64, 4096)
         while per_term > 64 and fewest * set_work(net, int(sizes[-1]), per_term) > DEFAULT_WORK:
             per_term //= 2
@@ -265,14 +270,14 @@ def sample_size(
             affordable = min(affordable, DEFAULT_COORDINATES / (per_term * net.outputs))
         n_targets = per_term * int(min(max(affordable, fewest), most))
     else:
-        n_targets = COSTLY_TARGETS if fresh else wanted * per_term
+        n_targets = COSTLY_TARGETS if fresh else wanted_terms * per_term
     return per_term, max(2, math.ceil(n_targets / per_term))
 
 
 def terms_of(
     net: Network | Function, problem: Problem, sizes: np.ndarray, method: str, per_term: int
 ) -> Terms:
-    """The source of terms that suits the network and the problem."""
+    """The stream of terms that suits the network and the problem."""
     if problem.n == math.inf:
         if not isinstance(net, Network):
             raise ValueError("a module or a function needs a finite n; n = inf needs a Network")

@@ -68,7 +68,7 @@ def header_line(names: Sequence[str], separator: str) -> str:
 
 
 def offered(wanted: object, options: Sequence[Any]) -> str:
-    """The options, and those that `wanted` may be a slip for."""
+    """The options, and those that `wanted` may be a typo for."""
     by_text = {str(option).casefold(): option for option in options}
     near = [by_text[text] for text in difflib.get_close_matches(str(wanted).casefold(), by_text)]
     return listed(options) + (f"; did you mean {' or '.join(map(repr, near))}?" if near else "")

@@ -19,7 +19,7 @@ _has_doubtful_year = re.compile(r"\w+\W\w+\W([45]\d|6[0-8])\b").match  # Such as
 
 
 def about_columns(columns: Sequence[Column]) -> Iterator[str]:
-    """A line for each reason why columns are left out, and for labels that may be slips."""
+    """A line for each reason why columns are left out, and for labels that may be typos."""
     names = [column.name or f"column {index + 1}" for index, column in enumerate(columns)]
     left_out = defaultdict(list)
     for name, column in zip(names, columns, strict=True):
@@ -31,7 +31,7 @@ def about_columns(columns: Sequence[Column]) -> Iterator[str]:
         labels = list(map(str, column.labels)) if column.dtype == "string" else []
         if labels and not column.declared and all(map(is_amount, labels)):
             yield f"took amounts with units or symbols as labels in {name!r}"
-        # These may be slips, or as different as mb and Mb are, so only the user can merge them.
+        # These may be typos, or as different as mb and Mb are, so only the user can merge them.
         alike = defaultdict(list)
         for label in labels:
             alike[tidied(label).casefold().rstrip(".")].append(label)

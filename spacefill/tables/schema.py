@@ -78,7 +78,7 @@ class Schema:
 
         source, kinds = as_source(frame), dict(kinds or {})
         for kind in kinds.values():
-            if "%" not in str(kind):  # Any other is a date's spelling.
+            if "%" not in str(kind):  # A kind with a % is a date's spelling.
                 choice("a value of `kinds`", kind, KINDS)
         picked = source.find(columns or ())
         declared = dict(zip(source.find(kinds), kinds.values(), strict=True))
@@ -120,7 +120,7 @@ class Schema:
         return self.with_used(replace(old, name=name, has_int_name=False) for old, name in pairs)
 
     def notices(self) -> list[str]:
-        """A line for each reason why columns are left out, and for labels that may be slips."""
+        """A line for each reason why columns are left out, and for labels that may be typos."""
         from .notices import about_columns
 
         return list(about_columns(self.columns))
@@ -128,6 +128,7 @@ class Schema:
     def index(self, name: str | int) -> int:
         """A used column's index from 0, by its name or by its position from 1."""
         has_int_names = any(column.has_int_name for column in self.columns)
+        # An integer is then a name. A width of 0 keeps `find` from taking it for a position.
         name, width = (str(name), 0) if has_int_names else (name, len(self.used))
         if name not in (self.names or ()) and any(name == c.name for c in self.columns):
             raise ValueError(f"the column {name!r} was left out of the table")
@@ -138,9 +139,11 @@ class Schema:
         """The indices of a source's columns for the used ones."""
         has_all = len(source.data_indices) == len(self.columns)
         if columns is None and has_all and not (source.names and self.names):
+            # Without names, a source as wide as the fitted one still has the left-out columns.
             every = source.match(None, len(self.columns), None)
             return [every[index] for index in self.order]
-        distinct = distinct_names(column.name for column in self.columns)  # Old ones may repeat.
+        # In a schema from an older format, two columns may share a name.
+        distinct = distinct_names(column.name for column in self.columns)
         names = self.names and [distinct[index] for index in self.order]
         return source.match(names, len(self.used), columns)
 
@@ -186,7 +189,7 @@ class Schema:
 
         column = self.used[self.index(name)]
         number = encode_value(column, value, self.na)
-        if number == np.inf:
+        if number == np.inf:  # `encode_value` could not read it.
             wanted = EXPECTED.get(column.family, "a number")
             raise ValueError(f"{value!r} is not {wanted}, as the column {name!r} needs")
         if column.labels and number == len(column.labels):
