@@ -21,6 +21,7 @@ COMMANDS = [
     "--help",
     "bound --dim 25",
     "ga --pop 200 --out ga.npz --force",
+    "ga --pop 200 --layers 4,64,64,784 --out wide.npz --force",
     "gd --layers 5,10,25 --out gd.npz --force",
     "sf gd.npz",
     "sf gd.npz --n 100000",

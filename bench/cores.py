@@ -1,85 +1,77 @@
 """How each trainer's work divides among cores."""
 
-import time
-from unittest import mock
+import functools
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
 
 import numpy as np
 from datasets import dependent, fitted
-from options import sized
-from speed import on_one_thread, one_thread
-from timing import duration, race, shape, table
+from options import OPTIONS, sized
+from timing import duration, on_one_thread, race, shape, table
 
 import spacefill as sf
-from spacefill.kernels.genetic.families import run_families
-from spacefill.kernels.gradient.descent import descend_steps
-from spacefill.kernels.runtime.jit import Kernel
+
+CORES = (4, 8, 16, 32)
 
 
-def _profile(train):
-    """On one thread: the set-up, the rest, its time in no parallel loop, and the items in one."""
-    call, calls, latest = Kernel.__call__, [], {}
-
-    def timed_call(kernel, *arguments):
-        began = time.perf_counter()
-        result = call(kernel, *arguments)
-        calls.append((kernel, began, time.perf_counter()))
-        latest[kernel] = arguments
-        return result
-
-    with one_thread(), mock.patch.object(Kernel, "__call__", timed_call):
-        began = time.perf_counter()
-        train()
-    loops = [made for made in calls if made[0] in (run_families, descend_steps)]
-    (_, first, _), (loop, _, last) = loops[0], loops[-1]
-    arguments = latest[loop]
-    inside = sum(b - a for k, a, b in calls if k.parallel and first <= a and b <= last)
-    serial = last - first - inside
-    if loop is run_families:
-        items = arguments[1].broods
-    else:
-        blocks = len(arguments[6])
-        items = f"{arguments[0].parts}, and {blocks} in SOAP" if blocks else arguments[0].parts
-    return first - began, last - first, serial, items
-
-
-def scaling():
-    """Default runs on one thread and on all, set-up included.
-
-    `serial` is the share of the steps' time, on one thread, that is in no parallel kernel. `items`
-    is how many threads a step could use.
-    """
-    rng = np.random.default_rng(0)
-    tables = {
-        "independent": rng.exponential(size=(10_000, 10)),
-        "dependent": dependent(10_000, rng),
-    }
+def jobs():
+    """Runs by their names. Settings are the defaults, apart from the steps that a name gives."""
 
     def job(train, layers, n=100, **options):
-        name = f"`{train.__name__}` {shape(layers)}, n = {n:,}"
+        steps = "".join(f", {count} {unit}" for unit, count in options.items())
         options |= sized({}, {"generations" if train is sf.evolve else "steps": 9})
+        name = f"`{train.__name__}` {shape(layers)}, n = {n:,}{steps}"
         return name, lambda: train(layers, sf.Problem(n, 2), rng=0, **options)
 
-    jobs = [
+    runs = [
         job(sf.evolve, (1, 10, 2)),
         job(sf.evolve, (5, 10, 25)),
         job(sf.evolve, (2, 64, 64, 8)),
+        job(sf.evolve, (4, 64, 64, 784)),
         job(sf.descend, (5, 10, 25)),
         job(sf.descend, (1, 64, 64, 2), 10_000, steps=500),
         job(sf.descend, (8, 256, 256, 64), 1000, steps=100),
     ]
-    jobs += [
-        (f"`gaussianize` 10,000 x 10, {name}", lambda rows=rows: fitted(rows, steps=sized(None, 9)))
+    rng, count = np.random.default_rng(0), sized(10_000, 300)
+    tables = {"independent": rng.exponential(size=(count, 10)), "dependent": dependent(count, rng)}
+    return dict(runs) | {
+        f"`gaussianize` 10,000 x 10, {name}": functools.partial(fitted, rows, steps=sized(None, 9))
         for name, rows in tables.items()
-    ]
+    }
+
+
+def scaling():
+    """Measured runs on one thread and on all, set-up included."""
 
     def row(name, train):
-        times = race({"one": on_one_thread(train), "all": train}, 2)
-        setup, steps, serial, items = _profile(train)
-        speed = [*map(duration, times.values()), f"{times['one'] / times['all']:.2f}x"]
-        return [name, *speed, duration(setup), f"{serial / steps:.1%}", items]
+        one, every = race({"one": on_one_thread(train), "all": train}, 2).values()
+        return [name, duration(one), duration(every), f"{one / every:.2f}x"]
 
-    header = ["job", "one thread", "all", "speed-up", "set-up", "serial", "items"]
-    return table(header, (row(*case) for case in jobs))
+    return table(["job", "one thread", "all", "speed-up"], (row(*job) for job in jobs().items()))
 
 
-SECTIONS = [scaling]
+def simulated_cores():
+    """**Simulated, not measured:** the share of more cores that would be busy, and the speed-up.
+
+    `bench/replay.py` times every item of work on one thread, and replays each phase's items on as
+    many cores as the run would ask for. Only the trainers' teams and the estimators are divided.
+    All else counts as serial, set-up included. Threads synchronise at no cost in the replay, and do
+    not compete for memory, so a real machine will do less well.
+    """
+
+    def row(name, seconds, serial, speed_ups):
+        cells = (f"{x / cores:.0%}, {x:.1f}x" for x, cores in zip(speed_ups, CORES, strict=True))
+        return [name, duration(seconds), f"{serial / seconds:.1%}", *cells]
+
+    command = [sys.executable, Path(__file__).with_name("replay.py"), *["--quick"] * OPTIONS.quick]
+    with tempfile.TemporaryDirectory() as cache:
+        lines = subprocess.check_output(command, env=os.environ | {"NUMBA_CACHE_DIR": cache})
+    header = ["job", "one thread", "serial", *(f"{cores} cores" for cores in CORES)]
+    return table(header, (row(*json.loads(line)) for line in lines.splitlines()))
+
+
+SECTIONS = [scaling, simulated_cores]

@@ -92,7 +92,9 @@ def real_table(name):
         path = OPTIONS.tables / "adult.data"
         frame = pd.read_csv(path, names=ADULT_COLUMNS, na_values="?", skipinitialspace=True)
     else:
-        frame = pd.read_csv(OPTIONS.tables / f"{name}.csv")
+        frame = pd.read_csv(
+            OPTIONS.tables / f"{name}.csv", index_col=0 if name == "loans" else None
+        )
     if name == "earthquakes":
         frame = frame.drop(
             columns=["time", "id", "updated", "place", "locationSource", "magSource"]
@@ -123,6 +125,11 @@ def codes(frame, like):
         labels = sorted(like[name].dropna().unique())
         numbers[name] = frame[name].astype(object).map({x: i for i, x in enumerate(labels)})
     return frame.assign(**numbers)[like.columns].to_numpy(float, na_value=np.nan)
+
+
+def copied_share(drawn, seen):
+    """The share of rows that equal one training row in at least three quarters of their cells."""
+    return np.mean([(row == seen).mean(axis=1).max() >= 0.75 for row in drawn])
 
 
 def tree_auc(real, generated):

@@ -6,19 +6,20 @@ import warnings
 
 import datasets
 import numpy as np
+from baseline import in_baseline
 from options import sized
 from timing import duration, shape, table, timed
+from trainers import TRAINERS, Case, excess, timed_run, timed_runs, trained
 
 import spacefill as sf
+from spacefill.measure.ideal import efficiency
 
 SQUARED = sf.Problem(power=2)
 NARROW = (1, *[4] * 8, 2)
-NAMED = [(1, 10, 2), NARROW, (1, 32, 32, 2), (5, 10, 25), (2, 20, 20, 50)]
-TRAINERS = {
-    "GA": (sf.evolve, "generations"),
-    "classic GA": (functools.partial(sf.evolve, algorithm="classic"), "generations"),
-    "descent": (sf.descend, "steps"),
-}
+NAMED = [
+    (1, 10, 2), NARROW, (1, 32, 32, 2), (5, 10, 25), (2, 20, 20, 50), (2, 16, 16, 400),
+    (4, 64, 64, 784),
+]  # fmt: skip
 # For each shape, pycma's and evosax's best settings, from tools/tune_strategies.py.
 TUNED = {
     (1, 10, 2): (
@@ -41,51 +42,40 @@ TUNED = {
 LOST = []
 
 
-def trained(trainer, layers, problem, seed, **options):
-    train, unit = TRAINERS[trainer]
-    return train(layers, problem, rng=seed, **sized({}, {unit: 20}) | options)
+def _default_cases():
+    return [Case((1, 10, 2), power=1, seed=seed) for seed in range(sized(10, 1))]
 
 
-def score(net, problem):
-    return sf.estimate_sf(net, problem, rng=12345).value
-
-
-def excess(net, problem):
-    return score(net, problem) / sf.lower_bound(net.outputs, problem) - 1
-
-
-def _runs(trainer, layers, problem, seeds):
-    """Each seed's network, and the median time."""
-    trained(trainer, layers, problem, 0, **{TRAINERS[trainer][1]: 4})  # Compiles.
-    runs = [timed(trained, trainer, layers, problem, seed) for seed in range(sized(seeds, 1))]
-    return [run.network for run, _ in runs], np.median([seconds for _, seconds in runs])
+def _median_time(runs):
+    return duration(np.median([run.seconds for run in runs]))
 
 
 def default_run():
     """`spacefill ga --pop 200`, which is layers 1,10,2 at n = 100 and power 1, over 10 seeds."""
-    problem = sf.Problem()
 
-    def rows():
-        for trainer in "GA", "descent":
-            nets, seconds = _runs(trainer, (1, 10, 2), problem, 10)
-            values = np.quantile([score(net, problem) for net in nets], [0, 0.5, 1])
-            bound = sf.lower_bound(2, problem)
-            yield [trainer, *(f"{value:.4f}" for value in (*values, bound)), duration(seconds)]
+    def row(trainer):
+        runs = timed_runs(trainer, _default_cases())
+        values = *np.quantile([run.sf() for run in runs], [0, 0.5, 1]), sf.lower_bound(2)
+        return [trainer, *(f"{value:.4f}" for value in values), _median_time(runs)]
 
-    return table(["method", "best SF", "median", "worst", "bound", "time"], rows())
+    header = ["method", "best SF", "median", "worst", "bound", "time"]
+    return table(header, map(row, ("GA", "descent")))
 
 
 def named_shapes():
-    """Default runs at n = 100 and power 2, as the median of 3 seeds: SF, its excess, and time."""
+    """Default runs at n = 100 and power 2, as the median of 3 seeds: SF, efficiency and time."""
 
     def cell(trainer, layers):
-        nets, seconds = _runs(trainer, layers, SQUARED, 3)
-        value = np.median([score(net, SQUARED) for net in nets])
-        over = value / sf.lower_bound(layers[-1], SQUARED) - 1
-        return f"{value:.4g}, {over:.4f}, {duration(seconds)}"
+        runs = timed_runs(trainer, [Case(layers, seed=seed) for seed in range(sized(3, 1))])
+        value = np.median([run.sf(n_targets=sized(2**18, 1024)) for run in runs])
+        return f"{value:.5g}, {efficiency(layers, SQUARED, value):.2f}, {_median_time(runs)}"
 
-    rows = ([shape(layers), cell("GA", layers), cell("descent", layers)] for layers in NAMED)
-    return table(["layers", "GA", "descent"], rows)
+    def row(layers):
+        limits = sf.ideal_sf(layers, SQUARED), sf.lower_bound(layers[-1], SQUARED)
+        cells = cell("GA", layers), cell("descent", layers)
+        return [shape(layers), *cells, *(f"{limit:.5g}" for limit in limits)]
+
+    return table(["layers", "GA", "descent", "ideal", "bound"], map(row, NAMED))
 
 
 def table_targets():
@@ -109,47 +99,38 @@ def table_targets():
     return table(["table", "GA", "descent", "ratio"], (row(*case) for case in cases))
 
 
-def random_case(index):
+def _random_case(index):
     rng = np.random.default_rng([2024, index])
     hidden = rng.integers(6, 41, rng.integers(1, 6)).tolist()
     outputs, n = (
         np.exp(rng.uniform(np.log([2, 30]), np.log([40, 300]))).round().astype(int).tolist()
     )
-    return (int(rng.integers(1, 6)), *hidden, outputs), sf.Problem(n, int(rng.integers(1, 3)))
+    layers = (int(rng.integers(1, 6)), *hidden, outputs)
+    return Case(layers, n, int(rng.integers(1, 3)), index)
 
 
-def _described(index):
-    layers, problem = random_case(index)
-    return [",".join(map(str, layers)), problem.n, problem.power]
-
-
-@functools.cache
-def _random_run(trainer, index, **options):
-    """Its excess, its number of generations or steps, and its processor time."""
-    layers, problem = random_case(index)
-    began = time.process_time()
-    run = trained(trainer, layers, problem, index, **options)
-    seconds = time.process_time() - began
-    return excess(run.network, problem), run.nit, seconds
+def _random_cases(count=20):
+    return [_random_case(index) for index in range(sized(count, 2))]
 
 
 def random_shapes():
     """Excess after default runs on 20 shapes drawn at random, with one seed each.
 
     They have 1 to 5 inputs, 1 to 5 hidden layers of 6 to 40 units, 2 to 40 outputs, and an n of 30
-    to 300. The classic GA is `algorithm="classic"`, whose founders come from a short default run.
+    to 300. The classic GA is `algorithm="classic"`.
     """
 
     def rows():
         found = []
-        for index in range(sized(20, 2)):
-            found.append([_random_run(trainer, index) for trainer in TRAINERS])
-            yield [*_described(index), *(f"{run[0]:.4f}" for run in found[-1])]
-        excesses, _, seconds = np.transpose(found)
+        for case in _random_cases():
+            runs = [timed_run(trainer, case) for trainer in TRAINERS]
+            found.append([(run.excess(), run.seconds) for run in runs])
+            yield [*case.cells(), *(f"{value:.4f}" for value, _ in found[-1])]
+        excesses, seconds = np.transpose(found)
         summaries = {
             "the GA's excess over this one's, median": np.median(excesses[0] / excesses, axis=1),
             "the same, worst": np.max(excesses[0] / excesses, axis=1),
-            "the GA's processor time over this one's, median": np.median(seconds[0] / seconds, 1),
+            "the GA's time over this one's, median": np.median(seconds[0] / seconds, 1),
         }
         for name, ratios in summaries.items():
             yield [name, "", "", "", *(f"{ratio:.2f}" for ratio in ratios[1:])]
@@ -157,26 +138,47 @@ def random_shapes():
     return table(["layers", "n", "power", *TRAINERS], rows())
 
 
+def since_baseline():
+    """Excess and time over the baseline's, for the default run's seeds and the 20 random shapes.
+
+    Each cell has the median ratio, and then the worst. Under 1 is better. Both excesses are over
+    today's bound.
+    """
+
+    def row(name, cases, trainer):
+        pairs = zip(
+            timed_runs(trainer, cases), in_baseline(timed_runs, trainer, cases), strict=True
+        )
+        ratios = [(run.excess() / old.excess(), run.seconds / old.seconds) for run, old in pairs]
+        return [
+            name,
+            trainer,
+            *(f"{np.median(x):.2f}, {x.max():.2f}" for x in np.transpose(ratios)),
+        ]
+
+    groups = {"1,10,2 at power 1": _default_cases(), "random shapes": _random_cases()}
+    rows = (row(*group, trainer) for group in groups.items() for trainer in ("GA", "descent"))
+    return table(["runs", "trainer", "excess", "time"], rows)
+
+
 def more_compute():
-    """Excess with four times the population, or the generations, on the first 8 random shapes.
+    """Excess with four times the population, or the generations, on the first 5 random shapes.
 
     In brackets is the share of the default run's gap to descent that closes, where it has one.
     """
 
     def rows():
         shares = []
-        for index in range(sized(8, 2)):
-            (usual, generations, _), goal = (
-                _random_run("GA", index),
-                _random_run("descent", index)[0],
-            )
-            larger = _random_run("GA", index, pop=800, generations=generations)[0]
-            longer = _random_run("GA", index, generations=4 * generations)[0]
+        for case in _random_cases(5):
+            default = timed_run("GA", case)
+            usual, goal = default.excess(), timed_run("descent", case).excess()
+            larger = timed_run("GA", case, pop=800, generations=default.steps).excess()
+            longer = timed_run("GA", case, generations=4 * default.steps).excess()
             cells = [f"{larger:.4f}", f"{longer:.4f}"]
             if usual > goal:
                 shares.append([(usual - value) / (usual - goal) for value in (larger, longer)])
                 cells = [f"{a} ({b:.0%})" for a, b in zip(cells, shares[-1], strict=True)]
-            yield [*_described(index), f"{usual:.4f}", *cells, f"{goal:.4f}"]
+            yield [*case.cells(), f"{usual:.4f}", *cells, f"{goal:.4f}"]
         if shares:
             yield ["median", "", "", "", *(f"{x:.0%}" for x in np.median(shares, axis=0)), ""]
 
@@ -209,7 +211,6 @@ def strategies():
 
     def one_seed(layers, seed):
         start = spread_start(layers, seed)
-        trained("GA", start, SQUARED, seed, generations=4)  # Compiles.
         run, seconds = timed(trained, "GA", start, SQUARED, seed)
         theirs = [
             strategy_excess(strategy, start, seed, seconds, **settings)
@@ -228,4 +229,7 @@ def strategies():
     return table(header, map(row, TUNED))
 
 
-SECTIONS = [default_run, named_shapes, strategies, random_shapes, more_compute, table_targets]
+SECTIONS = [
+    default_run, named_shapes, random_shapes, since_baseline, more_compute, table_targets,
+    strategies,
+]  # fmt: skip

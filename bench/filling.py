@@ -9,8 +9,11 @@ from peers import imputers
 from scipy import stats
 from timing import duration, table, timed
 
+from spacefill.sklearn import Imputer
+
 TABLES = "dry_bean", "housing", "adult", "credit_default", "shoppers", "randhie", "penguins_raw"
 MOST_ROWS, BLANK = 5000, 0.3
+PEERS = {"MissForest": imputers.missforest, "miceforest": imputers.miceforest}
 LOST = []
 
 
@@ -49,7 +52,7 @@ def linear_tables():
     return table(header, (row(*case, gaps) for gaps in (False, True) for case in cases))
 
 
-def blanked_table(name):
+def _blanked_table(name):
     """The table's cells, which of them are blanked, and the frame with those blank."""
     frame = datasets.real_table(name)
     frame = frame.iloc[:, [2, 4, *range(9, 16)]] if name == "penguins_raw" else frame
@@ -59,7 +62,7 @@ def blanked_table(name):
     return frame, is_blank, frame.mask(is_blank)
 
 
-def errors_of(filled, frame, is_blank):
+def _errors(filled, frame, is_blank):
     """The RMSE of numbers, in deviations of their columns, and the share of wrong labels."""
     truth, is_text = datasets.codes(frame, frame), datasets.is_text(frame)
     misses = ((filled - truth) / np.nanstd(truth, axis=0))[is_blank & ~is_text]
@@ -68,48 +71,58 @@ def errors_of(filled, frame, is_blank):
 
 
 def peer_fill(name, rows, is_text):
-    return timed(getattr(imputers, name), rows, is_text)
+    return timed(PEERS[name], rows, is_text)
 
 
 def chained_forests():
     """Of at most 5,000 rows, 30% of the cells are blanked at random. Each side fits and fills them.
 
-    Ours is `spacefill.sklearn.Imputer`. miceforest runs 5 rounds, and draws its values, which costs
-    it accuracy. Each cell has our figure, MissForest's and miceforest's.
+    Ours is `spacefill.sklearn.Imputer`. MissForest is written on scikit-learn's forests, with the R
+    package's defaults. miceforest runs 5 rounds without mean matching, so that it too gives its
+    best guess, and with a limit on the logits of labels, which rare ones need. RMSE is in
+    deviations of each column. Each cell has our figure, MissForest's and miceforest's.
     """
-    from spacefill.sklearn import Imputer
 
     def rows():
         ratios = []
         for name in datasets.real_tables(*TABLES):
-            frame, is_blank, blanked = blanked_table(name)
-            Imputer().fit_transform(blanked[:60])  # Compiles.
+            frame, is_blank, blanked = _blanked_table(name)
+            Imputer().fit_transform(blanked[:100])  # Loads the kernels.
             ours, seconds = timed(Imputer(random_state=0).fit_transform, blanked)
             job = datasets.codes(blanked, frame), datasets.is_text(frame)
             fills = [(datasets.codes(pd.DataFrame(ours, columns=frame.columns), frame), seconds)]
-            fills += [cached(peer_fill)(peer, *job) for peer in ("missforest", "miceforest")]
-            rmse, wrong = np.transpose([errors_of(rows, frame, is_blank) for rows, _ in fills])
+            fills += [cached(peer_fill)(peer, *job) for peer in PEERS]
+            rmse, wrong = np.transpose([_errors(rows, frame, is_blank) for rows, _ in fills])
             ratios.append([rmse[0] / rmse[1], fills[2][1] / seconds])
-            if rmse[0] > rmse[1]:
-                LOST.append(f"RMSE on {name}")
+            times = [took for _, took in fills]
+            for measure, figures in ("RMSE", rmse), ("labels", wrong), ("time", times):
+                if winners := [peer for i, peer in enumerate(PEERS, 1) if figures[i] < figures[0]]:
+                    LOST.append(f"{measure} on {name}, to {' and '.join(winners)}")
             yield [
                 name,
                 ", ".join(f"{x:.3f}" for x in rmse),
                 "" if np.isnan(wrong[0]) else ", ".join(f"{x:.1%}" for x in wrong),
-                ", ".join(duration(took) for _, took in fills),
-                "{:.2f} | {:.1f}x".format(*ratios[-1]),
+                ", ".join(map(duration, times)),
+                *ratio_cells(*ratios[-1]),
             ]
-        yield ["median", "", "", "", "{:.2f} | {:.1f}x".format(*np.median(ratios, axis=0))]
+        yield ["median", "", "", "", *ratio_cells(*np.median(ratios, axis=0))]
 
-    header = [
-        "table",
-        "RMSE",
-        "wrong labels",
-        "time",
-        "over MissForest's",
-        "speed over miceforest's",
-    ]
-    return table(header, rows())
+    def ratio_cells(error, speed):
+        return f"{error:.2f}", f"{speed:.1f}x"
+
+    header = ["table", "RMSE", "wrong labels", "time"]
+    return table([*header, "RMSE over MissForest's", "speed over miceforest's"], rows())
+
+
+def own_gaps():
+    """A default fit on a wide, mixed table, and `impute` on the gaps that it came with."""
+    frame = datasets.real_table("loans")
+    net, fit_seconds = timed(fitted, frame)
+    filled, seconds = timed(net.impute, frame, rng=0)
+    count = frame.isna().sum().sum() - filled.isna().sum().sum()
+    size = "{:,} x {}".format(*frame.shape)
+    row = ["loans", size, f"{count:,}", duration(fit_seconds), duration(seconds)]
+    return table(["table", "size", "cells filled", "fit", "fill"], [row])
 
 
 def _pooled_cover(copies, truth):
@@ -133,7 +146,6 @@ def pooled_intervals():
 
     Each of 100 tables has 500 rows of x, w and y = 0.8 x + 0.5 w + noise. About 40% of x is blank.
     """
-    from spacefill.sklearn import Imputer
 
     def covered(seed, by_y):
         rng = np.random.default_rng(seed)
@@ -152,4 +164,4 @@ def pooled_intervals():
     return table(["gaps", "mean of x", "slope in x", "slope in w"], (row(*c) for c in cases))
 
 
-SECTIONS = [linear_tables, chained_forests, pooled_intervals]
+SECTIONS = [linear_tables, chained_forests, own_gaps, pooled_intervals]

@@ -1,12 +1,12 @@
 """How close descent comes to the bound where inputs are few."""
 
 from options import sized
-from quality import score
 from timing import duration, race, shape, table, timed
+from trainers import score
 
 import spacefill as sf
 
-SECONDS = 10
+SECONDS = 5
 DESCENTS = [
     ((1, 32, 32, 2), 1000), ((1, 32, 32, 3), 1000), ((1, 64, 64, 2), 10_000),
     ((1, 64, 64, 25), 100), ((1, 64, 64, 25), 1000), ((2, 48, 48, 4), 2000),
@@ -24,7 +24,6 @@ def folded_descent():
     """SF over the bound for tanh at power 2, for one seed."""
 
     def row(layers, n):
-        sf.descend(layers, sf.Problem(n, 2), steps=10)  # Compiles.
         budgeted = _excess(layers, n, seconds=sized(SECONDS, 0.2))
         return [shape(layers), f"{n:,}", *_excess(layers, n), *budgeted]
 

@@ -14,7 +14,7 @@ from scipy.spatial import cKDTree
 from timing import duration, race, table, timed
 
 TABLES = "housing", "adult", "credit_default"
-FILLED_ROWS, SCATTERED_ROWS, ARM_ROWS, CANDIDATES = 1000, 8000, 20_000, 16
+FILLED_ROWS, ARM_ROWS, CANDIDATES = 1000, 20_000, 16
 # Errors under this share of a constant guess's count as equal, so that 0 over 0 is 1.
 NEGLIGIBLE = 0.01
 SHARES = np.array([0.05, 0.25, 0.75, 0.95])  # A median between two modes could lie anywhere.
@@ -89,40 +89,6 @@ def filled_columns():
 
     header = ["table", "median over the default", "worst", "median over the better", "worst"]
     header += ["median cover", "too narrow or wide"]
-    return table(header, (row(*case) for case in datasets.real_tables(*TABLES).items()))
-
-
-def scattered_gaps():
-    """A fifth of the cells of 8,000 rows are blanked at random. Each side fits and fills them.
-
-    The peer is scikit-learn's `IterativeImputer`, with 5 rounds of `HistGradientBoostingRegressor`.
-    Numbers' errors are mean absolute ones, in deviations of their column. The peer has no
-    categories, so it gets their codes. Each cell has our figure, and then the peer's.
-    """
-
-    def fill(frame):
-        return fitted(frame).impute(frame, rng=0)
-
-    def row(name, frame):
-        frame = frame.sample(min(SCATTERED_ROWS, len(frame)), random_state=0)
-        truth, is_text = datasets.codes(frame, frame), datasets.is_text(frame)
-        is_blank = (np.random.default_rng(0).random(truth.shape) < 0.2) & ~np.isnan(truth)
-        blanked = frame.mask(is_blank)
-        fitted(blanked[:200], steps=2).impute(blanked[:2])  # Compiles.
-        ours, seconds = timed(fill, blanked)
-        theirs, peer_seconds = timed(boosting.imputed, datasets.codes(blanked, frame), sized(5, 1))
-        both = datasets.codes(ours, frame), theirs
-        deviations = np.nanstd(truth, axis=0)
-        numbers = [np.mean((np.abs(x - truth) / deviations)[is_blank & ~is_text]) for x in both]
-        labels = ""
-        if is_text.any():
-            labels = ", ".join(f"{np.mean((x != truth)[is_blank & is_text]):.1%}" for x in both)
-        if numbers[0] > numbers[1]:
-            LOST.append(f"numbers' error on {name}")
-        times = f"{duration(seconds)}, {duration(peer_seconds)}", f"{peer_seconds / seconds:.1f}x"
-        return [name, "{:.3f}, {:.3f}".format(*numbers), labels, *times]
-
-    header = ["table", "numbers' error", "wrong labels", "time", "ratio"]
     return table(header, (row(*case) for case in datasets.real_tables(*TABLES).items()))
 
 
@@ -247,4 +213,4 @@ def given_speed():
     return table(["given", "rows", "rows a second", "over plain", "growth"], rows())
 
 
-SECTIONS = [filled_columns, scattered_gaps, arm, known_laws, given_speed]
+SECTIONS = [filled_columns, arm, known_laws, given_speed]

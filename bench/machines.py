@@ -76,8 +76,12 @@ def busy():
 
 
 def cold_start():
-    """Wall time of a command's first run, with an empty cache, and of its later runs."""
-    baseline = OPTIONS.baseline
+    """Wall time of a command's first run, with an empty cache, and of its later runs.
+
+    The table has 10,000 rows of 10 columns. Plain numba, which spacefill falls back on with a
+    release of numba that it has not been tested with, is timed for `ga` alone.
+    """
+    baseline, firsts = OPTIONS.baseline, []
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         np.savetxt(folder / "table.csv", dependent(10_000, np.random.default_rng(0)), "%.7g", ",")
@@ -88,16 +92,19 @@ def cold_start():
                 return run_command(words, folder, folder / f"{cache}{index}", **environment)[0]
 
             first, warm = seconds("own"), min(seconds("own") for _ in range(2))
-            plain = seconds("plain", SPACEFILL_PLAIN_NUMBA="1")
-            cells = [duration(first), duration(warm), f"{first / warm:.1f}", duration(plain)]
+            firsts.append(first)
+            plain = ""
+            if index == 0 and not OPTIONS.quick:
+                plain = duration(seconds("plain", SPACEFILL_PLAIN_NUMBA="1"))
+            cells = [duration(first), f"{first / firsts[0]:.2f}", duration(warm), plain]
             if baseline:
                 before = seconds("other", PYTHONPATH=str(baseline.resolve()))
                 cells += [duration(before), f"{first / before:.2f}"]
             return [f"`spacefill {command}`", *cells]
 
-        header = ["command", "first run", "warm", "first over warm", "first run, plain numba"]
+        header = ["command", "first run", "over `ga`'s", "warm", "first run, plain numba"]
         header += ["baseline's first run", "first over the baseline's"] if baseline else []
-        return table(header, (row(*case) for case in enumerate(sized(FIRST_RUNS, FIRST_RUNS[:1]))))
+        return table(header, (row(*case) for case in enumerate(FIRST_RUNS)))
 
 
 SECTIONS = [busy, cold_start]

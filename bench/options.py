@@ -16,7 +16,7 @@ def sized(full, tiny):
 
 
 def cached(function):
-    """With --cache, a peer runs once for the same arguments."""
+    """With --cache, a peer runs once for the same arguments. A trial's results are not kept."""
     import joblib
 
-    return joblib.Memory(OPTIONS.cache, verbose=0).cache(function)
+    return joblib.Memory(sized(OPTIONS.cache, None), verbose=0).cache(function)

@@ -4,6 +4,7 @@ import numpy as np
 from options import sized
 from peers import jitted as jax
 from timing import duration, race, shape, table, timed
+from trainers import score
 
 import spacefill as sf
 
@@ -20,23 +21,10 @@ GOALS = [
 ]
 
 
-def score(net, problem=PROBLEM):
-    return sf.estimate_sf(net, problem, rng=12345).value
-
-
-def medians(train, seeds=SEEDS, problem=PROBLEM):
+def medians(train, seeds=SEEDS):
     """The median SF and seconds of train(seed), which returns a network."""
     runs = [timed(train, seed) for seed in seeds]
-    return np.median([score(net, problem) for net, _ in runs]), np.median([t for _, t in runs])
-
-
-def _recipe_start(layers, activation, seed, gain):
-    """The plain spread start: a steep first layer that switches at random inputs."""
-    net, rng = sf.Network.random(layers, activation, rng=seed), np.random.default_rng(seed)
-    net.weights[0][:] *= gain
-    net.biases[0][:] = -np.sum(net.weights[0] * rng.standard_normal(net.weights[0].shape), axis=1)
-    net.weights[-1][:] *= 0.3
-    return net
+    return np.median([score(net, PROBLEM) for net, _ in runs]), np.median([t for _, t in runs])
 
 
 def _recipe_time(layers, activation, goal, usual_steps):
@@ -46,7 +34,7 @@ def _recipe_time(layers, activation, goal, usual_steps):
         run = jax.sf_descent(sf.Network(layers, None, activation), steps)
 
         def train(seed, rate, gain):
-            start = _recipe_start(layers, activation, seed, gain)
+            start = jax.spread_start(layers, activation, seed, gain)
             return start.with_params(run(start, rate, seed))
 
         train(0, 0.01, 5)
@@ -54,7 +42,7 @@ def _recipe_time(layers, activation, goal, usual_steps):
 
     train = trainer(usual_steps // 2)
     grid = [(rate, gain) for rate in (0.003, 0.01, 0.03) for gain in (5, 20)]
-    rate, gain = min(grid, key=lambda choice: score(train(0, *choice)))
+    rate, gain = min(grid, key=lambda choice: score(train(0, *choice), PROBLEM))
     for steps in (usual_steps // 4, usual_steps // 2, usual_steps):
         train = trainer(steps)
         value, seconds = medians(lambda seed, train=train: train(seed, rate, gain), range(3))

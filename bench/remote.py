@@ -5,14 +5,14 @@ import time
 
 import numpy as np
 from options import sized
-from timing import agree, duration, shape, table
+from timing import agree, duration, one_thread, shape, table
 
 import spacefill as sf
 from spacefill.formats.archive import group
 from spacefill.training.genetic.method import trainer
 from spacefill.training.methods import job_for
 
-EPOCHS = 6
+EPOCHS = 4
 
 
 @contextlib.contextmanager
@@ -50,24 +50,23 @@ def sweep_scaling():
             two, scores = timed_sweep(executor)
         agree(name, scores, expected, 0)
         rows.append([name, duration(one), duration(two), f"{one / two:.2f}x"])
-    return table(["engine", "one worker", "two workers", "speed-up (target 1.7x)"], rows)
+    return table(["engine", "one worker", "two workers", "speed-up"], rows)
 
 
 def evolving_share(layers, executor):
     """The default epoch, and the share of two workers' time that goes to evolving."""
     job = job_for("ga", layers=layers, islands=2, epoch=sized(None, 5), rng=0)
-    epoch, threads = job.settings.epoch, sf.get_threads()
+    epoch = job.settings.epoch
     with contextlib.closing(trainer(job, executor)) as ring:
         epochs = min(EPOCHS, ring.steps // epoch - 1)
         state = ring.advance(ring.start(), 0, epoch).state
         began = time.perf_counter()
         ring.advance(state, epoch, epochs * epoch)
         together = time.perf_counter() - began
-        sf.set_threads(1)
-        began = time.perf_counter()
-        ring.first.advance(group("0", state), epoch, epochs * epoch)
-        alone = time.perf_counter() - began
-        sf.set_threads(threads)
+        with one_thread():
+            began = time.perf_counter()
+            ring.first.advance(group("0", state), epoch, epochs * epoch)
+            alone = time.perf_counter() - began
     return [f"{epoch:,}", duration(alone / epochs), f"{alone / together:.0%}"]
 
 
@@ -76,7 +75,7 @@ def migration():
 
     The share is the time of one island's epochs alone, over that of both with their migrations.
     """
-    header = ["layers", "workers", "epoch", "an epoch alone", "time spent evolving (target 90%)"]
+    header = ["layers", "workers", "epoch", "an epoch alone", "time spent evolving"]
     rows = []
     for name, opened in (("processes", sf.open_executor(workers=2)), ("dask", cluster(2))):
         with opened as executor:

@@ -13,18 +13,23 @@ import time
 from unittest import mock
 
 import numpy as np
+from cores import CORES, jobs
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
+from options import OPTIONS
+from threadpoolctl import threadpool_limits
+from timing import one_thread
 
 from spacefill.kernels.runtime.jit import Kernel
 from spacefill.kernels.runtime.workers import inline
 from spacefill.kernels.vector import team
 from spacefill.kernels.vector.pointers import Pointer
 
-CORES = (4, 8, 16, 32)
-# The number of entries, and then each item's cycles. The closing of a phase is negative.
+# LOG holds the place of its last entry, the threads that the latest team wanted, and then each
+# item's cycles. The closing of a phase is negative.
+LAST, WANTED = 0, 1
 LOG = np.zeros(20_000_000, np.int64)
 I64 = ir.IntType(64)
 
@@ -48,6 +53,12 @@ def log_pointer(typing):
 
 
 @inline
+def noted_threads_for(work):
+    log_pointer()[WANTED] = max(int(work / team.WORK_PER_MEMBER), 1)
+    return 1
+
+
+@inline
 def timed_serve(job, board):
     member, log = team.join(board), log_pointer()
     while True:
@@ -59,8 +70,8 @@ def timed_serve(job, board):
             team.close_phase(job, board)
         else:
             team.do_item(job, board, item, member)
-        log[0] += 1
-        log[log[0]] = began - cycles() - 1 if item == team.CLOSE else cycles() - began
+        log[LAST] += 1
+        log[log[LAST]] = began - cycles() - 1 if item == team.CLOSE else cycles() - began
 
 
 def makespan(items, cores):
@@ -73,50 +84,51 @@ def makespan(items, cores):
     return max(ends)
 
 
-def team_shares(log):
+def team_shares(log, wanted):
     """For each number of cores, the share of a team's one-thread time that it would take."""
     spans, items = np.zeros(len(CORES)), []
     for entry in log.tolist():
         if entry >= 0:
             items.append(entry)
         else:
-            spans += [makespan(items, cores) - entry for cores in CORES]
+            spans += [makespan(items, min(cores, wanted)) - entry for cores in CORES]
             items = []
     return spans / np.abs(log).sum()
 
 
 def simulated(train):
-    """The seconds on one thread, and the share of each number of cores that would be busy."""
-    call, calls = Kernel.__call__, []
+    """The seconds on one thread, those that are serial, and each number of cores' speed-up."""
+    call, teams, estimates = Kernel.__call__, [], []
 
     def timed_call(kernel, *arguments):
-        first, began = LOG[0], time.thread_time()
+        first, began = LOG[LAST], time.thread_time()
         result = call(kernel, *arguments)
-        calls.append((kernel.__name__, time.thread_time() - began, first, LOG[0], arguments[-1]))
+        took = time.thread_time() - began
+        if LOG[LAST] > first:
+            teams.append((took, LOG[first + 1 : LOG[LAST] + 1], LOG[WANTED]))
+        elif kernel.__name__.endswith("shared_terms"):  # An estimator's sets are equal items.
+            estimates.append((took, len(arguments[-1])))
         return result
 
+    LOG[LAST] = WANTED
     train()  # Compiles.
-    LOG[0] = 0
+    LOG[LAST] = WANTED
     with mock.patch.object(Kernel, "__call__", timed_call):
         began = time.thread_time()
         train()
         seconds = time.thread_time() - began
-    # All else counts as serial: Python, and the small kernels that make starts.
-    spans, serial = np.zeros(len(CORES)), seconds
-    for name, took, first, last, out in calls:
-        if last > first:
-            spans += took * team_shares(LOG[first + 1 : last + 1])
-        elif name.endswith("_terms"):  # An estimator's sets are equal items.
-            spans += [took * math.ceil(len(out) / cores) / len(out) for cores in CORES]
-        else:
-            continue
-        serial -= took
-    return seconds, serial, (seconds / (spans + serial) / CORES).tolist()
+    serial = seconds - sum(took for took, *_ in teams + estimates)
+    spans = np.full(len(CORES), serial)
+    for took, log, wanted in teams:
+        spans += took * team_shares(log, wanted)
+    for took, sets in estimates:
+        spans += [took * math.ceil(sets / cores) / sets for cores in CORES]
+    return seconds, serial, (seconds / spans).tolist()
 
 
 if __name__ == "__main__":
-    team.serve = timed_serve
-    import cores
-
-    for name, train in cores.jobs(quick="--quick" in sys.argv).items():
-        print(json.dumps([name, *simulated(train)]), flush=True)
+    team.serve, team.threads_for = timed_serve, noted_threads_for
+    OPTIONS.quick = "--quick" in sys.argv
+    with one_thread(), threadpool_limits(1, "blas"):
+        for name, train in jobs().items():
+            print(json.dumps([name, *simulated(train)]), flush=True)

@@ -2,22 +2,25 @@
 
 A name is a part, such as `evolution`, or one of its tables, such as `speed.fresh`.
 On the page, a table sits between the comments <!-- name --> and <!-- /name -->.
+If a table fails, the others are still measured, and the exit status is 1.
 """
 
 import argparse
+import contextlib
 import importlib
 import inspect
 import os
 import re
 import time
+import traceback
 from pathlib import Path
 
 from options import OPTIONS, Unavailable
 
 PAGE = Path(__file__).parents[1] / "docs" / "research" / "benchmarks.md"
 PARTS = (
-    "platform_info", "speed", "torch_loss", "peak", "evolution", "quality", "folding",
-    "gaussianization", "whole_tables", "small_tables", "given", "filling",
+    "platform_info", "evolution", "wide", "own_loss", "quality", "folding", "speed", "torch_loss",
+    "peak", "whole_tables", "small_tables", "many_columns", "gaussianization", "given", "filling",
     "tables", "cores", "remote", "machines", "commands",
 )  # fmt: skip
 # These hold OpenBLAS to an older processor's kernels, which would slow the peers.
@@ -28,7 +31,7 @@ def write(name, text):
     pattern = re.compile(f"(<!-- {name} -->\n).*?(<!-- /{name} -->)", re.DOTALL)
     page, found = pattern.subn(lambda m: f"{m[1]}{text}\n{m[2]}", PAGE.read_text())
     if not found:
-        print(f"Not saved: {PAGE} has no place for {name}.")
+        raise LookupError(f"{PAGE} has no place for {name}")
     PAGE.write_text(page)
 
 
@@ -36,11 +39,11 @@ def sections_of(name):
     """Each table that a name stands for, with its module. Only that module's peers are imported."""
     part, _, wanted = name.partition(".")
     if part not in PARTS:
-        raise SystemExit(f"no part called {part}; choose from {', '.join(PARTS)}")
+        raise LookupError(f"no part called {part}; choose from {', '.join(PARTS)}")
     module = importlib.import_module(part)
     sections = {section.__name__: section for section in module.SECTIONS}
     if wanted and wanted not in sections:
-        raise SystemExit(f"{part} has no table called {wanted}; choose from {', '.join(sections)}")
+        raise LookupError(f"{part} has no table called {wanted}; choose from {', '.join(sections)}")
     return [(module, section) for key, section in sections.items() if wanted in ("", key)]
 
 
@@ -71,18 +74,33 @@ def parse():
     parser.parse_args(namespace=OPTIONS)
 
 
+@contextlib.contextmanager
+def surviving(name, failed):
+    """Report an exception and add `name` to `failed`, so that the rest of a long run goes on."""
+    try:
+        yield
+    except Unavailable as reason:
+        print(f"Skipped {name}: {reason}.", flush=True)
+    except Exception:
+        traceback.print_exc()
+        failed.append(name)
+
+
 def main():
     for name in BLAS_LIMITS:  # Before anything loads NumPy.
         os.environ.pop(name, None)
     parse()
-    for module, section in [found for name in OPTIONS.names for found in sections_of(name)]:
-        try:
+    sections, failed = [], []
+    for name in OPTIONS.names:
+        with surviving(name, failed):
+            sections += sections_of(name)
+    for module, section in sections:
+        with surviving(f"{module.__name__}.{section.__name__}", failed):
             text = measure(module, section)
-        except Unavailable as reason:
-            print(f"Skipped: {reason}.")
-            continue
-        if not (OPTIONS.quick or OPTIONS.only or OPTIONS.no_write):
-            write(section.__name__, text)
+            if not (OPTIONS.quick or OPTIONS.only or OPTIONS.no_write):
+                write(section.__name__, text)
+    if failed:
+        raise SystemExit(f"Failed, and left as they were on the page: {' '.join(failed)}")
 
 
 if __name__ == "__main__":

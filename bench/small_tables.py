@@ -72,11 +72,6 @@ def _labelled_tables():
         yield "penguins", frame.iloc[:, [4, 9, 10, 11, 12, 13, 2]]
 
 
-def _copied_share(drawn, seen):
-    """The share of rows that equal one training row in at least three quarters of their cells."""
-    return np.mean([(row == seen).mean(axis=1).max() >= 0.75 for row in drawn])
-
-
 def trained_on_samples():
     """A forest is trained on as many samples as there were rows, and tested on real, unseen rows.
 
@@ -93,7 +88,7 @@ def trained_on_samples():
         kind = RandomForestClassifier if is_text[-1] else RandomForestRegressor
         forests = (kind(random_state=0).fit(x[:, :-1], x[:, -1]) for x in (ours, theirs, seen))
         scores = [forest.score(held[:, :-1], held[:, -1]) for forest in forests]
-        return *scores, *(_copied_share(rows, seen) for rows in (ours, theirs, held))
+        return *scores, *(datasets.copied_share(rows, seen) for rows in (ours, theirs, held))
 
     def row(name, frame):
         found = np.mean([one_split(frame, seed) for seed in range(sized(5, 1))], axis=0)
@@ -148,7 +143,7 @@ def outliers():
 
     A clean fit has half of the normal rows, and scores the rest and the outliers. A contaminated
     one scores the rows that it was fitted on. The peers are the distance to the fifth nearest
-    standardised row, and scikit-learn's `IsolationForest`.
+    standardised row, and scikit-learn's `IsolationForest`. A loss is by over 1 point, to either.
     """
     if OPTIONS.outliers is None:
         raise Unavailable("it needs --outliers")
@@ -168,6 +163,10 @@ def outliers():
         for path in sorted(OPTIONS.outliers.glob("*.npz"))[: sized(None, 1)]:
             found.append([aucs(*split) for split in outlier_splits(path)])
             yield [path.stem, *cells(found[-1])]
+            for place, kind in enumerate(("clean", "contaminated")):
+                ours, _, *peers = found[-1][place]
+                if max(peers) > ours + 1:
+                    LOST.append(f"{path.stem}, {kind}, by {max(peers) - ours:.1f}")
         yield ["mean", *cells(np.mean(found, axis=0))]
 
     header = ["set", "`outlier_score`", "minus `log_density`", "fifth nearest", "IsolationForest"]

@@ -1,19 +1,16 @@
 """Each operation against its peers. Every contestant's answer is checked before it is timed."""
 
-import contextlib
-import functools
-
 import numpy as np
 from options import sized
 from peers import eager
 from peers import jitted as jax
-from timing import agree, by_library, duration, race, shape, table
+from timing import agree, by_library, duration, on_one_thread, race, shape, table
 
 import spacefill as sf
 from spacefill import kernels
 
 RATE = 0.002
-MAIN = [(1, 10, 2), (5, 10, 25), (8, 64, 64, 64)]
+MAIN = [(1, 10, 2), (5, 10, 25), (8, 64, 64, 64), (4, 64, 64, 784)]
 # Shapes that nothing was tuned to.
 OTHERS = [
     ((1, 1, 1), "tanh"),
@@ -34,20 +31,6 @@ def network(layers, activation="tanh", seed=0):
 
 def normal(*size):
     return np.random.default_rng(size).standard_normal(size, np.float32)
-
-
-@contextlib.contextmanager
-def one_thread():
-    threads = sf.get_threads()
-    sf.set_threads(1)
-    yield
-    sf.set_threads(threads)
-
-
-def on_one_thread(function):
-    contestant = functools.partial(function)
-    contestant.setting = one_thread
-    return contestant
 
 
 def row(net, case, ours, peers, per=1, setup=None):

@@ -7,12 +7,14 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from options import sized
 from timing import agree, duration, race, table
 
 from spacefill.tables import read_table, write_table
 
 ROWS, COLUMNS = 1_000_000, 10
 HEADER = ["job", "spacefill", "pandas", "ratio"]
+LOST = []
 
 
 def numbers(rows, columns):
@@ -20,9 +22,13 @@ def numbers(rows, columns):
     return pd.DataFrame(values.round(6), columns=[f"c{i}" for i in range(columns)])
 
 
-def row(job, ours, theirs):
-    times = race({"ours": ours, "pandas": theirs}, rounds=2)
-    return [job, *map(duration, times.values()), f"{times['pandas'] / times['ours']:.1f}x"]
+def row(job, ours, *theirs):
+    times = race({str(place): call for place, call in enumerate([ours, *theirs])}, rounds=2)
+    own, *peers = times.values()
+    if peers[0] < own:
+        LOST.append(f"{job}, {peers[0] / own:.2f}x")
+    cells = (cell for seconds in peers for cell in (duration(seconds), f"{seconds / own:.2f}x"))
+    return [job, duration(own), *cells]
 
 
 def reading(job, path, load, **options):
@@ -30,14 +36,16 @@ def reading(job, path, load, **options):
         return load(path).select_dtypes("number").dropna().to_numpy()
 
     agree(job, read_table(path, **options).rows, theirs(), 1e-12)
-    return row(job, lambda: read_table(path, **options), theirs)
+    return row(job, lambda: read_table(path, **options), theirs, lambda: load(path))
 
 
 def table_reading():
     """From a file to an array of its numbers, for a million rows of 10 unless stated.
-    pandas has its default parser."""
-    plain, wide = numbers(ROWS, COLUMNS), numbers(100, 10_000)
-    mixed = plain.assign(place=np.resize(["inland", "near bay", "island, far"], ROWS))
+
+    pandas has its default parser. Its call alone gives a frame, and not yet an array.
+    """
+    plain, wide = numbers(sized(ROWS, 1000), COLUMNS), numbers(100, sized(10_000, 100))
+    mixed = plain.assign(place=np.resize(["inland", "near bay", "island, far"], len(plain)))
     whole = (1000 * plain).astype("int64")
     gappy = mixed.assign(c0=mixed["c0"].mask(mixed.index % 100 == 0))
     cases = [
@@ -59,7 +67,7 @@ def table_reading():
         for job, frame in ("a text column", mixed), ("a text column and gaps", gappy):
             frame.to_parquet(path := path.with_suffix(".parquet"))
             rows.append(reading(f"Parquet with {job}", path, pd.read_parquet))
-    return table(HEADER, rows)
+    return table([*HEADER, "its call alone", "ratio"], rows)
 
 
 def writing(job, values, suffix, save, load):
@@ -75,7 +83,7 @@ def writing(job, values, suffix, save, load):
 
 def table_writing():
     """A million rows of 10 float32 values, written to memory."""
-    values = np.random.default_rng(0).standard_normal((ROWS, COLUMNS), np.float32)
+    values = np.random.default_rng(0).standard_normal((sized(ROWS, 1000), COLUMNS), np.float32)
     cases = [
         ("CSV", values, ".csv", pd.DataFrame.to_csv, pd.read_csv),
         ("Parquet", values, ".parquet", pd.DataFrame.to_parquet, pd.read_parquet),

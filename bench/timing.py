@@ -1,10 +1,14 @@
 """Timing on a noisy machine, and Markdown tables of the results."""
 
 import contextlib
+import functools
 import itertools
 import time
 
 import numpy as np
+
+import spacefill as sf
+from spacefill.kernels.runtime.clock import working_time
 
 ROUNDS = 4
 SLOT_SECONDS = 0.05
@@ -50,9 +54,26 @@ def race(contestants, rounds=ROUNDS, again=lambda best: False):
 
 
 def timed(function, *arguments, **options):
-    """One call's result and seconds."""
-    began = time.perf_counter()
-    return function(*arguments, **options), time.perf_counter() - began
+    """One call's result and seconds, less any that numba spent compiling."""
+    with working_time() as seconds:
+        return function(*arguments, **options), seconds()
+
+
+@contextlib.contextmanager
+def one_thread():
+    threads = sf.get_threads()
+    sf.set_threads(1)
+    try:
+        yield
+    finally:
+        sf.set_threads(threads)
+
+
+def on_one_thread(function):
+    """A contestant for `race`."""
+    contestant = functools.partial(function)
+    contestant.setting = one_thread
+    return contestant
 
 
 def by_library(times):

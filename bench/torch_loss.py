@@ -2,7 +2,7 @@
 
 import numpy as np
 import torch
-from speed import HEADER, LOST, normal, row  # noqa: F401 (run.py reads LOST)
+from speed import HEADER, LOST, normal, row, rows_of  # noqa: F401 (run.py reads LOST)
 from timing import agree, table
 
 from spacefill.torch_modules import sf_loss
@@ -54,7 +54,7 @@ def loss_row(sets, n, m, width):
 
 def torch_loss():
     """`sf_loss` and its gradient, for n outputs and m targets."""
-    return table(["outputs", *HEADER[1:]], (loss_row(*case) for case in CASES))
+    return table(["outputs", *HEADER[1:]], rows_of(loss_row, CASES))
 
 
 SECTIONS = [torch_loss]

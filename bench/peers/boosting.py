@@ -1,11 +1,7 @@
 """Filling gaps with scikit-learn's boosted trees. Rows are arrays, with codes for text."""
 
-import warnings
-
 import numpy as np
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
-from sklearn.experimental import enable_iterative_imputer  # noqa: F401
-from sklearn.impute import IterativeImputer
 
 
 def _rounded_like(values, known):
@@ -28,10 +24,3 @@ def predictions(seen, held, is_text, column):
         models = [HistGradientBoostingRegressor(loss=loss, **options) for loss in losses]
     others = np.delete(held, column, axis=1)
     return [_rounded_like(model.fit(x, y).predict(others), y) for model in models]
-
-
-def imputed(rows, rounds):
-    imputer = IterativeImputer(HistGradientBoostingRegressor(random_state=0), max_iter=rounds)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # With trees, the rounds never settle.
-        return _rounded_like(imputer.fit_transform(rows), rows)

@@ -9,6 +9,8 @@ import numpy as np
 import optax
 from jax import lax, random
 
+import spacefill as sf
+
 ACTIVATIONS = {"tanh": jnp.tanh, "sine": jnp.sin, "relu": jax.nn.relu, "identity": lambda x: x}
 
 
@@ -149,7 +151,16 @@ def simple_ga(net, population, x, y, generations):
     return {f"evosax/{name}": variant(*layout) for name, layout in _both_layouts(x, y).items()}
 
 
-def sf_descent(net, steps, n=100, sets=2, m=256):
+def spread_start(layers, activation, seed, gain):
+    """The plain spread start: a steep first layer that switches at random inputs."""
+    net, rng = sf.Network.random(layers, activation, rng=seed), np.random.default_rng(seed)
+    net.weights[0][:] *= gain
+    net.biases[0][:] = -np.sum(net.weights[0] * rng.standard_normal(net.weights[0].shape), axis=1)
+    net.weights[-1][:] *= 0.3
+    return net
+
+
+def sf_descent(net, steps, n=100, sets=2, m=256, power=2):
     """Adam on SF through the winners, with a cosine schedule: (net, rate, seed) -> parameters."""
 
     def loss(layers, key):
@@ -157,7 +168,8 @@ def sf_descent(net, steps, n=100, sets=2, m=256):
         z = apply(net, layers, random.normal(a, (sets * n, net.inputs))).reshape(sets, n, -1)
         y = targets(b, (sets, m, net.outputs))
         winners = jax.vmap(squared_distances)(y, lax.stop_gradient(z)).argmin(2)
-        return ((jnp.take_along_axis(z, winners[..., None], 1) - y) ** 2).sum(2).mean()
+        squares = ((jnp.take_along_axis(z, winners[..., None], 1) - y) ** 2).sum(2)
+        return (squares if power == 2 else jnp.sqrt(squares)).mean()
 
     @jax.jit
     def run(layers, rate, key):
