@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.stats import norm
+from scipy.stats import ks_2samp, norm
 
 import spacefill as sf
 
@@ -126,3 +126,60 @@ def test_a_given_flag_of_a_one_hot_group_clears_the_others(rng):
     for flag in (0, 2):
         assert (net.sample(50, rng, given={flag + 1: 1})[:, :4] == np.eye(4)[flag]).all()
     assert np.array_equal(net.impute([[0, 0, np.nan, 0, 1]], rng=rng), [[0, 0, 1, 0, 1]])
+
+
+@pytest.mark.filterwarnings("ignore:.*new labels")
+def test_a_label_that_was_never_seen_says_nothing_and_stays(rng):
+    kind = rng.integers(0, 2, 2000)
+    frame = pd.DataFrame({"kind": np.array(["a", "b"])[kind], "size": rng.normal(10 * kind)})
+    net = sf.gaussianize(frame, steps=20, rng=rng).network
+    filled = net.impute(frame.assign(kind="c", size=np.nan), draw=True, rng=rng)
+    assert set(filled.kind) == {"c"} and ks_2samp(filled["size"], frame["size"])[0] < 0.1
+
+
+def test_the_likeliest_of_very_many_labels_is_the_maps_own(rng):
+    centres, code = rng.random((400, 2)), np.arange(4000) % 400
+    frame = pd.DataFrame(rng.normal(centres[code], 0.006), columns=["east", "north"])
+    net = sf.gaussianize(frame.assign(code=pd.Categorical(code)), steps=20, rng=rng).network
+    holed = np.column_stack([rng.normal(centres[:100], 0.006), np.full(100, np.nan)])
+    every = holed[:, None].repeat(400, axis=1)
+    every[..., 2] = np.arange(400)
+    likeliest = net.log_density(every).argmax(axis=1)
+    assert np.mean(net.impute(holed, rng=rng)[:, 2] == likeliest) > 0.95
+
+
+@pytest.fixture(scope="module")
+def stays():
+    rng = np.random.default_rng(0)
+    arrival = rng.integers(0, 365, 3000)
+    frame = pd.DataFrame({"arrival": arrival, "departure": arrival + 1 + rng.poisson(3, 3000)})
+    return sf.gaussianize(frame, steps=200, rng=rng).network
+
+
+def test_stays_given_their_last_day_are_as_long_as_in_filtered_samples(stays, rng):
+    free = stays.sample(50_000, rng)
+    free = free[(free[:, 1] > 100) & (free[:, 1] < 300)]
+    drawn = stays.sample(1, rng, given={"departure": free[:5000, 1]})
+    assert np.diff(drawn).mean() == pytest.approx(np.diff(free).mean(), abs=0.13)
+    assert np.diff(drawn).mean() == pytest.approx(4, abs=0.25) and np.diff(drawn).min() >= 1
+
+
+def test_a_context_that_breaks_an_order_is_refused(stays):
+    with pytest.raises(ValueError, match="context 2 .* 'departure' is never below 'arrival'"):
+        stays.sample(5, 0, given={"arrival": [100, 100], "departure": [103, 99]})
+
+
+@pytest.mark.parametrize("options", [{}, {"mean": True}, {"draw": True}], ids=str)
+def test_a_blank_one_hot_group_gets_one_flag(options, rng):
+    code = rng.integers(0, 5, 1500)
+    rows = np.column_stack([np.eye(5)[code], rng.normal(code, 3)])
+    net = sf.gaussianize(rows, steps=20, rng=rng).network
+    rows[:, :5] = np.nan
+    assert (np.sort(net.impute(rows[:100], rng=rng, **options)[:, :5]) == np.eye(5)[-1]).all()
+
+
+@pytest.mark.parametrize("options", [{}, {"mean": True}, {"draw": True}], ids=str)
+def test_parts_that_exceed_their_total_leave_a_count_within_its_range(options, rng):
+    parts = rng.poisson([20, 40, 2], (1500, 3))
+    net = sf.gaussianize(np.column_stack([parts, parts.sum(axis=1)]), steps=20, rng=rng).network
+    assert net.impute([[30, 50, np.nan, 50]], rng=rng, **options).tolist() == [[30, 50, 0, 50]]
