@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.stats import kstest
 from sklearn.datasets import load_breast_cancer
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
@@ -45,6 +46,22 @@ def test_it_is_gaussianize_with_outputs_of_their_own_names(rng):
         model.transform(frame[["a", "b"]])
     with pytest.raises(ValueError, match="no column 'gaussianizer0'"):
         model.inverse_transform(frame)
+
+
+def test_counts_and_flags_are_gaussian_only_with_spread_ties(rng):
+    visits = rng.poisson(1, 6000)
+    rows, new = np.split(np.column_stack([visits, rng.random(6000) < 0.1 + visits / 8]), [4000])
+    plain, spread = (
+        Gaussianizer(steps=20, spread_ties=spread_ties, random_state=0).fit(rows)
+        for spread_ties in (False, True)
+    )
+    assert kstest(plain.transform(new), "norm")[0].min() > 0.12
+    assert plain.report_.uses["Gaussian outputs"] is False
+    z = spread.transform(new)
+    assert kstest(z, "norm")[0].max() < 0.07 and abs(np.corrcoef(z.T)[0, 1]) < 0.1
+    assert spread.report_.uses["Gaussian outputs with spread ties"]
+    assert np.array_equal(spread.inverse_transform(z), new)
+    assert np.array_equal(spread.transform(new), z)
 
 
 def test_each_sample_is_new_and_a_new_fit_repeats_them(rng):

@@ -7,9 +7,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from click.testing import CliRunner
+from spacefill_cli import mapping, progress
 from spacefill_cli.main import commands
 
 import spacefill as sf
+from spacefill.flow.draws import imputing
 
 
 @pytest.fixture(autouse=True)
@@ -96,6 +98,10 @@ def test_a_gaussianizer_maps_both_ways_and_samples(rng):
         ("--inverse --log-density", "only one"),
         ("--seed 1", "only with --spread-ties"),
         ("--impute", "fill gaps"),
+        ("--outlier-score", "plain MLP"),
+        ("--outlier-score --impute", "--outlier-score and --impute"),
+        ("--mean", "only with --impute"),
+        ("--impute --mean --draw", "--mean and --draw"),
         ("--draw", "only with --impute"),
         ("--impute --draw --quantile 0.1", "--quantile and --draw"),
         ("", "say which with --header or --no-header, or drop it with --skip 1"),
@@ -162,6 +168,23 @@ def test_gaps_and_new_labels_have_a_density(people):
     np.testing.assert_array_equal(found["log_density"], expected)
 
 
+def test_the_oddest_row_has_the_highest_outlier_score(people):
+    rows = people.astype({"age": int, "wage": float})
+    rows.loc[7, ["age", "wage"]] = 40, 5000
+    rows.to_csv("in.csv", index=False)
+    found = read("apply map.npz in.csv --outlier-score")
+    assert list(found) == ["id", "outlier_score"] and found.outlier_score.idxmax() == 7
+    np.testing.assert_array_equal(found.outlier_score, sf.load("map.npz").outlier_score(rows))
+
+
+def test_a_long_impute_counts_its_rows(people, monkeypatch):
+    monkeypatch.setattr(mapping, "Display", lambda delay: progress.Display())
+    monkeypatch.setattr(imputing, "CHUNK_ROWS", 10)
+    people[:25].assign(sex=None).to_csv("in.csv", index=False)
+    said = run("apply map.npz in.csv --impute").stderr
+    assert "row 10/25" in said and "row 25/25" in said
+
+
 def test_columns_are_declared_on_the_command_line(people):
     kinds = "--kind age=category --kind wage=skip"
     CliRunner().invoke(commands, f"gaussianize people.csv {kinds} --steps 1 --out kinds.npz")
@@ -200,7 +223,12 @@ def test_a_wrong_context_is_refused(people, given, message):
 
 @pytest.mark.parametrize(
     ("option", "arguments"),
-    [("", {}), ("--quantile 0.1", {"quantile": 0.1}), ("--draw", {"draw": True})],
+    [
+        ("", {}),
+        ("--quantile 0.1", {"quantile": 0.1}),
+        ("--mean", {"mean": True}),
+        ("--draw", {"draw": True}),
+    ],
 )
 def test_imputing_changes_only_the_gaps(people, option, arguments):
     gapped = people.iloc[:40, ::-1].copy()

@@ -86,6 +86,37 @@ def test_inconsistent_files_are_named(saved, changes, words):
         sf.load(rewritten(saved, saved.with_name("changed.npz"), **changes))
 
 
+def with_a_key_removed(content):
+    """Copies of some JSON, each without one of its keys, however deep that lies."""
+    if isinstance(content, dict):
+        for key, value in content.items():
+            yield {other: content[other] for other in content if other != key}
+            yield from (content | {key: less} for less in with_a_key_removed(value))
+    elif isinstance(content, list):
+        for i, value in enumerate(content):
+            yield from (
+                [*content[:i], less, *content[i + 1 :]] for less in with_a_key_removed(value)
+            )
+
+
+def test_a_map_without_a_key_of_its_json_is_refused_unless_that_is_optional(rng, tmp_path):
+    path, refused = tmp_path / "map.npz", 0
+    sf.gaussianize(rng.standard_normal((60, 2)), steps=1, rng=rng).save(path)
+    arrays = dict(np.load(path))
+    meta, schema = json.loads(arrays["meta"].item()), json.loads(arrays["column_schema"].tobytes())
+    changes = [{"meta": json.dumps(less)} for less in with_a_key_removed(meta)]
+    for less in with_a_key_removed(schema):
+        changes.append({"column_schema": np.frombuffer(json.dumps(less).encode(), np.uint8)})
+    for change in changes:
+        np.savez(path, **arrays | change)
+        try:
+            sf.load_result(path).network.sample(1, 0)
+        except ValueError as error:
+            assert "damaged" in str(error) or "no training run" in str(error)
+            refused += 1
+    assert refused > 10
+
+
 @pytest.mark.parametrize(
     ("name", "change"),
     [

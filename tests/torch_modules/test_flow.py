@@ -62,6 +62,14 @@ def test_the_module_takes_raw_rows(kind, rng):
         module(torch.zeros(2, net.inputs + 1))
 
 
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_autocast_changes_nothing(dtype, rng):
+    net = network("small")
+    module, rows = sf.to_torch(net), rows_for(net, rng)
+    with torch.autocast("cpu", dtype):
+        assert_allclose(module(torch.tensor(rows)).detach(), net(rows), **CLOSE)
+
+
 def test_the_slopes_give_the_density():
     net = network("numbers")
     module, rows = sf.to_torch(net), table(20)[COLUMNS["numbers"]].to_numpy()
