@@ -33,7 +33,7 @@ class Source:
     def __len__(self) -> int:
         return len(self.columns[0])
 
-    @property
+    @cached_property
     def is_array(self) -> bool:
         return all(isinstance(column, np.ndarray) for column in self.columns)
 
