@@ -127,7 +127,7 @@ class Flow(Network):
         -------
         ndarray of float64, shape (...)
         """
-        return self._by_rows(outlier_scores, "rows", rows)
+        return self._by_rows(outlier_scores, "rows", rows, self.schema)
 
     def inverse(self, z: Any, *, as_frame: bool = False) -> Any:
         """The rows that map to `z`, with their ties spread or not.

@@ -73,14 +73,7 @@ def test_ties_and_gaps_make_a_row_neither_odd_nor_usual(net):
         assert above(scores[is_special], scores[~is_special]) == pytest.approx(0.5, abs=0.17)
 
 
-READ_LATER = pytest.mark.xfail(
-    reason="later columns take the gap's forecast for its value", strict=False
-)
-
-
-@pytest.mark.parametrize(
-    "column", ["size", "rain", *(pytest.param(name, marks=READ_LATER) for name in ("kind", "x"))]
-)
+@pytest.mark.parametrize("column", ["size", "rain", "kind", "x"])
 def test_a_gap_in_a_column_that_had_none_is_not_odd(net, column):
     holed = net.outlier_score(NEW.assign(**{column: np.nan}))
     assert np.isfinite(holed).all() and above(holed, net.outlier_score(NEW)) < 0.68
