@@ -28,12 +28,13 @@ def completed_covariance(design: Design, rows: float, rng: np.random.Generator) 
         return covariance(values)
     incomplete = len(np.unique(np.concatenate([gap[0] for gap in gaps]))) / len(values)
     affordable = WORK / values.shape[1] ** 2 / (len(values) + 20 * values.shape[1])
-    rounds = max(int(min(MOST_ROUNDS * incomplete**2, affordable)), FEWEST_ROUNDS)
+    wanted = MOST_ROUNDS * min(2 * incomplete, 1) ** 2
+    rounds = max(int(min(wanted, affordable)), FEWEST_ROUNDS)
     used, known = np.flatnonzero(design.scales == 1), design.known_shares()
-    grams, precision = [covariance(values)], np.zeros((values.shape[1],) * 2)
+    latest, precision = covariance(values), np.zeros((values.shape[1],) * 2)
     mean_gram = np.zeros_like(precision)
     for number in range(rounds):
-        gram, stops = grams[-1][np.ix_(used, used)], np.arange(len(used))
+        gram, stops = latest[np.ix_(used, used)], np.arange(len(used))
         fit = ridge(Moments(gram, gram, np.diag(gram), stops, rows, known[used]))
         whitening = (np.eye(len(used)) - fit.slopes) / np.sqrt(fit.variances)
         precision[np.ix_(used, used)] = whitening @ whitening.T
@@ -43,7 +44,7 @@ def completed_covariance(design: Design, rows: float, rng: np.random.Generator) 
             root = np.linalg.inv(np.linalg.cholesky(precision[np.ix_(unknown, unknown)]))
             step = (rng.standard_normal(pull.shape) - pull @ root.T) @ root
             values[np.ix_(missing, unknown)] += step
-        grams = [covariance(values)]
+        latest = covariance(values)
         if number >= rounds - rounds // 4:  # The last few are averaged, to cancel the draws' noise.
-            mean_gram += grams[0] / (rounds // 4)
+            mean_gram += latest / (rounds // 4)
     return mean_gram
