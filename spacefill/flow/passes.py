@@ -28,15 +28,6 @@ class Contexts(NamedTuple):
 NOTHING_KNOWN = Contexts(np.empty((0, 0)), np.empty((0, 0), np.int64), np.empty((0, 0), np.uint8))
 
 
-class Intervals(NamedTuple):
-    """For each row and each column in the network's order: where the cell's share of the normal law
-    starts, how long that is, and its level."""
-
-    low: np.ndarray
-    length: np.ndarray
-    levels: np.ndarray
-
-
 class Passes(NamedTuple):
     """A map as the kernels take it. Rows are contiguous float64, in the table's order."""
 
@@ -72,10 +63,11 @@ class Passes(NamedTuple):
         self._forward(np.ascontiguousarray(rows), forward.INTERVALS, None, out)
         return out.view(np.uint32).reshape(*rows.shape, 3)
 
-    def intervals(self, rows: np.ndarray) -> Intervals:
+    def intervals(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Where each cell's share of the normal law starts, its length, and the cell's level."""
         low, length, levels = self.packed_intervals(rows).transpose(2, 0, 1)
         levels = levels.astype(np.int64) - forward.LEVEL_SHIFT
-        return Intervals((low + 0.5) / 2**32, length / 2**32, levels)
+        return (low + 0.5) / 2**32, length / 2**32, levels
 
     def _forward(
         self, rows: np.ndarray, wanted: int, seed: int | None, out: np.ndarray

@@ -14,8 +14,8 @@ from .grids import Grid, decimal_scale, is_single, lower_bound
 MOST_ROWS = 2000  # That a search looks at. What it finds is then checked on all.
 # A relation must hold on this many more rows than it has terms, or it could be chance.
 SPARE_ROWS = 10
-# Shares of a column's spread. If other columns leave less than the first of it unexplained, it is
-# checked for an exact relation. A term under the second is no part of one.
+# A column is checked for an exact relation if others leave under SUSPECT of its spread unexplained.
+# A term that is under EXACT of that spread is dropped from the relation.
 SUSPECT, EXACT = 1e-3, 1e-6
 FIRST_LOOK = 64  # Rows on which a relation is checked before all of them.
 # A difference is modelled in a column's place if nine in ten are within this share of its spread.
@@ -23,11 +23,11 @@ FIRST_LOOK = 64  # Rows on which a relation is checked before all of them.
 CLOSE = 0.1
 # An order is a rule if this many rows would break it, were the two columns independent.
 CONVINCING = 20
-MOST_ORDERS = 8  # For each column, with those nearest below it.
+MOST_ORDERS = 8  # Each column is compared with this many of the largest columns below it.
 
 
 class Relation(NamedTuple):
-    """A column is near `weights` @ columns. It is that plus `constant`, unless that is None."""
+    """A column is `weights` @ columns plus `constant`, or plus a varying rest if that is None."""
 
     weights: np.ndarray
     constant: float | None
@@ -42,7 +42,7 @@ class Relation(NamedTuple):
         return ~np.isnan(columns[self.weights != 0]).any(axis=0)
 
 
-def rounding(column: np.ndarray) -> float:
+def _relative_error(column: np.ndarray) -> float:
     """The relative error that a little arithmetic leaves in values like these."""
     return 4e-7 if is_single(column) else 1e-15
 
@@ -66,7 +66,8 @@ def find_relations(
     """The candidates that are exact linear functions of others, such as totals and one-hot groups.
 
     Of the columns in a relation, the largest counts as derived, which picks a total over its parts.
-    Those that come `first` are the last to be chosen, after those whose peaks a sum would miss.
+    A `peaked` column is derived only if no plain one can be, since a sum would miss its peaks. A
+    column in `first` is derived only if no other can be.
     """
     if len(candidates) < 2:
         return {}
@@ -80,7 +81,7 @@ def find_relations(
     chosen.sort(key=lambda j: (j not in first, j not in peaked, np.abs(sample[j]).mean()))
     spreads = np.array([robust_spread(sample[j]) or robust_spread(columns[j]) for j in chosen])
     scaled = (sample[chosen] - np.median(sample[chosen], axis=1, keepdims=True)) / spreads[:, None]
-    found, errors = {}, np.array([rounding(column) for column in sample])
+    found, errors = {}, np.array([_relative_error(column) for column in sample])
     for index, slopes in _dependent(scaled).items():
         weights, derived = np.zeros(len(columns)), chosen[index]
         weights[chosen] = slopes * (np.abs(slopes) > EXACT) * spreads[index] / spreads
@@ -133,7 +134,7 @@ def _constant(
     cells, signed = columns[involved], np.r_[-weights[involved[:-1]], 1.0]
     cells = cells[:, ~np.isnan(cells).any(axis=0)]
     rest, noise = signed @ cells, np.abs(signed) * errors[involved] @ np.abs(cells)
-    # Fractions may have been printed with few digits. A difference of whole numbers is real.
+    # `printed` allows for fractions that were written with few digits. Whole numbers are exact.
     printed = EXACT * spread if (cells % 1 > 0).any() else 0.0
     if printed and (scale := decimal_scale(cells[-1])):
         printed = min(printed, np.abs(signed).sum() / scale)

@@ -111,7 +111,10 @@ def _notes(net: Flow, start: Flow) -> Iterator[str]:
     if len(constant := order[net.maps.curves.fixed & ~rules.is_exact]):
         yield f"Constant: {_listed(_names(net, np.sort(constant)))}."
     for j in np.flatnonzero(rules.is_exact).tolist():
-        sources = [rules.keys[j]] if rules.keys[j] >= 0 else rules.sources_of(j)[0]
+        key = rules.keys[j]
+        sources = [key] if key >= 0 else rules.sources_of(j)[0]
+        if key in rules.derived:  # The key stands for a whole one-hot group.
+            sources = [key, *(k for k in rules.sources_of(key)[0] if k != j)]
         name, names = _names(net, [order[j]])[0], _names(net, np.sort(order[sources]))
         derived.append(f"{name!r} from {_listed(names)}")
     if derived:

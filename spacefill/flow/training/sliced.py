@@ -95,7 +95,7 @@ def arrange(
     width = training.shape[1]
     varying = [j for j in range(width) if not is_constant(training[:, j])]
     relations = find_relations(training.T, varying)
-    free = [j for j in varying if j not in relations or relations[j].constant is None]
+    free = [j for j in varying if j not in relations]
     hidden = max(64, 2 * width)
     widths = widths or (width, hidden, hidden, max(len(free), 1))
     if len(free) < widths[-1]:

@@ -37,8 +37,8 @@ class FreeParameters:
     ----------
     factors : ndarray
         The paths' scales, and 0 for the weights that stay zero.
-    positive, paths : ndarray
-        Which weights are within a group, and which of those go from path to path.
+    positive : ndarray
+        Which weights are within a group.
     rates : ndarray
         What multiplies each step. It is 0 where a parameter is not trained.
     precisions : ndarray
@@ -48,8 +48,8 @@ class FreeParameters:
     def __init__(self, shape: Flow, rows: int, rng: np.random.Generator) -> None:
         self.shape, self.wiring = shape, wire(shape.maps, shape.layers, packed=True)
         self.tables, maps = pack_tables(shape.maps, self.wiring), shape.maps
-        arrays = np.zeros((6, self.wiring.size), np.float32)
-        self.params, self.factors, self.positive, self.paths, self.rates, self.precisions = arrays
+        arrays = np.zeros((5, self.wiring.size), np.float32)
+        self.params, self.factors, self.positive, self.rates, self.precisions = arrays
         self._is_path, self._is_free = np.zeros((2, self.wiring.values), bool)
         self._is_free[self.wiring.units :], self._is_free[: maps.width] = True, ~maps.curves.fixed
         for terms, is_fixed in zip(self.wiring.terms, maps.curves.fixed, strict=True):
@@ -97,7 +97,7 @@ class FreeParameters:
         self._put(
             term, params=(np.where(own, within, across) * used * ~paths, biases),
             factors=((used | paths) * factors, bias_factors),
-            positive=(positive, 0), paths=(paths, 0),
+            positive=(positive, 0),
             rates=(used * rate * np.where(positive, OWN_RATE, 1), rate[:, 0]),
             precisions=(used * (~positive * PRECISION * load**2 + paths * PATH_PRECISION), 0),
         )  # fmt: skip

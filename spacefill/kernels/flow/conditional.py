@@ -1,9 +1,10 @@
 """Draws given cells that come later in the network's order, by adaptive importance sampling.
 
-Each context fills a pool of particles by itself, so its result depends on no other. It starts from
-the map's own draws, and adds proposals for as long as too few of its particles count:
+A *context* is a row with some known cells. Each fills a pool of particles by itself, so its result
+depends on no other. It starts from the map's own draws, and adds proposals while the effective
+sample size is too small. To *plan* a proposal is to add it without drawing from it yet.
 
-1. Every level of one unknown label is tried, and the likeliest few get proposals of their own.
+1. Every level of one unknown category, the *pivot*, is tried. The likeliest few get proposals.
 2. A regression across a proposal's particles plans a better one, again and again.
 3. If the best particle is still implausible, that search starts afresh.
 4. A particle that still holds much of the weight gets a narrower proposal around it.
@@ -40,7 +41,7 @@ from .particles import EACH, FREE, MOST_PROPOSALS, Pool, Sizes, add_proposal, dr
 from .rules import BROKEN
 from .tile import Tile, open_tile, tile_size
 
-AGREEING = 0.5  # Particles agree if their effective number is this share of them.
+AGREEING = 0.5  # Particles agree if their effective sample size is this share of their number.
 MOST_PINNED, MOST_DEPTH, MOST_RESTARTS = 8, 14, 4
 # A planned proposal is dropped if it expects this many nats less than the pool has.
 NEGLIGIBLE = 4.0
@@ -68,7 +69,7 @@ def _plan_successor(pool: Pool, proposal: int) -> None:
     law, successor = particles.law_of(pool, number), pool.proposals[number]
     successor.depth, m, doubt = parent.depth + 1, sizes.adapted, 0.0
     for cell in range(sizes.known):
-        fit = pool.fits + cell * (m + 2)
+        fit = pool.fits + cell * (m + 2)  # m slopes, the intercept, and the residual variance.
         doubt += DOUBT * math.log1p(fit[m + 1]) / 2
         fit[m + 1] *= CAUTION
     successor.log_evidence = gaussians.condition(pool.fits, sizes.known, m, 0.0, law) + doubt
@@ -105,6 +106,7 @@ def _plan_around(pool: Pool, particle: int) -> int:
             fit[m] -= fit[i] * law[i]
         is_curved |= fit[m + 1] > CURVED
         fit[m + 1] /= 16  # Half as wide a law leaves a quarter of a bend's error.
+    # The focus is added precision. Multiplying 1 + focus by 4 halves the width.
     pool.proposals[number].focus = focus = 4 * focus + 3 if is_curved else focus
     gaussians.condition(pool.fits, sizes.known, m, focus, law)
     return number
@@ -173,7 +175,7 @@ def _begin_pool(model: Model, known: Known, mode: int, pool: Pool, tile: Tile) -
 def _fill_pool(
     model: Model, known: Known, mode: int, wanted: float, pool: Pool, tile: Tile
 ) -> None:
-    """Draw until `wanted` particles count and nothing better is planned, or the pool is full."""
+    """Draw until the pool is full, or its effective size is `wanted` and no plan is left."""
     sizes, status, turn, restarts = pool.sizes, pool.status[0], 0, 0
     ensemble = particles.ensemble_tiles(sizes.adapted)
     while status.tiles + ensemble <= sizes.tiles:
@@ -188,6 +190,7 @@ def _fill_pool(
             return
         is_planned, turn = proposal >= 0, turn + 1
         is_lopsided = pool.weights[status.heaviest] * max(wanted, LANES) > 4
+        # Every other turn may narrow in on the heaviest particle. The rest extend old proposals.
         if not is_planned and is_lopsided and can_plan and turn % 2:
             proposal = _plan_around(pool, status.heaviest)
         elif not is_planned:
@@ -221,6 +224,7 @@ def _answer(
     count: int,
     room: np.ndarray,
 ) -> int:
+    """Fill one context's pool, and write its draws or statistics. Returns how many rows."""
     model = Model(
         headers(tables)[0], scalars(tables), scalars(weights), active_columns(tables, weights)
     )
@@ -258,7 +262,7 @@ def flow_conditional(
     out: OutDoubleSets,
     supplied: OutInts,
 ) -> None:
-    """Fill a pool for each of `contexts`, until `wanted` particles count. Shapes are trusted.
+    """Fill a pool for each of `contexts`, to an effective size of `wanted`. Shapes are trusted.
 
     `cells`, `roles` and `masks` are as in `Known`, and `kinds` say how each cell is drawn. `sizes`
     are the largest that any context has. Each item of `out` gets distinct draws, or else one row of

@@ -39,7 +39,6 @@ OutDoubles = Annotated[np.ndarray, _array(types.float64, 1, written=True)]
 OutDoubleRows = Annotated[np.ndarray, _array(types.float64, 2, written=True)]
 OutDoubleSets = Annotated[np.ndarray, _array(types.float64, 3, written=True)]
 OutInts = Annotated[np.ndarray, _array(types.int64, 1, written=True)]
-OutBits = Annotated[np.ndarray, _array(types.uint32, 3, written=True)]
 OutLineage = Annotated[np.ndarray, _array(types.int64, 3, written=True)]
 
 # prange counts in unsigned integers, which numba turns into floats when they meet signed ones.
