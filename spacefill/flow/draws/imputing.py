@@ -14,8 +14,8 @@ from spacefill.tables import Schema
 from .contexts import contexts_for
 from .pools import DRAWS, answers, row_seeds, told_apart
 
-# The particles that must count: for a draw, for a median, beyond any other quantile, and at most.
-FOR_DRAW, FOR_MEDIAN, IN_TAIL, MOST_WANTED = 24, 48, 6, 1000
+# The effective sample sizes: for a draw, a mean and a median, beyond another quantile, and at most.
+FOR_DRAW, FOR_MEAN, FOR_MEDIAN, IN_TAIL, MOST_WANTED = 24, 32, 48, 6, 1000
 CHUNK_ROWS, CHUNK_CELLS = 4000, 2**22
 
 
@@ -36,7 +36,8 @@ def imputed(
         seeds, wanted, statistics = told_apart(seeds), FOR_DRAW, DRAWS
     else:
         tail = 0.5 if statistic == MEAN else min(statistic, 1 - statistic)
-        wanted = int(np.clip(IN_TAIL / max(tail, 1e-9), FOR_MEDIAN, MOST_WANTED))
+        fewest = FOR_MEAN if statistic == MEAN else FOR_MEDIAN
+        wanted = int(np.clip(IN_TAIL / max(tail, 1e-9), fewest, MOST_WANTED))
         statistics = np.where(labels > 0, MODE, statistic)
         for group in groups if tail == 0.5 else ():
             statistics[group] = MEAN

@@ -48,17 +48,19 @@ def ridge(moments: Moments) -> Fit:
 
     gram, cross, squares, stops, rows, known = moments
     identity, is_read = np.eye(len(gram)), np.arange(len(gram))[:, None] < stops
-    squares, evidence = np.maximum(squares, LEAST_VARIANCE), []
+    squares, evidence, reads_any = np.maximum(squares, LEAST_VARIANCE), [], stops > 0
+    left, wanted = squares.copy(), cross[:, reads_any]
     for penalty in PENALTIES:
         factor = cholesky(gram + penalty * identity, lower=True, check_finite=False)
-        whitened = solve_triangular(factor, cross, lower=True, check_finite=False) * is_read
-        left = np.maximum(squares - np.einsum("ij,ij->j", whitened, whitened), LEAST_VARIANCE)
+        whitened = solve_triangular(factor, wanted, lower=True, check_finite=False)
+        explained = np.einsum("ij,ij,ij->j", whitened, whitened, is_read[:, reads_any])
+        left[reads_any] = np.maximum(squares[reads_any] - explained, LEAST_VARIANCE)
         complexity = np.r_[0, np.cumsum(np.log(np.diag(factor) ** 2 / penalty))][stops]
         evidence.append((np.maximum(rows * known - 2, 0) * np.log(squares / left) - complexity) / 2)
     chosen = np.argmax(evidence, axis=0)
-    slopes, (left, freedom) = np.zeros(cross.shape), np.zeros((2, len(stops)))
-    for index in np.unique(chosen):
-        penalty, targets = PENALTIES[index], chosen == index
+    slopes, freedom = np.zeros(cross.shape), np.zeros(len(stops))
+    for index in np.unique(chosen[reads_any]):
+        penalty, targets = PENALTIES[index], (chosen == index) & reads_any
         factor = cholesky(gram + penalty * identity, lower=True, check_finite=False)
         inverse = solve_triangular(factor, identity, lower=True, check_finite=False)
         whitened = inverse @ cross[:, targets] * is_read[:, targets]
