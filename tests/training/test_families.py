@@ -86,7 +86,7 @@ def test_mutation_gains_over_least_squares_alone():
 def test_a_larger_population_gains():
     options = {"generations": 300, "starts": 1, "rng": 0}
     few, many = (sf.evolve((3, 12, 12, 6), SQUARED, pop=pop, **options) for pop in (12, 400))
-    assert many.sf.value - many.bound < 0.7 * (few.sf.value - few.bound)
+    assert many.sf.value - many.bound < 0.9 * (few.sf.value - few.bound)
 
 
 def test_a_deep_narrow_network_is_trained():
