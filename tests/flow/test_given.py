@@ -1,5 +1,7 @@
 """Rows given some of their cells, against laws whose conditionals are known."""
 
+import itertools
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -183,3 +185,29 @@ def test_parts_that_exceed_their_total_leave_a_count_within_its_range(options, r
     parts = rng.poisson([20, 40, 2], (1500, 3))
     net = sf.gaussianize(np.column_stack([parts, parts.sum(axis=1)]), steps=20, rng=rng).network
     assert net.impute([[30, 50, np.nan, 50]], rng=rng, **options).tolist() == [[30, 50, 0, 50]]
+
+
+def test_contexts_of_ties_gaps_lookups_and_totals_match_filtered_samples(rng):
+    town = rng.integers(0, 6, 2000)
+    x = rng.normal(town / 3)
+    a, b = rng.poisson(3 * np.exp(x / 2)), rng.poisson(4 + town)
+    rain = np.where(rng.normal(x) > 0.5, rng.lognormal(x), 0)
+    extra = np.where(rng.normal(x) > 1, np.nan, rng.poisson(2 + town))
+    rows = np.column_stack([town, x, a, town // 3, rain, b, a + b, extra])
+    net = sf.gaussianize(rows, steps=100, rng=rng).network
+    free, context = net.sample(100_000, rng), {4: 1, 5: 0, 6: 7, 7: 11, 8: np.nan}
+    free[np.isnan(free)] = -1
+    for known in itertools.combinations_with_replacement(context, 2):
+        drawn = net.sample(1500, rng, given={position: context[position] for position in known})
+        drawn[np.isnan(drawn)], indices = -1, np.subtract(known, 1)
+        kept = free[(free[:, indices] == drawn[0, indices]).all(axis=1)][:5000]
+        assert ks_2samp(drawn, kept, method="asymp").pvalue.min() > 1e-7, known
+
+
+def test_draws_are_distinct_even_if_a_few_particles_hold_most_of_the_weight(rng):
+    """Given the squares of six earlier columns, a row has 64 narrow modes."""
+    roots = rng.standard_normal((2000, 6))
+    frame = pd.DataFrame(np.c_[roots, rng.normal(roots**2, 0.1)], columns=list("abcdefABCDEF"))
+    net = sf.gaussianize(frame, given=list("abcdef"), steps=100, rng=rng).network
+    drawn = net.sample(32, rng, given=frame.iloc[:60, 6:])
+    assert len(np.unique(drawn, axis=0)) == len(drawn)
