@@ -30,7 +30,6 @@ def jobs():
     runs = [
         job(sf.evolve, (1, 10, 2)),
         job(sf.evolve, (5, 10, 25)),
-        job(sf.evolve, (2, 64, 64, 8)),
         job(sf.evolve, (4, 64, 64, 784)),
         job(sf.descend, (5, 10, 25)),
         job(sf.descend, (1, 64, 64, 2), 10_000, steps=500),

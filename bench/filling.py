@@ -144,7 +144,8 @@ def _pooled_cover(copies, truth):
 def pooled_intervals():
     """Cover of 95% intervals, pooled by Rubin's rules from 10 copies by `Imputer(draw=True)`.
 
-    Each of 100 tables has 500 rows of x, w and y = 0.8 x + 0.5 w + noise. About 40% of x is blank.
+    Each of 60 tables has 500 rows of x, w and y = 0.8 x + 0.5 w + noise. About 40% of x is blank.
+    With so few tables, a cover of 95% is measured with a standard error of 3 points.
     """
 
     def covered(seed, by_y):
@@ -157,7 +158,7 @@ def pooled_intervals():
         return _pooled_cover(copies, [0, 0.8, 0.5])
 
     def row(name, by_y):
-        shares = np.mean([covered(seed, by_y) for seed in range(sized(100, 2))], axis=0)
+        shares = np.mean([covered(seed, by_y) for seed in range(sized(60, 2))], axis=0)
         return [name, *(f"{share:.0%}" for share in shares)]
 
     cases = ("at random", False), ("more where y is high", True)

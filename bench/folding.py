@@ -6,7 +6,7 @@ from trainers import score
 
 import spacefill as sf
 
-SECONDS = 5
+SECONDS = 4
 DESCENTS = [
     ((1, 32, 32, 2), 1000), ((1, 32, 32, 3), 1000), ((1, 64, 64, 2), 10_000),
     ((1, 64, 64, 25), 100), ((1, 64, 64, 25), 1000), ((2, 48, 48, 4), 2000),

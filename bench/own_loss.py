@@ -157,7 +157,7 @@ def _kernel_steps(params, net, x, out, count):
 
 @njit(fastmath=True)
 def _plain_steps(params, widths, x, out, count):
-    values, following = np.empty((2, widths.max()), np.float32)
+    values, following = np.empty(widths.max(), np.float32), np.empty(widths.max(), np.float32)
     for _ in range(count):
         for i in range(widths[0]):
             values[i] = x[0, i]
@@ -167,7 +167,8 @@ def _plain_steps(params, widths, x, out, count):
             for j in range(units):
                 total = params[at + units * inputs + j]
                 for i in range(inputs):
-                    total += params[at + j * inputs + i] * values[i]
+                    # An unsigned index spares numba's test for negative ones, so this vectorises.
+                    total += params[np.uint64(at + j * inputs + i)] * values[i]
                 following[j] = math.tanh(total)
             at += units * (inputs + 1)
             for j in range(units):

@@ -10,7 +10,8 @@ import spacefill as sf
 from spacefill import kernels
 
 RATE = 0.002
-MAIN = [(1, 10, 2), (5, 10, 25), (8, 64, 64, 64), (4, 64, 64, 784)]
+MAIN = [(1, 10, 2), (5, 10, 25), (8, 64, 64, 64)]
+WIDE = (4, 64, 64, 784), "tanh"
 # Shapes that nothing was tuned to.
 OTHERS = [
     ((1, 1, 1), "tanh"),
@@ -88,7 +89,7 @@ def fresh_row(net, n):
 
 def fresh():
     """`estimate_sf(method="fresh")`, through the API."""
-    cases = [(network(*case), 100) for case in SHAPES]
+    cases = [(network(*case), 100) for case in [*SHAPES, WIDE]]
     cases += [(network((3, 17, 7)), n) for n in (1, 10, 10_000)]
     return table(LAYOUTS_HEADER, rows_of(fresh_row, cases))
 
@@ -106,7 +107,7 @@ def shared_row(net, n):
 
 def shared():
     """`estimate_sf(method="shared")` on 256 sets of 64 targets, through the API."""
-    cases = [(network(*case), 100) for case in SHAPES]
+    cases = [(network(*case), 100) for case in [*SHAPES, WIDE]]
     cases += [(network((3, 17, 7)), n) for n in (1, 10, 10_000)]
     return table(HEADER, rows_of(shared_row, cases))
 
@@ -139,7 +140,7 @@ def fitness_row(net, pop):
 
 def fitness():
     """SF of a population on 2 sets of 100 inputs and 128 targets, through the kernel."""
-    cases = [(network(*case), 200 if case[0][1] < 100 else 16) for case in SHAPES]
+    cases = [(network(*case), 200 if case[0][1] < 100 else 16) for case in [*SHAPES, WIDE]]
     cases += [(network((3, 17, 7)), pop) for pop in (8, 5000)]
     return table(HEADER, rows_of(fitness_row, cases))
 
@@ -196,7 +197,8 @@ def epoch_row(net):
 
 def epoch():
     """A full-batch epoch over 2,000 pairs, through `descend`, less its set-up."""
-    return table(LAYOUTS_HEADER, rows_of(epoch_row, [(network(*case),) for case in SHAPES]))
+    cases = [(network(*case),) for case in [*SHAPES, WIDE]]
+    return table(LAYOUTS_HEADER, rows_of(epoch_row, cases))
 
 
 def nearest_row(n, width, count=4096):

@@ -13,7 +13,7 @@ from peers import cart
 from timing import duration, race, table, timed
 
 TABLES = "adult", "credit_default", "shoppers", "earthquakes", "housing"
-FOREST_TABLES, FOREST_ROWS = ("adult", "shoppers", "housing"), 4000
+FOREST_TABLES, FOREST_ROWS = ("adult", "shoppers", "housing"), 3000
 CHECKED_FOR_COPIES = 500
 LOST = []
 
@@ -97,7 +97,7 @@ def beside_cart():
 def forests():
     """Beside arfpy's adversarial random forests, with the defaults of each.
 
-    arfpy takes minutes on a whole table, so both fit 4,000 rows of three tables, for one seed. Its
+    arfpy takes minutes on a whole table, so both fit 3,000 rows of three tables, for one seed. Its
     time is that on the one core that it uses. It gets gaps and very common values as categories,
     and its numbers are moved to the nearest that their column has.
     """

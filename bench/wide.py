@@ -120,7 +120,7 @@ def _jax_run(case):
         return train
 
     short, full = trainer(sized(JAX_TUNING_STEPS, 2)), trainer(sized(JAX_STEPS, 2))
-    grid = [(rate, gain) for rate in (0.001, 0.003, 0.01) for gain in (2, 10)]
+    grid = [(rate, gain) for rate in (0.003, 0.01, 0.03) for gain in (1, 4)]
     best = min(grid, key=lambda choice: short(*choice).sf())
     full(*best)  # Compiles.
     return full(*best)

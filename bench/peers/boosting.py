@@ -1,6 +1,7 @@
 """Filling gaps with scikit-learn's boosted trees. Rows are arrays, with codes for text."""
 
 import numpy as np
+from options import sized
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 
 
@@ -14,6 +15,7 @@ def predictions(seen, held, is_text, column):
     seen = seen[~np.isnan(seen[:, column])]
     x, y = np.delete(seen, column, axis=1), seen[:, column]
     options = {"categorical_features": np.delete(is_text, column), "random_state": 0}
+    options |= sized({}, {"max_iter": 2})
     if is_text[column]:
         # Early stopping needs two rows of each label. With no penalty, rare labels diverge.
         common = np.bincount(y.astype(int))[y.astype(int)] > 1

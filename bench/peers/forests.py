@@ -1,6 +1,6 @@
 """Adversarial random forests: `python forests.py FILE.npz` replaces the file with their samples.
 
-arfpy 0.1.1 calls a function that NumPy 2.4 removed, so it may need an interpreter of its own.
+arfpy 0.1.1 fails on NumPy 2.4 and on pandas 3, so it may need an interpreter of its own.
 The file has `rows`, with codes for text and NaN for gaps, `is_text`, and the `count` to draw.
 """
 
