@@ -30,7 +30,7 @@ from spacefill.kernels.vector.pointers import Pointer
 # LOG holds the place of its last entry, the threads that the latest team wanted, and then each
 # item's cycles. The closing of a phase is negative.
 LAST, WANTED = 0, 1
-LOG = np.zeros(20_000_000, np.int64)
+LOG = np.zeros(100_000_000, np.int64)
 I64 = ir.IntType(64)
 
 
