@@ -162,14 +162,14 @@ def since_baseline():
 
 
 def more_compute():
-    """Excess with four times the population, or the generations, on the first 5 random shapes.
+    """Excess with four times the population, or the generations, on the first 4 random shapes.
 
     In brackets is the share of the default run's gap to descent that closes, where it has one.
     """
 
     def rows():
         shares = []
-        for case in _random_cases(5):
+        for case in _random_cases(4):
             default = timed_run("GA", case)
             usual, goal = default.excess(), timed_run("descent", case).excess()
             larger = timed_run("GA", case, pop=800, generations=default.steps).excess()

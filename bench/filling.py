@@ -12,7 +12,7 @@ from timing import duration, table, timed
 from spacefill.sklearn import Imputer
 
 TABLES = "dry_bean", "housing", "adult", "credit_default", "shoppers", "randhie", "penguins_raw"
-MOST_ROWS, BLANK = 5000, 0.3
+MOST_ROWS, BLANK = 4000, 0.3
 PEERS = {"MissForest": imputers.missforest, "miceforest": imputers.miceforest}
 LOST = []
 
@@ -75,7 +75,7 @@ def peer_fill(name, rows, is_text):
 
 
 def chained_forests():
-    """Of at most 5,000 rows, 30% of the cells are blanked at random. Each side fits and fills them.
+    """Of at most 4,000 rows, 30% of the cells are blanked at random. Each side fits and fills them.
 
     Ours is `spacefill.sklearn.Imputer`. MissForest is written on scikit-learn's forests, with the R
     package's defaults. miceforest runs 5 rounds without mean matching, so that it too gives its

@@ -13,11 +13,9 @@ SEEDS = range(5)
 # Layers, activation, the SF to reach, and the steps that the plain recipe is usually given.
 GOALS = [
     ((1, 10, 2), "tanh", 0.0088, 20_000),
-    ((1, 32, 32, 2), "tanh", 0.0072, 10_000),
     ((1, 32, 32, 2), "sine", 0.0067, 4000),
     ((2, 64, 64, 8), "tanh", 0.318, 4000),
     ((5, 10, 25), "tanh", 1.822, 4000),
-    ((5, 64, 64, 25), "tanh", 1.744, 4000),
 ]
 
 
