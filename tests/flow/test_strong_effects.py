@@ -62,3 +62,14 @@ def test_unseen_rows_of_a_small_real_table_score_no_lower_than_at_the_start(rng)
     net = sf.gaussianize(seen, rng=rng).network
     gains = net.log_density(unseen) - sf.Flow(net.maps, net.layers).log_density(unseen)
     assert gains.mean() >= -3 * gains.std() / np.sqrt(len(gains)) - 1e-3
+
+
+def test_training_is_stable_beside_a_gap_that_a_label_decides(rng):
+    """No single applicant has a partner's income, so the map all but rules that out."""
+    is_joint, x = rng.random(2000) < 0.15, rng.standard_normal((4, 2000))
+    rows = pd.DataFrame({"kind": np.where(is_joint, "joint", "single"), "income": x[0]})
+    rows["checked"] = np.where(is_joint, rng.choice(["yes", "no"], 2000), None)
+    rows["partner"] = np.where(is_joint, x[0] + x[1], np.nan)
+    rows["debt"] = np.where(is_joint, x[1] + x[2], np.nan)
+    losses = sf.gaussianize(rows, steps=1500, rng=0).history["loss"]
+    assert losses[-100:].mean() < losses[:20].mean()

@@ -113,10 +113,10 @@ def _column_loss(
     network.fix_context(model, j, trace, trace)
     network.run_group(model, j, trace, trace, not column.all_levels)
     if count:
-        gap, ruled_out = heads + column.atoms + 1, splat(0.0, 1)
-        if column.has_gap:
-            ruled_out = trace[gap] * is_anchor
-        allowed = at_least(1.0 - ruled_out, 1e-3)
+        gap, allowed = heads + column.atoms + 1, splat(LEAST_SLOPE, 1)
+        for i in range(heads, gap):  # 1 less the gap's would lose a small sum to rounding.
+            allowed += trace[i]
+        allowed = where(is_anchor > 0.0, allowed, 1.0)
         for i in range(heads, heads + count):
             deltas[i] = trace[i] * (weight / allowed)
         if column.has_gap:
