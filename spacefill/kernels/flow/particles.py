@@ -20,7 +20,7 @@ from spacefill.kernels.vector.pointers import (
     records,
     scalars,
 )
-from spacefill.kernels.vector.rng import STATE, below, next_bits, seed_lanes, to_normals
+from spacefill.kernels.vector.rng import GOLDEN, STATE, below, next_bits, seed_lanes, to_normals
 from spacefill.kernels.vector.simd import LANES, at_least, lane_numbers, magnitude, splat, where
 from spacefill.kernels.vector.tiles import fill, tiles_for
 
@@ -37,6 +37,7 @@ FREE, EACH = -1, -2
 MOST_PROPOSALS = 96
 FARTHEST_OUTPUT = 1e3
 IMPOSSIBLE = -1e30
+GOLDEN_STEP = int(GOLDEN) >> 32  # 2^32 over the golden ratio.
 
 # Its `draws` so far, and the first of its tiles. A proposal that is only planned has no draws yet,
 # and `log_evidence` is then the weight that it is expected to find.
@@ -78,8 +79,10 @@ class Pool(NamedTuple):
     rows, logs, weights
         For each particle: its raw row, the log of the known cells' density, and its share of the
         pool's weight.
-    state, white, fits
-        A generator's state, and room for a regression. A summary then reuses `fits`.
+    state, shifts
+        A generator's state, and for each column a vector of random places within its strata.
+    white, fits
+        Room for a regression. A summary then reuses `fits`.
     """
 
     sizes: Sizes
@@ -94,6 +97,7 @@ class Pool(NamedTuple):
     logs: Ptr
     weights: Ptr
     state: Ptr
+    shifts: Ptr
     white: Ptr
     fits: Ptr
 
@@ -121,7 +125,8 @@ def _double_count(sizes: Sizes) -> int:
 def pool_size(sizes: Sizes) -> int:
     """In vectors."""
     white = (sizes.adapted + 1) * ensemble_tiles(sizes.adapted)
-    return STATE + white + sizes.tiles * note_size(sizes) + tiles_for(2 * _double_count(sizes))
+    notes = sizes.tiles * note_size(sizes)
+    return STATE + sizes.width + white + notes + tiles_for(2 * _double_count(sizes))
 
 
 @worker
@@ -132,7 +137,7 @@ def open_pool(width: int, tiles: int, roles: Ptr, kinds: Ptr, seed: int, state: 
         adapted += kinds[j] == ADAPTED
         pinnable += kinds[j] >= PINNABLE
         known += roles[j] == KNOWN
-    sizes, white = Sizes(width, adapted, pinnable, known, tiles), state + STATE
+    sizes, white = Sizes(width, adapted, pinnable, known, tiles), state + (STATE + width)
     notes = white + (adapted + 1) * ensemble_tiles(adapted)
     status = integers(notes + tiles * note_size(sizes))
     columns, listed = status + 5, 0
@@ -148,6 +153,9 @@ def open_pool(width: int, tiles: int, roles: Ptr, kinds: Ptr, seed: int, state: 
     logs = rows + tiles * LANES * width
     weights = logs + tiles * LANES
     seed_lanes(state, seed)
+    shifts = bit_vectors(state + STATE)
+    for j in range(width):
+        shifts[j] = next_bits(state)
     status[0] = status[1] = 0
     return Pool(
         sizes,
@@ -162,6 +170,7 @@ def open_pool(width: int, tiles: int, roles: Ptr, kinds: Ptr, seed: int, state: 
         logs,
         weights,
         state,
+        shifts,
         white,
         weights + tiles * LANES,
     )
@@ -215,14 +224,17 @@ def add_proposal(pool: Pool, like: int) -> int:
 
 @worker
 def _draw_outputs(model: Model, roles: Ptr, pool: Pool, tile: Tile) -> None:
-    """Each unknown cell has one draw in each of LANES equally likely strata, in random order."""
-    spare = scalars(bit_vectors(tile.spare))
+    """Each unknown cell has one draw in each of LANES equally likely strata, in random order.
+
+    From tile to tile a draw moves through its stratum by the golden ratio, and so fills it evenly.
+    """
+    spare, step = scalars(bit_vectors(tile.spare)), pool.status[0].tiles * GOLDEN_STEP & 0xFFFFFFFF
     for j in range(model.header.width):
         bits = bit_vectors(tile.outputs + j)
         if roles[j] == KNOWN:
             bits[0] = next_bits(pool.state)
             continue
-        bits[0] = (lane_numbers() << 27) | (next_bits(pool.state) >> 5)
+        bits[0] = (lane_numbers() << 27) | ((pool.shifts[j] + step) >> 5)
         bit_vectors(tile.spare)[0], strata = next_bits(pool.state), scalars(bits)
         for lane in range(1, LANES):
             other = below(spare[lane], lane + 1)
