@@ -73,3 +73,22 @@ def test_training_is_stable_beside_a_gap_that_a_label_decides(rng):
     rows["debt"] = np.where(is_joint, x[1] + x[2], np.nan)
     losses = sf.gaussianize(rows, steps=1500, rng=0).history["loss"]
     assert losses[-100:].mean() < losses[:20].mean()
+
+
+def test_a_column_that_is_mostly_blank_keeps_its_slope(rng):
+    x = rng.standard_normal(400)
+    rows = np.column_stack([x, np.where(np.arange(400) < 35, rng.normal(x, 0.1), np.nan)])
+    filled = sf.gaussianize(rows, rng=0).network.impute(rows, rng=0)
+    assert np.std(filled[35:, 1] - x[35:]) < 0.6  # The mean would miss by 1.
+
+
+def test_fills_do_not_turn_back_where_a_column_was_never_known(rng):
+    x = rng.standard_normal(300)
+    rows = np.column_stack([x, np.where(x < 0, rng.normal(x, 0.3), np.nan)])
+    filled = sf.gaussianize(rows, rng=0).network.impute([[1, np.nan], [2, np.nan]], rng=0)
+    assert filled[:, 1].min() > -0.6  # It is 0 at the edge of what was seen, and -0.8 on average.
+
+
+def test_a_total_outranks_the_range_of_its_parts(rng):
+    net = sf.gaussianize(rng.dirichlet([9, 9, 9], 300), steps=100, rng=0).network
+    assert net.impute([[0.1, 0.1, np.nan], [0.1, np.nan, 0.1]]).sum(axis=1) == pytest.approx(1)

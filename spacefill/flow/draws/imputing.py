@@ -49,7 +49,7 @@ def imputed(
         # A label that was never seen says nothing, but it is not filled either.
         contexts = contexts_for(maps, cells, ~np.isnan(cells) & ((cells < labels) | (labels == 0)))
         job = np.arange(len(cells)), seeds[start : start + size], COMPLETE, wanted, statistics
-        found = answers(passes, contexts, *job)[0][:, 0].clip(*maps.rules.bounds[:, maps.positions])
+        found = _in_range(maps, answers(passes, contexts, *job)[0][:, 0])
         for group in groups if statistic in (0.5, MEAN) else ():
             found[:, group] = np.eye(len(group))[
                 np.fmax(found[:, group], 2 * cells[:, group]).argmax(axis=1)
@@ -61,6 +61,15 @@ def imputed(
             progress(start + len(cells), len(filled))
     rows[needy] = filled[copies]
     return rows
+
+
+def _in_range(maps: ColumnMaps, rows: np.ndarray) -> np.ndarray:
+    """Clip cells to their columns' ranges. An exact relation outranks a range, but not a sign."""
+    rules, is_bound = maps.rules, np.zeros(maps.width, bool)
+    for j in rules.derived[rules.is_exact[rules.derived]]:
+        is_bound[maps.order[[j, *rules.sources_of(j)[0]]]] = True
+    clipped = rows.clip(*rules.bounds[:, maps.positions])
+    return np.where(is_bound & (np.sign(rows) == np.sign(clipped)), rows, clipped)
 
 
 def _on_grids(maps: ColumnMaps, rows: np.ndarray) -> np.ndarray:

@@ -14,6 +14,7 @@ from .bends import bend_evidence, bends_of
 MOST_BENT, MOST_INDICATORS, MOST_UNORDERED = 64, 1500, 12
 # Whether a cell is missing seldom matters, so its effect gets a narrow prior unless it is strong.
 MISSING_SCALE = 0.1
+FEWEST_BEYOND = 0.03  # The share of the rows that a bend needs on each side.
 
 
 @dataclass(frozen=True)
@@ -91,6 +92,18 @@ def design_of(maps: ColumnMaps, scores: np.ndarray, levels: np.ndarray) -> Desig
                 (np.flatnonzero(is_missing), unknown, marker),
             )
     return Design(values, levels, starts, scales, missing)
+
+
+def unseen_bends(maps: ColumnMaps, design: Design, rows: np.ndarray) -> np.ndarray:
+    """Which regressors are the bends of a column that these rows cover only on one side.
+
+    A curve that is fitted there could turn anywhere in the other rows, while a line cannot.
+    """
+    firsts, is_unseen = design.starts[:-1][maps.start.has_bends], np.zeros(len(design.scales), bool)
+    below = (design.values[np.ix_(rows, firsts)][..., None] < np.array(BENDS)).mean(axis=0)
+    is_one_sided = np.minimum(below, 1 - below).min(axis=1) < FEWEST_BEYOND
+    is_unseen[firsts[is_one_sided, None] + 1 + np.arange(len(BENDS))] = True
+    return is_unseen
 
 
 def regressors_of(maps: ColumnMaps, j: int, scores: np.ndarray, levels: np.ndarray) -> np.ndarray:

@@ -13,7 +13,7 @@ from spacefill.kernels.flow.network import FARTHEST_LEVEL
 from spacefill.training.splitting import find_originals
 
 from .completion import completed_covariance, covariance
-from .design import Design, design_of, regressors_of, with_bends, with_indicators
+from .design import Design, design_of, regressors_of, unseen_bends, with_bends, with_indicators
 from .logits import fit_logits
 from .ridge import Fit, Moments, ridge_about_strong_effects
 from .spreads import fit_spreads
@@ -27,6 +27,7 @@ CLEAR_EVIDENCE = 3.0  # The nats by which a predictor of levels must beat a cons
 # and heavy tails better than the start does, and a start that has them only hinders it.
 PLENTY_OF_ROWS, PLENTY_PER_COLUMN = 5000, 100
 MOST_SCREENED, MOST_SMOOTH_ROWS = 128, 4000  # For a column that is fitted on rows of its own.
+SPARSE = 0.8  # A column is sparse if it is known less than this times as often as earlier ones.
 
 
 class Linear(NamedTuple):
@@ -72,8 +73,8 @@ def fit_start(
     slopes = fit.slopes[:, firsts]
     forecasts = Linear(slopes, (means[firsts] - means @ slopes) * maps.has_score)
     variances = np.where(maps.has_score, fit.variances_on_new_rows(known)[firsts], 1.0)
-    for j in np.flatnonzero((atoms > 0) & ~maps.curves.all_levels).tolist():
-        _refit_between_peaks(design, j, atoms[j], independent, forecasts, variances)
+    for j in np.flatnonzero(((atoms > 0) | _is_sparse(design)) & ~maps.curves.all_levels).tolist():
+        _refit_on_own_rows(maps, design, j, independent, forecasts, variances)
     added = _allow_for_missing(maps, design, forecasts, variances, logits)
     spreads = Linear(np.zeros((maps.width, maps.width)), np.ones(maps.width))
     if not is_linear:
@@ -90,6 +91,15 @@ def _squared_misses(design: Design, forecasts: Linear) -> np.ndarray:
 
 def _is_smooth(maps: ColumnMaps, design: Design) -> np.ndarray:
     return (design.levels == maps.curves.atoms) | (design.levels == layout.NO_LEVEL)
+
+
+def _is_sparse(design: Design) -> np.ndarray:
+    """Which columns are known far less often than those before them.
+
+    EM converges too slowly for these, and has little to add to the rows that know them.
+    """
+    known = design.known_shares()[design.starts[:-1]]
+    return known < SPARSE * np.cumsum(known) / np.arange(1, len(known) + 1)
 
 
 def _information(design: Design) -> np.ndarray:
@@ -139,16 +149,17 @@ def _logits(
     return Linear(slopes, biases - means[:first] @ slopes)
 
 
-def _refit_between_peaks(
-    design: Design, j: int, atoms: int, rows: int, forecasts: Linear, variances: np.ndarray
+def _refit_on_own_rows(
+    maps: ColumnMaps, design: Design, j: int, rows: int, forecasts: Linear, variances: np.ndarray
 ) -> None:
-    """A column's peaks have logits, so its score is fitted on the rows that have none."""
-    first, smooth = design.starts[j], np.flatnonzero(design.levels[:, j] == atoms)
+    """Fit a column's score on the rows where it is known, apart from peaks, which have logits."""
+    first, smooth = design.starts[j], np.flatnonzero(design.levels[:, j] == maps.curves.atoms[j])
     forecasts.slopes[:, j], forecasts.biases[j], variances[j] = 0, 0, 1
     if len(smooth) < 5:
         return
     smooth = smooth[:MOST_SMOOTH_ROWS]
-    values = design.values[smooth, : first + 1] * np.r_[design.scales[:first], 1]
+    scales = (design.scales * ~unseen_bends(maps, design, smooth))[:first]
+    values = design.values[smooth, : first + 1] * np.r_[scales, 1]
     means = values.mean(axis=0)
     values -= means
     strengths = np.abs(values[:, -1] @ values) / (np.linalg.norm(values, axis=0) + 1e-9)
@@ -157,7 +168,7 @@ def _refit_between_peaks(
     count = max(len(smooth) * rows / len(design.values), 3)
     target = gram[:-1, -1:], gram[-1, -1:], np.array([len(used)])
     fit = ridge_about_strong_effects(Moments(gram[:-1, :-1], *target, count, known))
-    forecasts.slopes[used, j] = fit.slopes[:, 0] * design.scales[used]
+    forecasts.slopes[used, j] = fit.slopes[:, 0] * scales[used]
     forecasts.biases[j] = means[first] - means[used] @ fit.slopes[:, 0]
     variances[j] = fit.variances_on_new_rows(known)[0]
 
