@@ -119,7 +119,7 @@ def level_outputs(
     tail = normal_cdf(-distance.clamp(max=FAR))
     lower = under - start + other * tail.where(is_low, 1 - tail)
     upper = stop - over + other * (1 - tail).where(is_low, tail)
-    is_lower = lower < upper
+    is_lower = lower < upper - 1e-12  # A lone atom is a tie, which rounding must not decide.
     outer = lower.where(is_lower, upper)
     # An atom may reach round the gap's interval, which lies in the middle.
     margin = (size / 2).minimum(MARGIN * (outer + size).clamp(max=0.5))
