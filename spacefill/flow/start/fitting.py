@@ -78,9 +78,12 @@ def fit_start(
     added = _allow_for_missing(maps, design, forecasts, variances, logits)
     spreads = Linear(np.zeros((maps.width, maps.width)), np.ones(maps.width))
     if not is_linear:
-        squares = _squared_misses(design, forecasts) / (design.values @ added + variances)
+        usual = design.values @ added + variances
+        squares = _squared_misses(design, forecasts) / usual
         is_scored = maps.has_score & ~maps.curves.all_levels
-        spreads = Linear(*fit_spreads(squares, _is_smooth(maps, design) & is_scored))
+        spreads = Linear(
+            *fit_spreads(squares, _is_smooth(maps, design) & is_scored, variances / usual)
+        )
     return _with_coefficients(maps, forecasts, Linear(added, variances), logits, spreads)
 
 

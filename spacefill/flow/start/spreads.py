@@ -9,15 +9,19 @@ import numpy as np
 from spacefill.kernels.flow.network import MOST_SURPRISE
 
 MOST_ROWS = 5000
+GAP_DISCOUNT = 4  # A cell's weight is this power of the share of its variance not due to gaps.
 STRENGTHS = 0.0, 0.1, 0.25, 0.4, 0.55, 0.7, 0.85  # The share of a variance that surprises set.
 CLEAR_GAIN = 3.0  # In nats, over a constant variance.
 
 
-def fit_spreads(squares: np.ndarray, is_smooth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def fit_spreads(
+    squares: np.ndarray, is_smooth: np.ndarray, shares: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """Slopes [k, j] and biases [j], for what column j's variance is multiplied by.
 
     `squares` are the cells' squared misses, over their usual variances. Each half of the rows
-    judges the slopes that the other half gives.
+    judges the slopes that the other half gives. `shares` says how much of each usual variance is
+    not due to gaps. Rows with gaps miss in many columns at once, even if the tails are normal.
     """
     squares, is_smooth = squares[:MOST_ROWS] * is_smooth[:MOST_ROWS], is_smooth[:MOST_ROWS]
     counts = np.maximum(is_smooth.sum(axis=0), 1)
@@ -26,12 +30,12 @@ def fit_spreads(squares: np.ndarray, is_smooth: np.ndarray) -> tuple[np.ndarray,
     first, second = np.array_split(surprises, 2)
     excess = np.vstack([(first - 1) @ _weights(second), (second - 1) @ _weights(first)])
     losses, factors = [], []
+    weights = is_smooth * shares[:MOST_ROWS] ** GAP_DISCOUNT
+    counts = weights.sum(axis=0) + 1e-30
     for strength in STRENGTHS:
         spreads = 1 + strength * excess
-        factors.append((squares / spreads).sum(axis=0) / counts + 1e-30)
-        losses.append(
-            (counts * np.log(factors[-1]) + (np.log(spreads) * is_smooth).sum(axis=0)) / 2
-        )
+        factors.append((weights * squares / spreads).sum(axis=0) / counts + 1e-30)
+        losses.append((counts * np.log(factors[-1]) + (np.log(spreads) * weights).sum(axis=0)) / 2)
     best = np.argmin(losses, axis=0) * (losses[0] - np.min(losses, axis=0) > CLEAR_GAIN)
     factor = np.where(best > 0, np.array(factors)[best, np.arange(len(best))], 1.0)
     slopes = _weights(surprises) * np.take(STRENGTHS, best)
