@@ -102,7 +102,9 @@ def _defaults_for(job: Job) -> GASettings:
     s = s.filled(generations=round(affordable / generation_work(net, n, s, GASettings.pop)))
     starts = usual_starts(job, s.generations * s.pop / TRIAL_SCORES)
     # Halving a power of two leaves the broods equal in number in every round.
-    starts = min(2 ** round(math.log2(starts)), power_of_two_up_to(broods_and_pairs(s.pop)[0]))
+    # A table's shape is slow to learn from any start, so there the number is rounded down.
+    starts = 2 ** round(math.log2(starts)) if job.targets.data is None else starts
+    starts = power_of_two_up_to(min(starts, broods_and_pairs(s.pop)[0]))
     return s.filled(starts=starts, mutation_size=_usual_size(job))
 
 
