@@ -161,7 +161,7 @@ def test_repeated_rows_flatter_neither_the_score_nor_its_error(rng):
 
 
 def test_rows_with_gaps_count(rng):
-    frame = pd.DataFrame(NORMAL, columns=["a", "b"])
+    frame = pd.DataFrame(NORMAL, columns=["a", "b"], copy=True)  # pandas 2 would share it.
     frame.loc[frame.a > 0, "b"] = np.nan
     with pytest.warns(match="filled the gaps"):
         result = sf.descend(LAYERS, sf.Problem(data=frame), **QUICK)
