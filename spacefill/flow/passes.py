@@ -58,16 +58,11 @@ class Passes(NamedTuple):
         return self._forward(rows, forward.CELL_DENSITIES, seed, np.empty(rows.shape, np.float32))
 
     def packed_intervals(self, rows: np.ndarray) -> np.ndarray:
-        """(rows, columns, 3) of uint32, for the likelihood's kernel."""
+        """(rows, columns, 3) of uint32: where each cell's share of the normal law starts and its
+        length, in units of 2^-32, and the cell's level plus LEVEL_SHIFT."""
         out = np.empty((len(rows), 3 * rows.shape[1]), np.float32)
         self._forward(np.ascontiguousarray(rows), forward.INTERVALS, None, out)
         return out.view(np.uint32).reshape(*rows.shape, 3)
-
-    def intervals(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Where each cell's share of the normal law starts, its length, and the cell's level."""
-        low, length, levels = self.packed_intervals(rows).transpose(2, 0, 1)
-        levels = levels.astype(np.int64) - forward.LEVEL_SHIFT
-        return (low + 0.5) / 2**32, length / 2**32, levels
 
     def _forward(
         self, rows: np.ndarray, wanted: int, seed: int | None, out: np.ndarray

@@ -24,5 +24,6 @@ def copied_together(generated: np.ndarray, training: np.ndarray) -> list[int]:
         # With few anchor values, some excess comes by chance.
         limit = CLEAR_EXCESS * len(generated) + 2 * len(rows) / np.sqrt(len(set(rows)))
         others = set(np.flatnonzero(matches[0] - matches[1] > limit).tolist()) - {j}
-        copied |= others | {j} if others else others
+        if others:
+            copied |= {j, *others}
     return sorted(copied)

@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 
 from spacefill.flow.maps import ColumnMaps
-from spacefill.flow.passes import Passes
 from spacefill.flow.wiring import views, wire_start
 from spacefill.kernels.flow import layout
 from spacefill.kernels.flow.forward import LEVEL_SHIFT
@@ -48,20 +47,21 @@ def level_shares(maps: ColumnMaps, intervals: np.ndarray) -> np.ndarray:
 
 
 def fit_start(
-    maps: ColumnMaps, rows: np.ndarray, shares: np.ndarray, rng: np.random.Generator
+    maps: ColumnMaps, rows: np.ndarray, intervals: np.ndarray, rng: np.random.Generator
 ) -> ColumnMaps:
-    """The maps with their regression, for rows in random order."""
+    """The maps with their regression, for rows in random order and their packed intervals."""
     from scipy.special import ndtri
 
     rows = rows[:MOST_ROWS]
     whole_rows = np.count_nonzero(~np.isnan(rows).any(axis=1))
     is_linear = len(rows) > PLENTY_OF_ROWS and whole_rows >= PLENTY_PER_COLUMN * maps.width
-    low, length, levels = Passes.at_start(maps).intervals(rows)
-    scores, atoms = ndtri(low + length * rng.random(low.shape)), maps.curves.atoms
+    low, length, shifted = intervals[:MOST_ROWS].transpose(2, 0, 1)
+    levels, atoms = shifted.astype(np.int64) - LEVEL_SHIFT, maps.curves.atoms
+    scores = ndtri((low + 0.5 + length * rng.random(low.shape)) / 2**32)
     is_atom = (levels >= 0) & (levels < atoms)
     scores[is_atom] = scores[is_atom].clip(-FARTHEST_LEVEL, FARTHEST_LEVEL)
     scores[levels > atoms] = np.nan
-    maps = with_indicators(maps, shares)
+    maps = with_indicators(maps, level_shares(maps, intervals))
     maps = maps if is_linear else with_bends(maps, scores)
     count = int(MOST_CELLS / wire_start(maps).regressors[-1])
     design = design_of(maps, scores[:count], levels[:count])

@@ -10,7 +10,7 @@ from spacefill.flow.columns.fitting import fit_column_maps
 from spacefill.flow.maps import ColumnMaps
 from spacefill.flow.network import Flow
 from spacefill.flow.passes import Passes
-from spacefill.flow.start.fitting import fit_start, level_shares
+from spacefill.flow.start.fitting import fit_start
 from spacefill.flow.wiring import wire
 from spacefill.kernels.flow.likelihood import LikelihoodBatch, likelihood_scratch
 from spacefill.kernels.runtime.ahead import compile_ahead
@@ -81,7 +81,7 @@ def start_for(
     with serial_blas():  # So that the result does not depend on the number of threads.
         maps = fit_column_maps(rows, schema, given)
         intervals = Passes.at_start(maps).packed_intervals(rows[:fitted])
-        return fit_start(maps, rows[:fitted], level_shares(maps, intervals), rng), intervals
+        return fit_start(maps, rows[:fitted], intervals, rng), intervals
 
 
 def _work(net: Flow, rows: int) -> float:
